@@ -1,0 +1,1 @@
+"""scikit-learn classes: each is a search plus a decision rule."""

@@ -1,0 +1,1 @@
+"""Index, the planner and the engines."""
