@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.estimators.neighbors import NearestNeighbors
+    from nearkin.estimators.prediction import KNeighborsClassifier, KNeighborsRegressor
     from nearkin.search.index import Index
 
 __version__ = "0.1.0"
-__all__ = ["Index"]
+__all__ = ["Index", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]
 
 # Names load on first use, so that `import nearkin` does not pay for Numba or scikit-learn.
-_HOMES = {"Index": "search.index"}
+_HOMES = {
+    "Index": "search.index",
+    "KNeighborsClassifier": "estimators.prediction",
+    "KNeighborsRegressor": "estimators.prediction",
+    "NearestNeighbors": "estimators.neighbors",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,10 @@
-"""Index, the planner and the engines."""
+"""`Index`, and everything between it and the kernels.
+
+An index is a tuple of `segment`s. For each search, a segment's `planner` picks an engine: `direct`,
+`scan` or `tree`. The `driver` cuts the queries into batches and runs them on `threads`. An engine
+only proposes pairs of a query and a row; the `batch` measures them with the metric's one formula
+and hands them to the `collector`. That is why every engine gives the same answer, bit for bit.
+
+Engines bound distances in a `space`, which a metric's `geometry` defines. Costs are in rough
+processor cycles. They steer the choice of engine and never touch an answer.
+"""

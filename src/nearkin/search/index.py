@@ -1,31 +1,185 @@
 """The public search structure."""
 
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
 import numpy as np
-from scipy.spatial.distance import cdist
+
+from nearkin.kernels.collect import HIDDEN, Answers
+from nearkin.search.arrays import as_matrix, check_values, stored_rows
+from nearkin.search.collector import Goal
+from nearkin.search.driver import Deliver, Queries, Search, Segment
+from nearkin.search.metrics import resolve
+from nearkin.search.rows import Rows
+from nearkin.search.threads import spans, thread_count
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+_SEGMENT_ROWS = 1 << 30  # Kernels number a segment's rows in 32 bits.
 
 
 class Index:
-    def __init__(self, X: np.ndarray, metric: str = "euclidean", copy: bool = True) -> None:
-        self._rows = np.array(X) if copy else np.asarray(X)
-        self._metric = metric
+    """Exact nearest-neighbour search.
+
+    Distances are computed in float64 from the values given, and neighbours are ordered by
+    (distance, id), where a row's id is its position in `X`. The answer does not depend on the
+    engine, the number of threads or the size of a batch. Any number of threads may search at once.
+
+    Parameters
+    ----------
+    X : array of shape (rows, columns)
+        The rows to search among.
+    metric : str, default="euclidean"
+        The distance; see the manual's page on metrics.
+    p : float, default=2
+        The exponent, for ``metric="minkowski"``.
+    metric_params : dict, optional
+        The metric's other parameters.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        Accepted for compatibility. All give the same answer, so the fastest engine is used.
+    n_jobs : int, optional
+        The number of threads. None means every core that the process may use.
+    copy : bool, default=True
+        If False, a C-contiguous `X` is used in place, and must not change afterwards.
+
+    Examples
+    --------
+    >>> index = Index([[0.0], [3.0], [1.0]])
+    >>> index.search([[0.5]], k=2)
+    (array([[0.5, 0.5]]), array([[0, 2]]))
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        metric: Any = "euclidean",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        *,
+        n_jobs: int | None = None,
+        copy: bool = True,
+    ) -> None:
+        if algorithm not in ALGORITHMS:
+            raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
+        self.n_jobs, threads = n_jobs, thread_count(n_jobs)
+        values = as_matrix(X, "X")
+        if len(values) == 0:
+            raise ValueError("X has no rows")
+        self._metric = resolve(metric, p, metric_params, values)
+        copy = copy and not isinstance(X, np.memmap)
+        values = stored_rows(values, copy, self._metric.largest, threads)
+        self._segments = tuple(
+            Segment(Rows(self._metric, values[part], np.arange(part.start, part.stop), threads))
+            for part in spans(len(values), _SEGMENT_ROWS)
+        )
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return sum(len(segment.rows) for segment in self._segments)
 
-    def search(self, Q: np.ndarray, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and ids of each query's k nearest rows."""
-        return _nearest(cdist(Q, self._rows, self._metric), k)
+    def __repr__(self) -> str:
+        shape = f"{len(self)} rows, {self._segments[0].rows.width} columns"
+        return f"<Index of {shape}, {self._metric.name}>"
+
+    def search(
+        self, Q: Any = None, k: int = 10, allowed: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find each query's k nearest rows.
+
+        Parameters
+        ----------
+        Q : array of shape (queries, columns), optional
+            None makes each stored row a query, and leaves it out of its own neighbours.
+        k : int, default=10
+        allowed : boolean array of shape (rows,), optional
+            The rows that may be found.
+
+        Returns
+        -------
+        distances : float64 array of shape (queries, k)
+        ids : int64 array of shape (queries, k)
+        """
+        queries = self._queries(Q)
+        return self._nearest(queries if allowed is None else self._only(allowed, queries), k)
 
     def search_stored(
-        self, ids: np.ndarray, k: int = 10, groups: np.ndarray | None = None
+        self, ids: Any, k: int = 10, groups: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Search with stored rows as the queries, leaving out each one, or its whole group."""
-        groups = np.arange(len(self)) if groups is None else groups
-        distances = cdist(self._rows[ids], self._rows, self._metric)
-        distances[groups[ids, None] == groups] = np.inf
-        return _nearest(distances, k)
+        """Like `search`, with the stored rows `ids` as the queries.
 
+        Each is left out of its own neighbours. With `groups`, which has a label for every stored
+        row, its whole group is.
+        """
+        ids = np.asarray(ids)
+        if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
+            raise ValueError("ids must be a list of whole numbers")
+        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
+            raise ValueError(f"ids must lie between 0 and {len(self) - 1}")
+        return self._nearest(self._stored(ids.astype(np.int64), groups), k)
 
-def _nearest(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    ids = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(distances, ids, axis=1), ids
+    def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        """Find all the rows within a radius of each query, the boundary included.
+
+        `Q` is as in `search`. Each of the two results holds one sorted array for each query.
+        """
+        if not (isinstance(radius, Real) and radius >= 0):
+            raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+        queries = self._queries(Q)
+        distances, ids = np.empty(len(queries), object), np.empty(len(queries), object)
+
+        def deliver(numbers: np.ndarray | slice, answers: Answers) -> None:
+            edges = answers.starts.tolist()
+            for out, found in zip((distances, ids), answers.neighbours, strict=True):
+                found = found[: edges[-1]].copy()  # without the collector's spare room
+                pieces = map(found.__getitem__, map(slice, edges, edges[1:]))
+                out[numbers] = np.fromiter(pieces, object, len(edges) - 1)
+
+        self._run(queries, Goal(radius=float(radius)), deliver)
+        return distances, ids
+
+    def _run(self, queries: Queries, goal: Goal, deliver: Deliver) -> None:
+        Search(self._segments, queries, goal, thread_count(self.n_jobs)).run(deliver)
+
+    def _nearest(self, queries: Queries, k: int) -> tuple[np.ndarray, np.ndarray]:
+        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+            raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
+        if k > (available := len(self) - queries.most_excluded()):
+            others = "" if available == len(self) else f" of the {len(self)}, as some are left out"
+            raise ValueError(
+                f"k = {k} is too large: a query can find only {available} rows{others}"
+            )
+        distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+        def deliver(numbers: np.ndarray | slice, answers: Answers) -> None:
+            for out, found in zip((distances, ids), answers.neighbours, strict=True):
+                out[numbers] = found[: answers.starts[-1]].reshape(-1, k)
+
+        self._run(queries, Goal(int(k)), deliver)
+        return distances, ids
+
+    def _queries(self, Q: Any) -> Queries:
+        if Q is None:
+            return self._stored(np.arange(len(self)), None)
+        values, width = as_matrix(Q, "Q"), self._segments[0].rows.width
+        if values.shape[1] != width:
+            raise ValueError(f"Q has {values.shape[1]} columns, but the index has {width}")
+        check_values(values, "Q", self._metric.largest, thread_count(self.n_jobs))
+        return Queries(values)
+
+    def _stored(self, ids: np.ndarray, groups: Any) -> Queries:
+        if groups is None:
+            tags = np.arange(len(self))
+        elif np.shape(groups) == (len(self),):
+            tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)
+        else:
+            raise ValueError(f"groups must have one label for each of the {len(self)} rows")
+        parts = [segment.rows.points.values for segment in self._segments]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return Queries(values, ids, tags[ids], tags)
+
+    def _only(self, allowed: Any, queries: Queries) -> Queries:
+        allowed = np.asarray(allowed)
+        if allowed.dtype != bool or allowed.shape != (len(self),):
+            raise ValueError(f"allowed must be {len(self)} booleans, one for each row")
+        tags = np.arange(len(self)) if queries.row_tags is None else queries.row_tags
+        return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))

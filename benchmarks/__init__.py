@@ -1,0 +1,1 @@
+"""nearkin beside its peers. Run `make bench`; docs/benchmarks.md gives the method."""

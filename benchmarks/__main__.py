@@ -1,0 +1,65 @@
+"""Print one Markdown table. Arguments pick the cases whose names contain any of them."""
+
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.cases import CASES
+from benchmarks.check import is_right
+from benchmarks.data import MissingData
+from benchmarks.timing import checked_queries, measure
+
+COLUMNS = (
+    "Case", "Fastest peer", "Peer s", "Index s", "Classifier s", "Speed-up", "Floor", "Our MB",
+    "Peer MB", "Answers",
+)  # fmt: skip
+
+
+def _print_row(cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def _fastest_peer(case, inputs):
+    name, best = None, None
+    for peer in case.peers:
+        result = measure(peer, inputs, best and 1.3 * best.seconds + 0.5)
+        if result and (best is None or result.seconds < best.seconds):
+            name, best = peer, result
+    return name, best
+
+
+def run(case, inputs):
+    """Print a case's row, and say whether our answers were right."""
+    rows, queries = case.load()
+    inputs.write_bytes(pickle.dumps((rows, queries, case.task), protocol=5))
+    index = measure("Index", inputs)
+    classifier = measure("classifier", inputs) if case.task.radius is None else None
+    peer_name, peer = _fastest_peer(case, inputs)
+    right = is_right(rows, queries[checked_queries(queries.shape[0])], case.task, index.sample)
+    slower = max(index.seconds, classifier.seconds if classifier else 0)
+    _print_row([
+        case.name, peer_name, f"{peer.seconds:.3g}", f"{index.seconds:.3g}",
+        f"{classifier.seconds:.3g}" if classifier else "", f"{peer.seconds / slower:.1f}x",
+        f"{case.floor:g}x", f"{index.megabytes:.0f}", f"{peer.megabytes:.0f}",
+        "right" if right else "WRONG",
+    ])  # fmt: skip
+    return right
+
+
+def main(words):
+    _print_row(COLUMNS)
+    _print_row(["---"] * len(COLUMNS))
+    all_right = True
+    with tempfile.TemporaryDirectory() as folder:
+        for case in CASES:
+            if not words or any(word.lower() in case.name.lower() for word in words):
+                try:
+                    all_right &= run(case, Path(folder, "inputs"))
+                except MissingData as missing:
+                    print(f"Skipped {case.name}: no {missing}", file=sys.stderr)
+    return 0 if all_right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,90 @@
+"""Merge measured pairs into each query's answer, ordered by (distance, id)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.ordering import Neighbours, kth_or_above, merge, sort
+
+HIDDEN = -1  # the tag of a row that no query may find
+
+
+class Exclusion(NamedTuple):
+    """A row is no neighbour of a query with the same tag. Without row tags, nothing is excluded."""
+
+    row_tags: np.ndarray  # int64
+    query_tags: np.ndarray  # int64
+
+
+class Pairs(NamedTuple):
+    """Query q has the rows and distances in starts[q]:starts[q + 1]."""
+
+    starts: np.ndarray  # int64
+    rows: np.ndarray  # int32, positions in a segment
+    distances: np.ndarray  # float64
+
+
+class Answers(NamedTuple):
+    """Query q has the sorted neighbours in starts[q]:starts[q + 1]."""
+
+    starts: np.ndarray  # int64
+    neighbours: Neighbours
+
+
+@helper
+def is_excluded(exclusion: Exclusion, query: int, row: int) -> bool:
+    if len(exclusion.row_tags) == 0:
+        return False
+    tag = exclusion.row_tags[np.uint64(row)]
+    return (tag == HIDDEN) | (tag == exclusion.query_tags[np.uint64(query)])
+
+
+@kernel
+def collect(
+    held: Answers,
+    found: Pairs,
+    row_ids: np.ndarray,
+    exclusion: Exclusion,
+    k: int,
+    keeps_ties: bool,
+    cutoffs: np.ndarray,
+    fresh: Neighbours,
+    spare: Neighbours,
+    out: Answers,
+) -> None:
+    """Write the best k of `held` and `found` to `out`, and lower `cutoffs` to the k-th distance.
+
+    A pair beyond its query's cutoff is dropped, so a radius is a first cutoff with no limit on k.
+    `fresh` and `spare` are scratch, each with room for one query's pairs.
+    """
+    one = np.uint64(1)
+    for query in range(len(cutoffs)):
+        start, stop, cutoff = found.starts[query], found.starts[query + 1], cutoffs[query]
+        n = np.uint64(0)
+        for i in range(np.uint64(start), np.uint64(stop)):
+            if found.distances[i] <= cutoff and not is_excluded(exclusion, query, found.rows[i]):
+                fresh.distances[n], fresh.ids[n] = found.distances[i], found.rows[i]
+                n += one
+        if np.int64(n) - k > max(k // 4, 6):
+            cutoff = kth_or_above(fresh.distances, 0, np.int64(n), k)
+            n, admitted = np.uint64(0), n
+            for i in range(admitted):
+                distance = fresh.distances[i]
+                fresh.distances[n], fresh.ids[n] = distance, fresh.ids[i]
+                n += np.uint64(distance <= cutoff)
+        for i in range(n):
+            fresh.ids[i] = row_ids[np.uint64(fresh.ids[i])]
+        count = np.int64(n)
+        ordered = sort(fresh, count, spare)
+
+        first, last, place = held.starts[query], held.starts[query + 1], out.starts[query]
+        merge(held.neighbours, first, last, ordered, 0, count, out.neighbours, place)
+        end = place + count + last - first
+        if end - place >= k:
+            cut = place + k
+            cutoffs[query] = out.neighbours.distances[cut - 1]
+            while keeps_ties and cut < end and out.neighbours.distances[cut] == cutoffs[query]:
+                cut += 1
+            end = cut
+        out.starts[query + 1] = end

@@ -1,0 +1,235 @@
+"""Tiles: a few queries against one panel of rows, with every running sum in a register.
+
+A panel interleaves its rows a word at a time, so one load brings the same columns of all of them,
+and each query's word is repeated across the lanes. `totals` is the only inner loop. A `Tile` says
+what a word holds, what one step does with it, and how the sums become an estimate. To use another
+instruction set, add a branch to a `step`.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import typeof, types
+
+from nearkin.kernels.compiler import has_feature
+from nearkin.kernels.emit import F32, I8, I16, I32, I64, Array, Code, Spec, Value, Variable, emitted
+from nearkin.kernels.norms import Norm, SquareNorm
+
+ERROR, SCALE, SQUARED_NORM = range(3)
+
+# ‖x‖² + ‖q‖² − 2 x·q cancels. In float32 the norms take three roundings each, the dot product three
+# and the two sums three more, each at most 2⁻²⁴ (‖x‖² + ‖q‖²), which is under 2⁻²⁰ (‖x‖² + ‖q‖²) in
+# all. SQUARED_NORM is stored that much too small, so an estimate is never too large, and it is too
+# small by less than three times as much.
+CANCELLATION = 2.0**-20
+
+
+class Codes(NamedTuple):
+    """Points in a tile's format: one line for each query, or for each panel of rows."""
+
+    words: np.ndarray  # uint8
+    facts: np.ndarray  # float32: ERROR, SCALE and SQUARED_NORM of each point
+    starts: np.ndarray  # int32, queries only: where each run's narrow sums begin
+
+
+@dataclass(frozen=True)
+class Tile(Spec):
+    """Base class. `norm` is the norm whose total the tile estimates."""
+
+    norm: Norm = SquareNorm()  # noqa: RUF009 (frozen, so it can be shared)
+
+    rows = 16  # in a panel
+    word = 4  # bytes
+    run = 0  # steps after which narrow sums must be widened; 0 if they never overflow
+    total = F32
+
+    @property
+    def queries(self) -> int:
+        """As many as keep the sums in twelve of the sixteen vector registers."""
+        return max(1, 12 * (32 if has_feature("avx2") else 16) // (self.rows * self.word))
+
+    def repeat(self, query: Array, step: Value) -> Value:
+        """Load a query's word into every lane."""
+        kind = {4: F32, 8: I64}[self.word]
+        return query.load(step * self.word, kind=kind).spread(self.rows).view(I8)
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        """Return the narrow sums at the beginning of a run."""
+        raise NotImplementedError
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        """Take in one word of each row. Both operands come as bytes."""
+        raise NotImplementedError
+
+    def widen(self, totals: Value, sums: Value) -> Value:
+        """Add a run's narrow sums to the totals."""
+        raise NotImplementedError
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        """Return the norm's total between the coded query and each coded row, as float32."""
+        return totals
+
+
+@dataclass(frozen=True)
+class FloatDifferences(Tile):
+    """Any norm, on float32 coordinates. The slowest tile, and the only one that cancels nothing."""
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return self.norm.add(sums, rows.view(F32) - query.view(F32), p)
+
+
+@dataclass(frozen=True)
+class FloatProducts(Tile):
+    """Matrix multiplication. Summing in runs keeps the worst-case rounding error small."""
+
+    run = 128
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        return code.constant(0, F32, self.rows)
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return rows.view(F32).times_plus(query.view(F32), sums)
+
+    def widen(self, totals: Value, sums: Value) -> Value:
+        return totals + sums
+
+
+def _multiply_pairs(left: Value, right: Value) -> Value:
+    """Multiply 16-bit lanes and add neighbouring products into 32 bits."""
+    if has_feature("avx2"):
+        return left.by_register("llvm.x86.avx2.pmadd.wd", I32, right)
+    products = left.to(I32) * right.to(I32)
+    return products[::2] + products[1::2]
+
+
+@dataclass(frozen=True)
+class ShortProducts(Tile):
+    """Euclidean distance from the dot product of 16-bit codes, each point with its own scale."""
+
+    total = I32
+    code = I16
+    peak = 32000  # the largest code
+    offset = 0  # added to the rows' codes
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return sums + _multiply_pairs(rows.view(I16), query.view(I16))
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        dots = totals.to(F32) * row_facts[SCALE].load(0, self.rows)
+        norms = row_facts[SQUARED_NORM].load(0, self.rows) + query_facts[SQUARED_NORM]
+        return dots.times_plus(query_facts[SCALE], norms)  # A query's scale includes the -2.
+
+
+@dataclass(frozen=True)
+class ByteProducts(ShortProducts):
+    """The same with 8-bit codes, at twice the speed. Needs AVX2.
+
+    The instruction multiplies unsigned by signed bytes, so rows are stored with an offset, and it
+    saturates, which 2 · (peak + offset) · peak < 2¹⁵ rules out. Each 16-bit sum takes two of every
+    four columns of a run. It wraps round, but it starts at −offset · Σ query, which cancels the
+    offset modulo 2¹⁶, and the true sum fits because the quantiser keeps the norm of those columns
+    at or below 181 in every point (181² < 2¹⁵).
+    """
+
+    run = 16
+    code = I8
+    peak = offset = 90
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        return starts[run].view(F32).spread(self.rows).view(I16)
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return sums + rows.by_register("llvm.x86.avx2.pmadd.ub.sw", I16, query)
+
+    def widen(self, totals: Value, sums: Value) -> Value:
+        return totals + _multiply_pairs(sums, sums.like(1))
+
+
+def totals(
+    code: Code, tile: Tile, panel: Array, queries: Codes, first: Value, p: Value
+) -> list[Value]:
+    """Emit the inner loop, and return one vector of totals for each query from `first` on."""
+    stride = tile.rows * tile.word
+    steps = panel.shape[0] / stride
+    group = [first + offset for offset in range(tile.queries)]
+
+    def accumulate(initial: list[Value], start: Value | int, stop: Value) -> list[Value]:
+        sums = [Variable(value) for value in initial]
+        with code.loop(start, stop) as step:
+            rows = panel.load(step * stride, stride)
+            for query, running in zip(group, sums, strict=True):
+                word = tile.repeat(queries.words[query], step)
+                running.value = tile.step(running.value, rows, word, p)
+        return [running.value for running in sums]
+
+    zeros = [code.constant(0, tile.total, tile.rows)] * tile.queries
+    if not tile.run:
+        return accumulate(zeros, 0, steps)
+    wide = [Variable(zero) for zero in zeros]
+    with code.loop(0, steps, tile.run) as start:
+        initial = [tile.begin(code, queries.starts[query], start / tile.run) for query in group]
+        narrow = accumulate(initial, start, (start + tile.run).minimum(steps))
+        for total, sums in zip(wide, narrow, strict=True):
+            total.value = tile.widen(total.value, sums)
+    return [total.value for total in wide]
+
+
+@emitted(types.int64)
+def compare(
+    code: Code,
+    tile: Tile,
+    rows: Codes,
+    panel: Value,
+    queries: Codes,
+    first: Value,
+    reach: Array,
+    p: Value,
+    lengths: Array,
+    masks: Array,
+) -> Value:
+    """Find the pairs whose codes are no further apart than the query's reach plus the row's error.
+
+    Return a bit for each query that has any. For those, `masks` gets a bit for each such row, and
+    `lengths` the norm's total.
+    """
+    facts = rows.facts[panel]
+    estimates, near = [], []
+    for offset, total in enumerate(totals(code, tile, rows.words[panel], queries, first, p)):
+        estimates.append(tile.estimate(total, facts, queries.facts[first + offset]))
+        allowed = tile.norm.power(facts[ERROR].load(0, tile.rows) + reach[first + offset], p)
+        near.append(estimates[-1] <= allowed)
+    any_near = near[0]
+    for more in near[1:]:
+        any_near |= more
+    found = Variable(code.constant(0))
+    with code.when(any_near.fold(Value.__or__, 8).mask().differs(0), likely=False):
+        for offset, (estimate, hits) in enumerate(zip(estimates, near, strict=True)):
+            lengths[offset][0] = estimate
+            masks[offset] = hits.mask()
+            found.value |= hits.mask().differs(0).to(I64) << offset
+    return found.value
+
+
+@emitted()
+def multiply(
+    code: Code, tile: Tile, panels: Array, panel: Value, points: Codes, first: Value, out: Array
+) -> None:
+    """Write a tile's totals into `out`, with a row for each point and a column for each lane."""
+    for offset, total in enumerate(totals(code, tile, panels[panel], points, first, first)):
+        out[first + offset][panel * tile.rows] = total
+
+
+@emitted(types.int64)
+def queries_per_tile(code: Code, tile: Tile) -> Value:
+    return code.constant(tile.queries)
+
+
+@emitted(types.int64)
+def rows_per_panel(code: Code, tile: Tile) -> Value:
+    return code.constant(tile.rows)
+
+
+@emitted(lambda tile: typeof(tile.spec.norm))
+def norm_of(code: Code, tile: Tile) -> None:
+    """Return `tile.norm`. The type says it all, so there is nothing to emit."""

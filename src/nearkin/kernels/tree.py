@@ -1,0 +1,181 @@
+"""Search a kd-tree by branch and bound, nearest box first.
+
+A node holds the tight boxes of up to sixteen children, and a leaf up to thirty-two points, both
+column by column, so that one pass of vector arithmetic bounds them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.collect import Exclusion, is_excluded
+from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.emit import F32, I32, I64, Array, Code, Value, Variable, emitted, lowest_bit
+from nearkin.kernels.norms import Norm, Slack, power, root
+from nearkin.kernels.ordering import PADDING, kth_or_above
+from nearkin.kernels.tree_build import FAN_OUT, LEAF
+
+_VISITED = 2**31 - 1  # above the bits of any float32
+
+
+class Tree(NamedTuple):
+    """Nodes are numbered level by level from the bottom, so the root is the last."""
+
+    boxes: np.ndarray  # nodes × columns × (low, high) × FAN_OUT
+    children: np.ndarray  # nodes × (first, count): leaves for the bottom nodes, otherwise nodes
+    bottom_nodes: int
+    leaf_starts: np.ndarray
+    values: np.ndarray  # flat, with LEAF spare elements at the end
+    positions: np.ndarray  # the row in the segment of each point
+
+
+class Scratch(NamedTuple):
+    path: np.ndarray  # int64: the node at each depth
+    keys: np.ndarray  # int32, depth × FAN_OUT: the children still to visit
+    leaf_totals: np.ndarray  # float32
+    totals: np.ndarray  # float32: one query's candidates
+
+
+@emitted()
+def _open_node(
+    code: Code,
+    norm: Norm,
+    p: Value,
+    tree: Tree,
+    node: Value,
+    queries: Array,
+    query: Value,
+    keys: Array,
+    depth: Value,
+) -> None:
+    """Give each child a key: the bits of the total to its box, rounded down to hold its lane."""
+    boxes, point = tree.boxes[node], queries[query]
+    totals = Variable(code.constant(0, boxes.kind, FAN_OUT))
+    with code.loop(0, boxes.shape[0]) as j:
+        low, high = (boxes[j][side].load(0, FAN_OUT) for side in range(2))
+        nearest = low.maximum(point[j]).minimum(high)
+        totals.value = norm.add(totals.value, nearest - point[j], p.to(boxes.kind))
+    key = (totals.value.to(F32).view(I32) & -FAN_OUT) | code.vector(range(FAN_OUT), I32)
+    keys[depth][0] = code.first_lanes(tree.children[node][1], FAN_OUT).where(key, _VISITED)
+
+
+@emitted(types.int64)
+def _next_child(code: Code, keys: Array, depth: Value, limit: Value) -> Value:
+    """Strike off the nearest child and return its lane, or -1 if none is within the limit."""
+    waiting = keys[depth].load(0, FAN_OUT)
+    nearest = waiting.fold(Value.minimum)
+    keys[depth][0] = waiting.differs(nearest).where(waiting, _VISITED)
+    within = (nearest & -FAN_OUT) <= limit.to(F32).view(I32)
+    return within.where(nearest & (FAN_OUT - 1), -1).to(I64)
+
+
+@emitted(types.int64)
+def _open_leaf(
+    code: Code,
+    norm: Norm,
+    p: Value,
+    tree: Tree,
+    leaf: Value,
+    queries: Array,
+    query: Value,
+    limit: Value,
+    out: Array,
+) -> Value:
+    """Write the total to each point into `out`, and return a bit for each within the limit."""
+    point, width, kind = queries[query], tree.boxes.shape[1], tree.values.kind
+    start = tree.leaf_starts[leaf]
+    count = tree.leaf_starts[leaf + 1] - start
+    totals = Variable(code.constant(0, kind, LEAF))
+    with code.loop(0, width) as j:
+        column = tree.values.load(start * width + j * count, LEAF)
+        totals.value = norm.add(totals.value, column - point[j], p.to(kind))
+    out[0] = narrow = totals.value.to(F32)
+    return (narrow <= limit.to(F32)).mask() & ((count.like(1) << count) - 1)
+
+
+@helper
+def _total_within(norm: Norm, slack: Slack, length: float, error: float) -> float:
+    """Return the largest total of a point that may truly lie within `length`."""
+    return power(norm, (length + error) * slack.fuzz, slack.p)
+
+
+@kernel
+def search(
+    norm: Norm,
+    slack: Slack,
+    tree: Tree,
+    queries: np.ndarray,
+    errors: np.ndarray,
+    limits: np.ndarray,
+    k: int,
+    exclusion: Exclusion,
+    query: int,
+    starts: np.ndarray,
+    out: np.ndarray,
+    scratch: Scratch,
+) -> tuple[int, int]:
+    """List the rows that may be among the k nearest, from `query` on, until `out` is full.
+
+    `errors` covers a query and any row near it. Return the first query that is not done, and the
+    number of leaves and nodes opened.
+    """
+    opened = 0
+    while query < len(queries):
+        error, first = errors[query], np.uint64(starts[query])
+        limit = _total_within(norm, slack, limits[query], error)
+        held, tighten_at = np.uint64(0), k
+        depth, node = 0, len(tree.boxes) - 1
+        while depth >= 0:
+            if node >= 0:
+                scratch.path[depth] = node
+                _open_node(norm, slack.p, tree, node, queries, query, scratch.keys, depth)
+                node, opened = -1, opened + 1
+            lane = _next_child(scratch.keys, depth, limit)
+            if lane < 0:
+                depth -= 1
+            else:
+                parent = np.uint64(scratch.path[np.uint64(depth)])
+                child = tree.children[parent, 0] + lane
+                if np.int64(parent) >= tree.bottom_nodes:
+                    node, depth = child, depth + 1
+                    continue
+                mask = _open_leaf(
+                    norm, slack.p, tree, child, queries, query, limit, scratch.leaf_totals
+                )
+                opened += 1
+                if np.int64(first + held) + LEAF + PADDING > len(out):
+                    return query, opened
+                while mask:
+                    lane = lowest_bit(mask)
+                    mask &= mask - 1
+                    row = tree.positions[np.uint64(tree.leaf_starts[np.uint64(child)] + lane)]
+                    out[first + held] = row
+                    scratch.totals[held] = scratch.leaf_totals[np.uint64(lane)]
+                    held += np.uint64(not is_excluded(exclusion, query, row))
+            count = np.int64(held)
+            if count >= tighten_at or (depth < 0 and count > k):
+                kth = root(norm, kth_or_above(scratch.totals, 0, count, k), slack.p)
+                limit = min(limit, _total_within(norm, slack, kth * slack.stretch + error, error))
+                held = np.uint64(0)
+                for i in range(np.uint64(count)):
+                    total = scratch.totals[i]
+                    scratch.totals[held], out[first + held] = total, out[first + i]
+                    held += np.uint64(total <= limit)
+                tighten_at = np.int64(held) * 3 // 2 + 1
+        query += 1
+        starts[query] = first + held
+    return query, opened
+
+
+@kernel
+def locate(
+    norm: Norm, slack: Slack, tree: Tree, queries: np.ndarray, keys: np.ndarray, out: np.ndarray
+) -> None:
+    """Follow the nearest box down, and give the bottom node that each query reaches."""
+    for query in range(len(queries)):
+        node = len(tree.boxes) - 1
+        while node >= tree.bottom_nodes:
+            _open_node(norm, slack.p, tree, node, queries, query, keys, 0)
+            node = tree.children[node, 0] + _next_child(keys, 0, np.float32(np.inf))
+        out[query] = node

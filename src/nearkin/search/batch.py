@@ -1,0 +1,69 @@
+"""The contract between the driver and the engines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.kernels.collect import Exclusion, Pairs
+from nearkin.kernels.measure import Dense
+from nearkin.kernels.twins import Twins
+from nearkin.search.collector import Collector
+from nearkin.search.rows import Rows
+
+_CACHE_BYTES = 1 << 21
+
+
+@dataclass
+class Batch:
+    """Some queries on their way through one segment."""
+
+    rows: Rows
+    queries: Dense
+    exclusion: Exclusion
+    collector: Collector
+    share: tuple[int, int] = (0, 1)  # search only part i of n of the rows
+    # The work so far: the engine's own, and that spent on the rows that it could not rule out.
+    bound_cycles: float = 0.0
+    survivor_cycles: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.collector.cutoffs)
+
+    def part(self, count: int) -> slice:
+        """Return this batch's share of range(count)."""
+        index, parts = self.share
+        return slice(count * index // parts, count * (index + 1) // parts)
+
+    def verify(self, starts: np.ndarray, picks: np.ndarray, twins: Twins | None = None) -> None:
+        """Measure and collect the rows picks[starts[q]:starts[q + 1]] for each query q."""
+        if starts[-1] == 0:
+            return
+        distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks)
+        self.collector.add(Pairs(starts, picks, distances), self.rows.ids, self.exclusion, twins)
+        self.survivor_cycles += len(distances) * self.rows.verify_cycles
+
+    def verify_all(self, positions: np.ndarray, twins: Twins | None = None) -> None:
+        """Measure and collect these rows for every query, a cacheful at a time."""
+        size = max(16, (1 << 16) // len(self))
+        if len(self) > 1:
+            size = min(size, max(16, _CACHE_BYTES // self.rows.row_bytes))
+        for start in range(0, len(positions), size):
+            block = positions[start : start + size]
+            starts = np.arange(len(self) + 1) * len(block)
+            self.verify(starts, np.tile(block, len(self)), twins)
+
+
+class Engine:
+    """A way to propose, for each query, every row that could be in its answer."""
+
+    name: str
+    batch_size: int  # the number of queries that it works best on
+    splits_rows = True  # whether it honours `Batch.share`
+    locates = False  # whether it has `locate`, and is quicker on nearby queries in turn
+
+    def search(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def locate(self, queries: Dense) -> np.ndarray:
+        """Return uint16 keys that sort nearby queries together."""
+        raise NotImplementedError

@@ -1,0 +1,62 @@
+"""What a search is after, and the best neighbours found so far."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.collect import Answers, Exclusion, Pairs, collect
+from nearkin.kernels.ordering import PADDING, Neighbours
+from nearkin.kernels.twins import Twins, expand
+
+EVERY = 1 << 40  # a k that no answer reaches
+NOTHING_EXCLUDED = Exclusion(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class Goal(NamedTuple):
+    """The k nearest rows within a radius, with or without the rows tied with the k-th."""
+
+    k: int = EVERY
+    radius: float = np.inf
+    keeps_ties: bool = False
+
+
+def _room(size: int) -> Neighbours:
+    return Neighbours(np.empty(size + PADDING), np.empty(size + PADDING, np.int64))
+
+
+class Collector:
+    """The answers of a batch of queries. No row beyond a query's cutoff can enter its answer."""
+
+    def __init__(self, goal: Goal, queries: int) -> None:
+        self.goal = goal
+        self.cutoffs = np.full(queries, goal.radius)
+        self.answers = Answers(np.zeros(queries + 1, np.int64), _room(0))
+
+    def add(
+        self, found: Pairs, row_ids: np.ndarray, exclusion: Exclusion, twins: Twins | None = None
+    ) -> None:
+        """Take in measured pairs. With `twins`, each row stands for all rows identical to it."""
+        if twins is not None:
+            found, exclusion = self._with_twins(found, twins, exclusion), NOTHING_EXCLUDED
+        new, held = len(found.distances), self.answers
+        out = Answers(np.zeros(len(held.starts), np.int64), _room(held.starts[-1] + new))
+        k, _, keeps_ties = self.goal
+        scratch = _room(new), _room(new)
+        collect(held, found, row_ids, exclusion, k, keeps_ties, self.cutoffs, *scratch, out)
+        self.answers = out
+
+    def absorb(self, other: "Collector") -> None:
+        """Take in the answers to the same queries from other rows."""
+        starts, (distances, ids) = other.answers
+        found = Pairs(starts, np.arange(starts[-1], dtype=np.int32), distances[: starts[-1]])
+        self.add(found, ids, NOTHING_EXCLUDED)
+
+    def _with_twins(self, found: Pairs, twins: Twins, exclusion: Exclusion) -> Pairs:
+        k, _, keeps_ties = self.goal
+        scratch = _room(len(found.distances)), _room(len(found.distances))
+        size, needed = -1, 3 * len(found.distances)
+        while size < needed:
+            size = needed
+            out = Pairs(np.zeros_like(found.starts), np.empty(size, np.int32), np.empty(size))
+            needed = expand(found, twins, exclusion, k, keeps_ties, self.cutoffs, *scratch, out)
+        return out._replace(distances=out.distances[:needed])

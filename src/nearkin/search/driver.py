@@ -1,0 +1,165 @@
+"""Run queries through the segments: in batches, on several threads, merging by (distance, id)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from nearkin.kernels.collect import HIDDEN, Answers, Exclusion
+from nearkin.kernels.measure import Dense
+from nearkin.search.arrays import query_rows
+from nearkin.search.batch import Batch, Engine
+from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
+from nearkin.search.planner import Planner, Work
+from nearkin.search.rows import Rows
+from nearkin.search.space import sample
+from nearkin.search.threads import for_each, spans
+
+_WORKING_BYTES = 100 << 20  # for the batches on all threads together
+_THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
+_NO_TAG = HIDDEN - 1  # no row has it
+
+
+class Segment:
+    """Rows that never change, with the engine built for them so far."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.planner = rows, Planner(rows)
+
+    def __reduce__(self) -> tuple[type, tuple[Rows]]:
+        return Segment, (self.rows,)  # Engines depend on the processor, and are built again.
+
+
+@dataclass(frozen=True)
+class Queries:
+    """The rows of `values`, or only those in `picks`.
+
+    `row_tags` has a tag for each id. A query skips rows that are HIDDEN or have its own tag.
+    """
+
+    values: np.ndarray
+    picks: np.ndarray | None = None
+    tags: np.ndarray | None = None
+    row_tags: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.values if self.picks is None else self.picks)
+
+    def most_excluded(self) -> int:
+        """Return the largest number of rows that any one query skips."""
+        if self.row_tags is None:
+            return 0
+        sizes = np.bincount(self.row_tags - HIDDEN, minlength=len(self.row_tags) + 1)
+        return int(
+            sizes[0] + (0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0))
+        )
+
+    def points(self, numbers: np.ndarray | slice, rows: Rows) -> Dense:
+        values = self.values[numbers if self.picks is None else self.picks[numbers]]
+        return rows.metric.points(query_rows(values, rows.points.values.dtype))
+
+
+Deliver = Callable[[np.ndarray | slice, Answers], None]
+
+
+class Search:
+    """One call's worth of work."""
+
+    def __init__(
+        self, segments: Sequence[Segment], queries: Queries, goal: Goal, threads: int
+    ) -> None:
+        self._segments, self._queries, self._goal, self._threads = segments, queries, goal, threads
+        tags = queries.row_tags
+        self._row_tags = {s: None if tags is None else tags[s.rows.ids] for s in segments}
+
+    def run(self, deliver: Deliver) -> None:
+        """Call `deliver(query numbers, answers)` for each batch, from any thread."""
+        count = len(self._queries)
+        if count == 0:
+            return
+        plans = [s.planner.plan(self._goal, count, partial(self._pilot, s)) for s in self._segments]
+        cycles = count * sum(plan.query_cycles for plan in plans)
+        threads = int(min(self._threads, max(1, cycles // _THREAD_CYCLES)))
+        engines = [plan.engine for plan in plans]
+        size = self._batch_size(engines[0], threads)
+        if threads > 1 and count < 12 * threads and all(e.splits_rows for e in engines):
+            for numbers in spans(count, size):
+                deliver(numbers, self._split_by_rows(engines, numbers, threads).answers)
+            return
+        # Equal batches, in a number that the threads share evenly.
+        batches = spans(count, -(-count // (-(-count // (size * threads)) * threads)))
+        order = (
+            self._locality_order(engines[0], batches, threads) if len(batches) > threads else None
+        )
+
+        def answer(batch: slice) -> None:
+            numbers = batch if order is None else order[batch]
+            deliver(numbers, self._search(engines, numbers).answers)
+
+        for_each(answer, batches, threads)
+
+    def _batch_size(self, engine: Engine, threads: int) -> int:
+        k = self._goal.k if self._goal.k < EVERY else 1000
+        query_bytes = 20_000 + 400 * k + 10 * self._segments[0].rows.width
+        return max(1, min(engine.batch_size, _WORKING_BYTES // (threads * query_bytes)))
+
+    def _batch(
+        self, segment: Segment, points: Dense, numbers: np.ndarray | slice, collector: Collector
+    ) -> Batch:
+        exclusion, tags = NOTHING_EXCLUDED, self._queries.tags
+        if (row_tags := self._row_tags[segment]) is not None:
+            own = np.full(len(collector.cutoffs), _NO_TAG) if tags is None else tags[numbers]
+            exclusion = Exclusion(row_tags, own)
+        return Batch(segment.rows, points, exclusion, collector)
+
+    def _search(
+        self, engines: list[Engine], numbers: np.ndarray | slice, share: tuple[int, int] = (0, 1)
+    ) -> Collector:
+        points = self._queries.points(numbers, self._segments[0].rows)
+        collector = Collector(self._goal, len(points.summaries))
+        for segment, engine in zip(self._segments, engines, strict=True):
+            batch = self._batch(segment, points, numbers, collector)
+            batch.share = share
+            engine.search(batch)
+        return collector
+
+    def _split_by_rows(self, engines: list[Engine], numbers: slice, threads: int) -> Collector:
+        parts: list[Collector] = []
+        shares = [(part, threads) for part in range(threads)]
+        for_each(lambda share: parts.append(self._search(engines, numbers, share)), shares, threads)
+        for part in parts[1:]:
+            parts[0].absorb(part)
+        return parts[0]
+
+    def _locality_order(
+        self, engine: Engine, batches: list[slice], threads: int
+    ) -> np.ndarray | None:
+        if not engine.locates:
+            return None
+        keys = np.empty(len(self._queries), np.uint16)
+
+        def locate(numbers: slice) -> None:
+            keys[numbers] = engine.locate(self._queries.points(numbers, self._segments[0].rows))
+
+        for_each(locate, batches, threads)
+        return np.argsort(keys, kind="stable")
+
+    def _pilot(self, segment: Segment, engine: Engine) -> Work:
+        count = len(self._queries)
+        picks = sample(np.arange(count), 6 * int(np.clip(count // 1000, 1, 6)))
+        totals = []
+
+        def run(part: slice) -> None:
+            numbers = picks[part]
+            points = self._queries.points(numbers, segment.rows)
+            batch = self._batch(segment, points, numbers, Collector(self._goal, len(numbers)))
+            engine.search(batch)
+            totals.append(
+                (batch.bound_cycles, batch.survivor_cycles, batch.collector.answers.starts[-1])
+            )
+
+        threads = self._threads if len(segment.rows) * segment.rows.width > 1 << 21 else 1
+        size = min(6 * -(-len(picks) // (6 * threads)), self._batch_size(engine, threads))
+        for_each(run, spans(len(picks), size), threads)
+        return Work(*np.sum(totals, axis=0) / len(picks))

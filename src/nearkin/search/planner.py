@@ -1,0 +1,102 @@
+"""Choose a segment's engine, and build it only when the queries will repay that.
+
+Each option starts with a hopeful cost. The planner builds the one that looks cheapest, replaces
+the hope with the work counted on a few real queries, and goes on until the cheapest is one that
+it has tried. It expects as many queries to come as have gone by, so that one query at a time also
+gets an index in the end.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.batch import Engine
+from nearkin.search.collector import EVERY, Goal
+from nearkin.search.direct import Direct
+from nearkin.search.options import Option, options
+from nearkin.search.rows import Rows
+
+_DIRECT = Direct()
+# Above this many values, two engines at once could break the promise on memory.
+_ROOM_FOR_TWO = 1 << 23
+
+
+class Work(NamedTuple):
+    """Averages for one query."""
+
+    bound_cycles: float
+    survivor_cycles: float
+    neighbours: float
+
+
+class Plan(NamedTuple):
+    engine: Engine
+    query_cycles: float
+
+
+Pilot = Callable[[Engine], Work]
+
+
+class Planner:
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._locks: dict[int, Lock] = {}  # by process, since a fork may copy a held lock
+        self._built: tuple[str, Engine] | None = None
+        self._queries_seen = 0  # since the last build
+        self._plans: dict[tuple[int, int], tuple[Plan, int]] = {}  # with their horizons
+
+    def plan(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
+        key = (goal.k.bit_length(), int(np.frexp(goal.radius)[1]))
+        with self._locks.setdefault(os.getpid(), Lock()):
+            self._queries_seen += queries
+            plan, horizon = self._plans.get(key, (None, 0))
+            if plan is None or self._queries_seen > 3 * horizon:
+                horizon = self._queries_seen
+                plan = self._cheapest(goal, horizon, pilot)
+                self._plans[key] = plan, horizon
+            return plan
+
+    def _cheapest(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
+        rows = self._rows
+        neighbours: float = goal.k if goal.k < EVERY else 10
+        direct_cycles = len(rows) * (rows.measure_cycles + 5)
+        best, best_cycles = None, direct_cycles
+        untried = options(rows, int(neighbours), queries)
+
+        def total(option: Option) -> float:
+            is_built = self._built is not None and self._built[0] == option.name
+            unavoidable = neighbours * (rows.verify_cycles + 200)
+            return (0 if is_built else option.build_cycles) + queries * (
+                option.query_cycles + unavoidable
+            )
+
+        kept = self._built
+        while untried and total(option := min(untried, key=total)) < queries * best_cycles:
+            untried.remove(option)
+            if len(rows) * rows.width > _ROOM_FOR_TWO:
+                kept = None
+            if (engine := self._engine(option)) is None:
+                continue
+            bound, survivors, neighbours = pilot(engine)
+            if bound + survivors < best_cycles:
+                best, best_cycles, kept = option, bound + survivors, self._built
+            if option.finer:
+                untried.append(replace(option.finer, query_cycles=1.85 * bound))
+            del engine
+        if best is None:
+            return Plan(_DIRECT, direct_cycles)
+        self._built = kept or self._built
+        return Plan(self._engine(best) or _DIRECT, best_cycles)
+
+    def _engine(self, option: Option) -> Engine | None:
+        if self._built is None or self._built[0] != option.name:
+            self._built, self._queries_seen = None, 0
+            self._plans.clear()
+            if (engine := option.build()) is None:
+                return None
+            self._built = option.name, engine
+        return self._built[1]

@@ -1,0 +1,173 @@
+"""Fewer columns. An orthogonal projection never lengthens a difference, so it gives lower bounds."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from nearkin.kernels.codes import add_neighbours
+from nearkin.kernels.measure import Dense
+from nearkin.kernels.scan import project
+from nearkin.kernels.tiles import Codes, FloatProducts
+from nearkin.search.coders import NO_STARTS, empty_panels, interleave
+from nearkin.search.rows import Rows
+from nearkin.search.space import Space, sample
+
+_PROBES = 32
+_TILE = FloatProducts()
+
+
+class Projection:
+    width: int
+    cycles: float  # to project one point
+    _roundings: float  # its rounding error, as a number of roundings of the whole point
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+
+    def apply(self, coordinates: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def place(self, points: Dense, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return projected coordinates, and bounds on their Euclidean errors."""
+        parts, errors = [], []
+        for start in range(0, len(picks), size := max(6, (1 << 17) // self._space.width)):
+            placed = self._space.place(points, picks[start : start + size])
+            parts.append(self.apply(placed.coordinates))
+            errors.append(placed.errors(1 + self._roundings))
+        return np.concatenate(parts), np.concatenate(errors)
+
+
+class Averages(Projection):
+    """Sum runs of 2ⁿ neighbouring columns. It costs almost nothing, and suits images and series."""
+
+    def __init__(self, space: Space, halvings: int) -> None:
+        super().__init__(space)
+        self._halvings, self._roundings = halvings, halvings + 2
+        self.width, self.cycles = -(-space.width // (8 << halvings)) * 8, space.width / 4
+
+    def __str__(self) -> str:
+        return f"{self.width} column averages"
+
+    def apply(self, coordinates: np.ndarray) -> np.ndarray:
+        out = np.empty((len(coordinates), self.width), np.float32)
+        line = np.empty(self.width << self._halvings, np.float32)
+        add_neighbours(coordinates, 2 ** (-self._halvings / 2), line, out)
+        return out
+
+
+class Components(Projection):
+    """Project on the columns of a basis, after a random rotation that evens them out for coding."""
+
+    def __init__(self, space: Space, basis: np.ndarray) -> None:
+        super().__init__(space)
+        self._basis, self.width = basis, basis.shape[1]
+        self.cycles = self.width * space.width / 14
+        # Each of `width` outputs is a sum in runs, and is off by that many roundings of the norm.
+        self._roundings = np.sqrt(self.width) * (_TILE.run + space.width / _TILE.run + 2)
+
+    def __str__(self) -> str:
+        return f"{self.width} principal components"
+
+    @cached_property
+    def _panels(self) -> np.ndarray:
+        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(self.width, self.width)))[0]
+        axes = rotation @ self._basis.T
+        # No eigenvalue exceeds the largest row sum, so after this nothing can get longer.
+        axes /= np.sqrt(max(1, np.abs(axes @ axes.T).sum(axis=1).max()))
+        panels = empty_panels(_TILE, self.width, 4 * axes.shape[1])
+        interleave(_TILE, axes.astype(np.float32), panels)
+        return panels
+
+    def apply(self, coordinates: np.ndarray) -> np.ndarray:
+        count = len(coordinates)
+        if spare := -count % _TILE.queries:
+            coordinates = np.pad(coordinates, ((0, spare), (0, 0)))
+        out = np.empty((len(coordinates), self.width), np.float32)
+        project(_TILE, self._panels, Codes(coordinates.view(np.uint8), out, NO_STARTS), out)
+        return out[:count]
+
+
+def sample_size(rows: Rows) -> int:
+    return min(len(rows) // 4, 2048, (1 << 22) // rows.width)
+
+
+def choose(
+    rows: Rows, k: int, queries: int, scan_cycles: Callable[[int], float]
+) -> Projection | None:
+    """Return the projection with the lowest expected cost, if any beats keeping all the columns.
+
+    A few probes are searched among a sample of the rows, to see how many rows each projection
+    fails to rule out. `scan_cycles` gives the cost of one pair at some width.
+    """
+    space, count = rows.space, len(rows.distinct.positions)
+    picks = sample(rows.distinct.positions, sample_size(rows))
+    if len(picks) < 3 * _PROBES:
+        return None
+    points = space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
+    rank = int(np.clip(k * len(points) / count, 1, len(points) // 4))
+    bars = np.partition(_squared_distances(points), rank - 1, axis=1)[:, rank - 1 : rank]
+    # Neighbours among all the rows are nearer than in the sample, and harder to single out.
+    scale = k / rank * max(1, rank * count / (k * len(points))) ** 0.3
+
+    def cycles(projection: Projection, projected: np.ndarray) -> float:
+        survivors = scale * np.mean(_squared_distances(projected) <= bars) * len(projected)
+        query = count * scan_cycles(projection.width) + 1.5 * survivors * (rows.verify_cycles + 300)
+        return queries * query + (count + queries) * projection.cycles
+
+    best, lowest = None, 0.8 * queries * count * scan_cycles(space.width)
+    for family in (_averages, _components):
+        for projection, projected in family(space, points):
+            if (cost := cycles(projection, projected)) < lowest:
+                best, lowest = projection, cost
+    return best
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    """From the probes, which come first, to the other points."""
+    norms = np.einsum("ij,ij->i", points, points)
+    return norms[:_PROBES, None] + norms[_PROBES:] - 2 * (points[:_PROBES] @ points[_PROBES:].T)
+
+
+def _energy(points: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->", points, points))
+
+
+def _averages(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
+    whole = _energy(points)
+    for halvings in range(1, 7):
+        averages = Averages(space, halvings)
+        if averages.width < 32 or _energy(projected := averages.apply(points)) < 0.6 * whole:
+            return
+        yield averages, projected
+
+
+def _components(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
+    """Find the leading principal components with one step of subspace iteration."""
+    known = points[_PROBES:]
+    most = min(space.width // 2, len(known) // 4, 320) // 16 * 16
+    if most < 16 or _is_spread_evenly(known[:256]):
+        return
+    basis = _orthonormal(known.T @ (known @ _orthonormal(known[:most].T)))
+    scores = points @ basis
+    order = np.linalg.eigh(scores[_PROBES:].T @ scores[_PROBES:])[1][:, ::-1]
+    basis, scores = basis @ order, scores @ order
+    for width in (16, 32, 48, 64, 96, 128, 192, 256, 320):
+        if width <= most:
+            yield Components(space, basis[:, :width]), scores[:, :width]
+
+
+def _is_spread_evenly(points: np.ndarray) -> bool:
+    """Say whether random pairs are about as near to orthogonal as they are in white noise."""
+    products = (points @ points.T).astype(np.float64)
+    norms = np.trace(products)
+    np.fill_diagonal(products, 0)
+    return _energy(products) * points.shape[1] <= 2 * norms**2
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """Dependent columns come out shorter than 1, which only loosens a bound."""
+    wide = columns.astype(np.float64)
+    products = wide.T @ wide
+    products += (1e-13 * np.trace(products) + 1e-300) * np.eye(len(products))
+    return (wide @ np.linalg.inv(np.linalg.cholesky(products)).T).astype(np.float32)

@@ -1,0 +1,81 @@
+"""The rows of one segment, and what every engine needs to know about them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.measure import Dense
+from nearkin.kernels.twins import Twins, find_firsts, gather, hash_rows
+from nearkin.search.arrays import row_blocks
+from nearkin.search.metrics import Metric
+from nearkin.search.space import Space, sample
+from nearkin.search.threads import for_each
+
+
+class Distinct(NamedTuple):
+    """The rows that an engine indexes. With `twins`, each stands for all rows identical to it."""
+
+    positions: np.ndarray  # int32
+    twins: Twins | None
+
+
+class Rows:
+    """Points, and their ids in rising order. Neither ever changes."""
+
+    def __init__(self, metric: Metric, values: np.ndarray, ids: np.ndarray, threads: int) -> None:
+        self.metric, self.ids, self.threads = metric, ids, threads
+        self.points: Dense = metric.points(values, threads)
+        self.width = values.shape[1]
+        self.row_bytes = self.width * values.itemsize
+        # One distance, with the row in the cache, and with the row fetched from memory.
+        self.measure_cycles = 15 + self.width * (0.1 if values.itemsize == 1 else 0.45)
+        self.verify_cycles = 50 + max(self.measure_cycles, self.row_bytes / 4)
+
+    def __reduce__(self) -> tuple[type, tuple[Metric, np.ndarray, np.ndarray, int]]:
+        return Rows, (self.metric, self.points.values, self.ids, self.threads)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self), dtype=np.int32)
+
+    @cached_property
+    def space(self) -> Space:
+        assert self.metric.geometry is not None
+        return Space(self.metric.geometry, self.points, self.distinct.positions)
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        """Identical rows tie, so no bound can separate them. If they are common, index one each."""
+        values, positions = self.points.values, self.positions
+        picked = values[
+            sample(positions, min(int(4 * np.sqrt(len(self))), (1 << 22) // self.width))
+        ]
+        # A sample of s rows holds about s² t / 2n pairs of twins if each row has t twins.
+        twins_per_row = _pairs_of_twins(picked) * 2 * len(self) / max(len(picked), 1) ** 2
+        if twins_per_row < 2:
+            return Distinct(positions, None)
+        words, hashes = _words(values), np.empty(len(self), np.uint64)
+        blocks = row_blocks(*words.shape)
+        for_each(lambda rows: hash_rows(words[rows], hashes[rows]), blocks, self.threads)
+        table = np.full(1 << (len(self) * 3 // 2).bit_length(), -1, np.int32)
+        firsts = np.empty_like(positions)
+        find_firsts(words, hashes, table, firsts)
+        twins = Twins(np.empty_like(positions), np.zeros((len(self), 2), np.int32))
+        gather(firsts, twins)
+        return Distinct(positions[firsts == positions], twins)
+
+
+def _words(values: np.ndarray) -> np.ndarray:
+    """View rows as their raw bits, in the widest words that fit."""
+    size = next(size for size in (8, 4, 1) if values.shape[1] * values.itemsize % size == 0)
+    return values.view(f"u{size}")
+
+
+def _pairs_of_twins(values: np.ndarray) -> int:
+    keys = np.fromiter(map(hash, map(bytes, values)), np.int64, len(values))
+    sizes = np.unique(keys, return_counts=True)[1]
+    return int((sizes * (sizes - 1)).sum()) // 2

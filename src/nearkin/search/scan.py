@@ -1,0 +1,117 @@
+"""The engine that bounds every pair with a tile, on narrow codes."""
+
+import numpy as np
+
+from nearkin.kernels import scan as kernels
+from nearkin.kernels.measure import Dense
+from nearkin.kernels.ordering import PADDING
+from nearkin.kernels.shortlist import Shortlist, take
+from nearkin.kernels.tiles import ERROR, Codes
+from nearkin.search.arrays import aligned_zeros, row_blocks
+from nearkin.search.batch import Batch, Engine
+from nearkin.search.coders import NO_STARTS, Coder, empty_panels, interleave
+from nearkin.search.collector import EVERY
+from nearkin.search.projection import Projection
+from nearkin.search.rows import Rows
+from nearkin.search.threads import for_each
+
+OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
+
+
+class Scan(Engine):
+    def __init__(self, rows: Rows, coder: Coder, projection: Projection | None = None) -> None:
+        self.name = f"{coder.name} scan" + (f" of {projection}" if projection else "")
+        self._space, self._twins = rows.space, rows.distinct.twins
+        self._coder, self._tile, self._projection = coder, coder.tile, projection
+        width = projection.width if projection else rows.space.width
+        self._slack = rows.space.slack(coder.roundings(width), np.inf if projection else 0)
+        self._pair_cycles = coder.pair_cycles(width)
+        self.batch_size = 960 if width <= 32 else 480 if width <= 256 else 240
+
+        lanes = self._tile.rows
+        self._positions = _scrambled(rows.distinct.positions, lanes)
+        words = empty_panels(self._tile, len(self._positions), width * coder.column_bytes)
+        self._codes = Codes(words, aligned_zeros((len(words), 3, lanes), np.float32), NO_STARTS)
+        self._block = int(np.clip((1 << 18) // words.shape[1], 1, 512 // lanes))
+
+        def encode_block(block: slice) -> None:
+            codes = self._encode(rows.points, np.maximum(self._positions[block], 0), False)
+            panels = slice(block.start // lanes, block.stop // lanes)
+            interleave(self._tile, codes.words, words[panels])
+            self._codes.facts[panels] = codes.facts.reshape(-1, lanes, 3).transpose(0, 2, 1)
+
+        blocks = row_blocks(len(self._positions), rows.space.width, lanes)
+        for_each(encode_block, blocks, rows.threads)
+
+    def _encode(self, points: Dense, picks: np.ndarray, as_queries: bool) -> Codes:
+        if self._projection:
+            coordinates, errors = self._projection.place(points, picks)
+        else:
+            placed = self._space.place(points, picks)
+            coordinates, errors = placed.coordinates, placed.errors()
+        codes = self._coder.encode(coordinates, errors, as_queries)
+        codes.facts[:, ERROR] *= self._slack.fuzz
+        return codes
+
+    def search(self, batch: Batch) -> None:
+        tile, count, k = self._tile, len(batch), batch.collector.goal.k
+        # The last tile is filled with copies of a query, whose reach of NaN admits nothing.
+        picks = np.minimum(np.arange(count + -count % tile.queries, dtype=np.int32), count - 1)
+        queries = self._encode(batch.queries, picks, True)
+        scratch = kernels.Scratch(
+            np.full(len(picks), np.nan, np.float32),
+            np.empty((tile.queries, tile.rows), np.float32),
+            np.empty(tile.queries, np.int64),
+        )
+        room = 512 + (4 * k if k < EVERY else 0)
+        shortlist = _empty_shortlist(count, room + self._block * tile.rows, k)
+        shortlist.limits[:] = self._space.limits(batch.collector.cutoffs)
+        starts, taken = np.zeros(count + 1, np.int64), np.empty_like(shortlist.rows)
+
+        def verify(above: int, most: int) -> None:
+            take(shortlist, above, most, starts, taken)
+            if starts[-1]:
+                batch.verify(starts, taken, self._twins)
+                limits = self._space.limits(batch.collector.cutoffs)
+                np.minimum(shortlist.limits, limits, out=shortlist.limits)
+
+        part = batch.part(len(self._codes.words))
+        panel, checkpoint = part.start, part.start + self._block
+        while panel < part.stop:
+            panel, offers = kernels.scan(
+                tile, self._codes, self._positions, queries, self._slack, batch.exclusion,
+                panel, min(checkpoint, part.stop), self._block, shortlist, scratch,
+            )  # fmt: skip
+            batch.survivor_cycles += offers * OFFER_CYCLES
+            # Where upper bounds are loose, the true distances of the likeliest rows give a better
+            # limit. It improves with the logarithm of the rows seen, and so is renewed as often.
+            if panel < min(checkpoint, part.stop):
+                verify(room * 3 // 4, k)
+                verify(room * 3 // 4, EVERY)
+            elif panel < part.stop:
+                verify(min(4 * k + 16, room * 3 // 4), k)
+                verify(room, EVERY)
+                checkpoint += 2 * (panel - part.start)
+        verify(2 * k, k)
+        verify(0, EVERY)
+        batch.bound_cycles += count * (part.stop - part.start) * tile.rows * self._pair_cycles
+
+
+def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:
+    """Shuffle whole panels, or sorted rows could each beat the one before. -1 fills the last."""
+    panels = np.append(positions, np.full(-len(positions) % lanes, -1, np.int32)).reshape(-1, lanes)
+    return panels[np.random.default_rng(0).permutation(len(panels))].ravel()
+
+
+def _empty_shortlist(queries: int, capacity: int, k: int) -> Shortlist:
+    size = queries * capacity + PADDING
+    return Shortlist(
+        rows=np.empty(size, np.int32),
+        lower=np.empty(size, np.float32),
+        upper=np.empty(size, np.float32),
+        counts=np.zeros(queries, np.int64),
+        limits=np.empty(queries, np.float32),
+        tighten_at=np.full(queries, k),
+        capacity=capacity,
+        k=k,
+    )

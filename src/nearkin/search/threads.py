@@ -1,0 +1,66 @@
+"""One pool of Python threads for all kernels, which release the GIL.
+
+Numba's own threading layers abort under concurrent callers or hang a forked child.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+import joblib
+
+Item = TypeVar("Item")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because threads do not survive a fork. They start only when needed."""
+    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), "nearkin")
+
+
+@cache
+def _cores(process: int) -> int:
+    return joblib.cpu_count()  # This honours CPU affinity and container quotas.
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: None is every usable core, -1 all, -2 all but one, and so on."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _cores(os.getpid())
+    if n_jobs is not None:
+        return max(1, cores + 1 + int(n_jobs))
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def for_each(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+    """Do the work on up to `threads` threads, the caller's included. An error stops them all."""
+    waiting = list(reversed(items))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    item = waiting.pop()
+                except IndexError:
+                    return
+                work(item)
+        finally:
+            waiting.clear()
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
