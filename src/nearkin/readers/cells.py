@@ -1,0 +1,96 @@
+"""What the text in a column means: a gap, a number, a date or a category."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import Literal
+
+import polars as pl
+
+DecimalMark = Literal["point", "comma"]
+
+_GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
+# These can be real categories, but never numbers.
+_GAPS_AMONG_NUMBERS = [*_GAPS, "none", "missing", "nil", "-", "--", "–", "—", "."]
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands} '’][0-9]{{3}})+"
+    digits = f"(?:(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"^[+-]?{digits}(?:[eE][+-]?[0-9]+)?$"
+
+
+_NUMBER = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(?i)^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d|\d{1,2}:\d\d"
+    rf"|\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]{_MONTH}[-., ]+\d\d"
+    rf"|{_MONTH}\.? \d{{1,2}}(?:st|nd|rd|th)?,? \d{{4}})"
+)
+
+
+def gaps_among_numbers(cells: pl.Series) -> pl.Series:
+    """Flag the cells that stand for a missing value in a column of numbers."""
+    return cells.str.to_lowercase().is_in(_GAPS_AMONG_NUMBERS)
+
+
+def gaps_among_text(cells: pl.Series) -> pl.Series:
+    """Flag the cells that stand for a missing value in a column of text."""
+    lower = cells.str.to_lowercase()
+    gaps = lower.is_in(_GAPS)
+    others = cells.filter(~gaps)
+    # Among two-letter codes, NA is Namibia or North America.
+    among_codes = len(others) > 0 and others.str.contains("^[A-Z]{2}$").all()
+    return gaps & (lower != "na") if among_codes else gaps
+
+
+def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """Return each cell's value, or null where it is not a finite number with that decimal mark."""
+    bare = (
+        cells.str.replace("−", "-", literal=True)
+        .str.replace_all(r"\s", " ")
+        .str.replace(r" ?[%$€£¥] ?", "")
+        .str.replace(r"^\((.*)\)$", "-$1")  # An accountant's minus sign.
+    )
+    digits = bare.str.replace_all("[, '’]" if decimal == "point" else "[. '’]", "")
+    values = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    valid = bare.str.contains(_NUMBER[decimal]) & values.is_finite()
+    return pl.select(pl.when(valid).then(values)).to_series()
+
+
+def without_unit(cells: pl.Series) -> pl.Series:
+    """Take 'mm' off '39.1 mm', if most cells end in a unit and it is always the same one."""
+    units = cells.str.extract(r"^[-+−]?[\d.,]*\d\s?([\p{L}°][\p{L}/²³]*)$").drop_nulls()
+    if len(units) <= len(cells) / 2 or units.n_unique() > 1:
+        return cells
+    return cells.str.strip_suffix(units[0]).str.strip_chars()
+
+
+def are_numbers(cells: pl.Series) -> pl.Series:
+    """Flag the cells that are numbers with either decimal mark."""
+    return parse_numbers(cells, "point").is_not_null() | parse_numbers(cells, "comma").is_not_null()
+
+
+def are_dates(cells: pl.Series) -> pl.Series:
+    """Flag the cells that begin as a date or a time of day does."""
+    return cells.str.contains(_DATE)
+
+
+def fold(text: str) -> str:
+    """Return a key that ignores letter case, spacing and how an accent was encoded."""
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip().casefold()
+
+
+def unify_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
+    """Respell cells that differ only in case, spacing or a final full stop, in the commonest way.
+
+    Returns the cells and the replacements made. A column of one- and two-letter codes is left
+    alone, because there the case carries meaning: 'a' and 'A', or the genotypes 'Aa' and 'aa'.
+    """
+    spellings = [spelling for spelling, _ in Counter(cells.drop_nulls()).most_common()]
+    if all(len(spelling) <= 2 for spelling in spellings):
+        return cells, {}
+    keys = {spelling: fold(spelling).removesuffix(".") for spelling in spellings}
+    commonest = {keys[spelling]: spelling for spelling in reversed(spellings)}
+    changes = {old: new for old in spellings if (new := commonest[keys[old]]) != old}
+    return (cells.replace(changes) if changes else cells), changes

@@ -1,0 +1,25 @@
+"""The error for input that the user can put right, and help with wording it."""
+
+from collections.abc import Sequence
+
+
+class InputError(ValueError):
+    """A file or an option cannot be used. The message names the cause and, if known, the fix."""
+
+
+def quoted(text: str, limit: int = 60) -> str:
+    """Quote a user's text, cut short and with control characters made visible."""
+    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def listed(items: Sequence[object], limit: int = 5) -> str:
+    """Join the first few items and count the rest."""
+    shown = ", ".join(
+        quoted(item) if isinstance(item, str) else str(item) for item in items[:limit]
+    )
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a number before a regular noun: '1 row', '2,000 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

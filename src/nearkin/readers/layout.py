@@ -1,0 +1,89 @@
+"""Where a table starts in its file: title lines, then perhaps a header, then data."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from nearkin.readers.cells import are_numbers, fold, gaps_among_numbers
+
+Row = list[str]
+_MOST_TITLE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`titles` rows come first. `header` is the next row at full width, or None if that is data."""
+
+    width: int
+    titles: int
+    header: Row | None
+
+
+def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
+    """Work out the layout from a file's first non-empty rows."""
+    width = _usual_width(rows)
+    used = sum(any(column) for column in zip(*(r for r in rows if len(r) == width), strict=True))
+    # A title fills few cells, whether or not a spreadsheet has padded it with separators.
+    full = (i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _filled(row) > max(1, used / 2))
+    start = next(full, 0)
+    while len(rows[start]) != width and _is_header(rows[start + 1 :], width):
+        start += 1
+
+    first, body = _widened(rows[start], rows[start + 1 :], width), rows[start + 1 :]
+    if has_header or (has_header is None and _is_header([first, *body], width)):
+        return Layout(width, start, first)
+    # With no header to mark the start, a sparse row of the right width may be data with gaps.
+    while start and len(rows[start - 1]) == width and not is_remark(rows[start - 1]):
+        start -= 1
+    return Layout(width, start, None)
+
+
+def is_remark(row: Row) -> bool:
+    """Tell whether a row is a line of prose, such as a footnote, rather than a damaged data row."""
+    return _filled(row) == 1 and (row[0].startswith("#") or len(row[0].split()) > 2)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row) for row in rows if _filled(row) > 1)
+    return max(widths, key=widths.__getitem__, default=1)
+
+
+def _widened(header: Row, body: list[Row], width: int) -> Row:
+    """Line up a header with rows that end in a separator or, as in R, begin with a name."""
+    if len(header) == width - 1:
+        return ["", *header] if any(row[-1] for row in body) else [*header, ""]
+    return header if any(header[width:]) else header[:width]
+
+
+def _is_header(rows: list[Row], width: int) -> bool:
+    """Tell whether the first row is unlike those below it."""
+    if not rows or len(rows[0]) != width:
+        return False
+    first, body = rows[0], [row for row in rows[1:] if len(row) == width]
+    if not body or first == [str(number) for number in range(width)]:
+        return True
+    cells = pl.Series([cell for row in [first, *body] for cell in row])
+    numbers = are_numbers(cells).to_numpy().reshape(-1, width)
+    words = ~numbers & ~gaps_among_numbers(cells).to_numpy().reshape(-1, width)
+    numeric = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
+    names_over_numbers = words[0, numeric].sum()
+
+    # A name does not recur in its column, where a category nearly always does.
+    recurs = []
+    for column in (~numeric & words[0]).nonzero()[0]:
+        below = {fold(row[column]) for row in body if row != first}
+        if len(below) <= len(body) / 2:
+            recurs.append(fold(first[column]) in below)
+    if names_over_numbers:
+        return names_over_numbers > numeric.sum() / 2 or not any(recurs)
+    if not numeric.any():
+        return not any(recurs)
+    # Numbers can be names too (years, wavelengths), and then they are whole and in order.
+    names = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric and cell]
+    counts_up = all(map(str.isdecimal, names)) and names == sorted(set(names), key=int)
+    return counts_up and bool(recurs) and not any(recurs)

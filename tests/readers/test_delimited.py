@@ -1,0 +1,146 @@
+"""However a table was saved, it reads as the clean file does, or the error names the cause."""
+
+import re
+
+import numpy as np
+import pytest
+
+from nearkin.readers.delimited import read_delimited
+from nearkin.readers.errors import InputError
+
+HEADER = "length,mass,kind\n"
+BODY = "1.5,1200,café\n2.25,950,thé\n-3.5,1800,café\n4.75,700,thé\n5.5,2100,café\n"
+CLEAN = HEADER + BODY
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "space after comma": CLEAN.replace(",", ", "),
+    "decimal commas": EUROPEAN,
+    "points for thousands": re.sub(r";(\d)(\d{3});", r";\1.\2;", EUROPEAN),
+    "commas for thousands": re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN),
+    "units": re.sub(r"0,", "0 g,", CLEAN),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "all quoted": re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
+    "all in apostrophes": re.sub(r"([^,\n]+)", r"'\1'", CLEAN),
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the data": HEADER + BODY.replace("\n", ",\n"),
+    "title": "Drinks\n\n" + CLEAN,
+    "padded title": "Drinks,,\n,,\n" + CLEAN,
+    "two-cell title": "Exported,today\n" + CLEAN,
+    "footnote": CLEAN + "\nSource: our own scales\n",
+    "totals": CLEAN + "Total,6750,\n",
+    "no header": BODY,
+    "title and no header": "Drinks\n" + BODY,
+    "numbers for names": "0,1,2\n" + BODY,
+    "repeated header": CLEAN.replace("4.75", HEADER + "4.75"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(text.encode(encoding))
+        return read_delimited(path, **options)
+
+    return read
+
+
+def assert_is_clean(table):
+    length, mass, kind = table.columns
+    assert table.numbers(length)[0].tolist() == [1.5, 2.25, -3.5, 4.75, 5.5]
+    assert table.numbers(mass)[0].tolist() == [1200, 950, 1800, 700, 2100]
+    assert table.text(kind).to_list() == ["café", "thé", "café", "thé", "café"]
+    assert table.rows.tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_saved_forms_read_alike(read, form):
+    assert_is_clean(read(SAVED_AS[form]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_read_alike(read, encoding):
+    table = read(CLEAN, encoding)
+    assert table.columns == ["length", "mass", "kind"]
+    assert_is_clean(table)
+
+
+@pytest.mark.parametrize(
+    ("form", "note"),
+    [
+        ("title", "'Drinks'"),
+        ("footnote", "line 8"),
+        ("totals", "line 7"),
+        ("no header", "--header"),
+    ],
+)
+def test_what_is_skipped_or_assumed_is_noted(read, form, note):
+    assert note in read(SAVED_AS[form]).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no data rows"),
+        ("a\n1\n2\n", "only one column"),
+        (CLEAN + "6.5,tea\n", "line 7 has 2 cells"),
+        (CLEAN + "6,5,800,tea\n", "line 7 has 4 cells"),
+        (CLEAN.replace(",thé", ',"thé', 1), "line 3: a quote"),
+        (CLEAN * 20 + "1,2,t\0a\n", "NUL|not a text file"),
+    ],
+)
+def test_damage_is_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_an_ambiguous_number_needs_the_decimal_option(read):
+    text = "x;y\n1,234;a\n5,678;b\n"
+    with pytest.raises(InputError, match=r"line 2 .*'1,234' could be 1234 or 1.234.*--decimal"):
+        read(text).numbers("x")
+    assert read(text, decimal="comma").numbers("x")[0].tolist() == [1.234, 5.678]
+    assert read(text, decimal="point").numbers("x")[0].tolist() == [1234, 5678]
+
+
+def test_na_is_missing_except_among_country_codes(read):
+    table = read("x,country,sex\n1,NA,male\nNA,ZA,NA\n?,BW,female\n4,NA,male\n")
+    values, other_text = table.numbers("x")
+    np.testing.assert_array_equal(values, [1, np.nan, np.nan, 4])
+    assert not len(other_text)
+    assert table.text("country").to_list() == ["NA", "ZA", "BW", "NA"]
+    assert table.text("sex").to_list() == ["male", None, "female", "male"]
+
+
+def test_quotes(read):
+    assert read('ham\t"Hi\nspam\tWin" it\nham\tOk\nham\tNo\n', has_header=False).cells.height == 4
+    assert read('x,note\n1,"two\nlines, ""quoted"""\n2,b\n').cells[0, 1] == 'two\nlines, "quoted"'
+    assert read("1,2,'-1'\n3,4,'1'\n5,6,'-1'\n").cells[0, 2] == "'-1'"
+
+
+def test_row_names_without_a_heading_do_not_shift_the_header(read):
+    table = read('"x" "y"\n"1" 0.5 "a"\n"2" 0.7 "b"\n"3" 0.1 "a"\n')
+    assert table.columns == ["column 1", "x", "y"]
+
+
+def test_the_header_can_be_declared(read):
+    assert read(BODY, has_header=True).columns == ["1.5", "1200", "café"]
+    assert len(read(CLEAN, has_header=False)) == 6
+
+
+def test_columns_by_name_or_number(read):
+    table = read("Body Mass,3,x,x\n1,2,3,4\n")
+    assert table.column("body_mass") == table.column("1") == "Body Mass"
+    assert table.column("3") == "3"
+    assert table.column("4") == "x (column 4)"
+    with pytest.raises(InputError, match=r"no column '5'.*'Body Mass'"):
+        table.column("5")

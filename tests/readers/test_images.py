@@ -1,0 +1,83 @@
+import numpy as np
+import polars as pl
+import pytest
+from PIL import ExifTags, Image
+
+from nearkin.readers.errors import InputError
+from nearkin.readers.images import HEIGHT, WIDTH, find_images, read_grey_pixels
+from nearkin.readers.table import Table
+
+RAMP = np.tile(np.arange(WIDTH, dtype=np.uint8), (HEIGHT, 1))
+
+
+def find(folder, files, cells):
+    for name in files:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).touch()
+    rows = np.arange(1, len(cells) + 1)
+    table = Table("list.csv", pl.DataFrame({"image": cells}), rows, rows + 1)
+    return [path.relative_to(folder).as_posix() for path in find_images(table, "image", folder)]
+
+
+def decoded(image, path, **options):
+    image.save(path, **options)
+    return read_grey_pixels([path], lambda count: None).reshape(HEIGHT, WIDTH)
+
+
+@pytest.mark.parametrize(
+    "cell", ["Mole.1.JPG", "Mole.1", "mole.1.jpg", "a/Mole.1", r"C:\all\a\Mole.1.JPG"]
+)
+def test_ways_to_name_an_image(tmp_path, cell):
+    assert find(tmp_path, ["a/Mole.1.JPG", "a/Mole.1.txt"], [cell]) == ["a/Mole.1.JPG"]
+
+
+def test_a_namesake_in_another_folder_is_not_the_image(tmp_path):
+    with pytest.raises(InputError, match=r"line 3 .*no image 'cats/1.jpg'.* 1 of 2 rows"):
+        find(tmp_path, ["dogs/1.jpg"], ["dogs/1.jpg", "cats/1.jpg"])
+
+
+def test_an_ambiguous_name_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"'x.jpg', 'x.png'"):
+        find(tmp_path, ["x.jpg", "x.png"], ["x"])
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA"])
+def test_colour_modes_give_the_same_grey(tmp_path, mode):
+    image = Image.fromarray(RAMP).convert(mode)
+    np.testing.assert_array_equal(decoded(image, tmp_path / "a.png"), RAMP)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
+def test_sixteen_bits_are_scaled_not_clipped(tmp_path, name):
+    image = Image.fromarray(RAMP.astype(np.uint16) * 257)
+    np.testing.assert_array_equal(decoded(image, tmp_path / name), RAMP)
+
+
+def test_transparent_is_white_at_any_size(tmp_path):
+    assert (decoded(Image.new("RGBA", (7, 9)), tmp_path / "a.png") == 255).all()
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    on_its_side = Image.fromarray(np.rot90(RAMP))
+    np.testing.assert_array_equal(decoded(on_its_side, tmp_path / "a.png", exif=exif), RAMP)
+
+
+@pytest.mark.parametrize("bytes_kept", [0, 700])
+def test_a_damaged_image_is_named(tmp_path, bytes_kept):
+    path = tmp_path / "cut.jpg"
+    Image.fromarray(RAMP).save(path)
+    path.write_bytes(path.read_bytes()[:bytes_kept])
+    with pytest.raises(InputError, match=r"cut\.jpg"):
+        read_grey_pixels([path], lambda count: None)
+
+
+def test_threads_keep_the_order(tmp_path):
+    for shade in range(3):
+        Image.new("L", (2, 2), shade).save(tmp_path / f"{shade}.png")
+    shades, counts = [i % 3 for i in range(140)], []
+    pixels = read_grey_pixels([tmp_path / f"{shade}.png" for shade in shades], counts.append)
+    assert pixels.dtype == np.uint8
+    assert pixels[:, 0].tolist() == shades
+    assert sum(counts) == 140
