@@ -1,0 +1,55 @@
+"""Telling the columns that identify a row or a subject from those that describe it."""
+
+import re
+
+import numpy as np
+
+from nearkin.readers.table import Table
+
+_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
+_THINGS = (
+    "(patient|subject|participant|person|individual|lesion|user|customer|client|passenger|student"
+    "|speaker|sample|specimen|case|record|serial|hospital|image)"
+)
+_NUMBERED_THING = re.compile(f"{_THINGS}(id|no|nr|num|number|code|codenumber)")
+_ROW_NUMBER_NAME = re.compile(r"index|idx|row(no|nr|num|number|id|names?)?|unnamed\d+|column1")
+# A column called only 'subject' may hold a few topics instead of many people.
+_MOST_VALUES_OF_A_CATEGORY = 10
+_FEWEST_ROWS_IN_A_RUN = 10
+
+
+def says_id(name: str) -> bool:
+    """Tell whether a name begins or ends with the word 'id': 'lesion_id', 'userId', 'ID code'."""
+    words = _words(name)
+    return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
+
+
+def is_id(table: Table, column: str) -> bool:
+    """Judge by a column's name and, where that leaves doubt, by its values."""
+    joined = "".join(_words(column))
+    if says_id(column) or _NUMBERED_THING.fullmatch(joined):
+        return True
+    cells = table.cells[column]
+    return (
+        re.fullmatch(_THINGS, joined) is not None
+        and cells.n_unique() > _MOST_VALUES_OF_A_CATEGORY
+        and not cells.str.contains(r"^-?\d*[.,]\d*[1-9]").any()
+    )
+
+
+def is_row_number(column: str, values: np.ndarray) -> bool:
+    """Recognise an exported index, which gives away the label if the file is sorted by it."""
+    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
+        return False
+    steps = np.diff(values)
+    in_order = len(values) >= _FEWEST_ROWS_IN_A_RUN and ((steps > 0).all() or (steps < 0).all())
+    # Sorting or filtering a table shuffles its index or leaves holes, but it stays dense.
+    dense = np.ptp(values) < 2 * len(values)
+    if _ROW_NUMBER_NAME.fullmatch("".join(_words(column))):
+        return bool(dense or in_order or not column.startswith("column"))
+    complete = len(values) >= _FEWEST_ROWS_IN_A_RUN and np.ptp(values) == len(values) - 1
+    return bool(complete or (in_order and dense))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
