@@ -1,0 +1,39 @@
+"""The `nearkin` command: options, progress and messages.
+
+Only `commands` is imported up front, and it loads the rest on use, so that `--help` is quick.
+"""
+
+import shlex
+import sys
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from nearkin.cli.commands import app
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return the exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        command, bound, ignored = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        typed = {"typed": shlex.join(["nearkin", *arguments])} if "typed" in ignored else {}
+        command(*bound.args, **bound.kwargs, **typed)
+    except CycloptsError as error:
+        return _fail(f"{error} See nearkin --help.")
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except ValueError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("The data does not fit in memory.")
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"nearkin: {message}", file=sys.stderr)
+    return _BAD_INPUT
