@@ -8,6 +8,8 @@ from nearkin.kernels.compiler import helper, kernel
 from nearkin.kernels.ordering import Neighbours, kth_or_above, merge, sort
 
 HIDDEN = -1  # the tag of a row that no query may find
+SHARED = -2  # the tag of a row that every query may find
+UNTAGGED = -3  # the tag of a query that skips only hidden rows
 
 
 class Exclusion(NamedTuple):

@@ -16,10 +16,10 @@ from nearkin.kernels.tiles import (
     Codes,
     Tile,
     compare,
-    multiply,
     norm_of,
     queries_per_tile,
     rows_per_panel,
+    store_totals,
 )
 
 
@@ -118,8 +118,8 @@ def scan(
 
 
 @kernel
-def project(tile: Tile, basis: np.ndarray, points: Codes, out: np.ndarray) -> None:
-    """Multiply the points by a matrix whose columns are stored as the rows of panels."""
-    for panel in range(len(basis)):
+def all_totals(tile: Tile, panels: np.ndarray, points: Codes, out: np.ndarray) -> None:
+    """Write out the tile's total for every pair, as for a matrix product."""
+    for panel in range(len(panels)):
         for first in range(0, len(out), queries_per_tile(tile)):
-            multiply(tile, basis, panel, points, first, out)
+            store_totals(tile, panels, panel, points, first, out)

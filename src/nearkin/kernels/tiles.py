@@ -212,7 +212,7 @@ def compare(
 
 
 @emitted()
-def multiply(
+def store_totals(
     code: Code, tile: Tile, panels: Array, panel: Value, points: Codes, first: Value, out: Array
 ) -> None:
     """Write a tile's totals into `out`, with a row for each point and a column for each lane."""

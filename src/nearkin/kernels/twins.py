@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.collect import Exclusion, Pairs, is_excluded
+from nearkin.kernels.collect import HIDDEN, SHARED, Exclusion, Pairs, is_excluded
 from nearkin.kernels.compiler import helper, kernel
 from nearkin.kernels.ordering import Neighbours, sort
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Twins(NamedTuple):
@@ -29,28 +31,27 @@ def hash_rows(words: np.ndarray, out: np.ndarray) -> None:
         out[row] = total
 
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
 @helper
-def _same(words: np.ndarray, one: int, other: int) -> bool:
+def _same(values: np.ndarray, one: int, other: int) -> bool:
     same = True
-    for j in range(words.shape[1]):
-        same &= words[one, j] == words[other, j]
+    for j in range(values.shape[1]):
+        same &= values[one, j] == values[other, j]
     return same
 
 
 @kernel
-def find_firsts(words: np.ndarray, hashes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def find_firsts(values: np.ndarray, hashes: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     """Give each row the first row identical to it. `table` is 2ⁿ > rows slots, all -1."""
     last = np.uint64(len(table) - 1)
-    for row in range(len(words)):
+    for row in range(len(values)):
         slot = hashes[row] & last
-        while (seen := table[slot]) >= 0:
-            if hashes[seen] == hashes[row] and _same(words, seen, row):
+        first = row
+        while table[slot] >= 0:
+            if hashes[table[slot]] == hashes[row] and _same(values, table[slot], row):
+                first = table[slot]
                 break
             slot = (slot + np.uint64(1)) & last
-        table[slot] = out[row] = row if seen < 0 else seen
+        table[slot] = out[row] = first
 
 
 @kernel
@@ -66,6 +67,18 @@ def gather(firsts: np.ndarray, twins: Twins) -> None:
     for row in range(len(firsts)):
         twins.members[twins.spans[firsts[row], 1]] = row
         twins.spans[firsts[row], 1] += 1
+
+
+@kernel
+def tag_sets(twins: Twins, row_tags: np.ndarray, out: np.ndarray) -> None:
+    """Tag the first row of each set so that it is excluded only if all its twins are."""
+    for row in range(len(row_tags)):
+        common = HIDDEN
+        for member in range(twins.spans[row, 0], twins.spans[row, 1]):
+            tag = row_tags[twins.members[member]]
+            if tag != HIDDEN and tag != common:  # noqa: SIM109
+                common = tag if common == HIDDEN else SHARED
+        out[row] = common
 
 
 @kernel

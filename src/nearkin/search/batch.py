@@ -1,5 +1,7 @@
 """The contract between the driver and the engines."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +12,7 @@ from nearkin.kernels.twins import Twins
 from nearkin.search.collector import Collector
 from nearkin.search.rows import Rows
 
-_CACHE_BYTES = 1 << 21
+_CACHE_BYTES = 1 << 18
 
 
 @dataclass
@@ -19,8 +21,10 @@ class Batch:
 
     rows: Rows
     queries: Dense
-    exclusion: Exclusion
     collector: Collector
+    twins: Twins | None  # if set, each row that the engine proposes stands for all its twins
+    exclusion: Exclusion  # of the rows that the engine proposes
+    member_exclusion: Exclusion  # of single rows
     share: tuple[int, int] = (0, 1)  # search only part i of n of the rows
     # The work so far: the engine's own, and that spent on the rows that it could not rule out.
     bound_cycles: float = 0.0
@@ -34,15 +38,32 @@ class Batch:
         index, parts = self.share
         return slice(count * index // parts, count * (index + 1) // parts)
 
-    def verify(self, starts: np.ndarray, picks: np.ndarray, twins: Twins | None = None) -> None:
+    @contextmanager
+    def only(self, members: np.ndarray) -> Iterator["Batch"]:
+        """Give a batch of some of the queries, and take in its answers afterwards."""
+        queries = Dense(self.queries.values[members], self.queries.summaries[members])
+        collector = Collector(self.collector.goal, len(members))
+        collector.cutoffs[:] = self.collector.cutoffs[members]
+        proposed, single = (
+            each._replace(query_tags=each.query_tags[members]) if len(each.row_tags) else each
+            for each in (self.exclusion, self.member_exclusion)
+        )
+        part = Batch(self.rows, queries, collector, self.twins, proposed, single, self.share)
+        yield part
+        self.collector.absorb(collector, members)
+        self.bound_cycles += part.bound_cycles
+        self.survivor_cycles += part.survivor_cycles
+
+    def verify(self, starts: np.ndarray, picks: np.ndarray) -> None:
         """Measure and collect the rows picks[starts[q]:starts[q + 1]] for each query q."""
         if starts[-1] == 0:
             return
         distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks)
-        self.collector.add(Pairs(starts, picks, distances), self.rows.ids, self.exclusion, twins)
+        found = Pairs(starts, picks, distances)
+        self.collector.add(found, self.rows.ids, self.member_exclusion, self.twins)
         self.survivor_cycles += len(distances) * self.rows.verify_cycles
 
-    def verify_all(self, positions: np.ndarray, twins: Twins | None = None) -> None:
+    def verify_all(self, positions: np.ndarray) -> None:
         """Measure and collect these rows for every query, a cacheful at a time."""
         size = max(16, (1 << 16) // len(self))
         if len(self) > 1:
@@ -50,14 +71,14 @@ class Batch:
         for start in range(0, len(positions), size):
             block = positions[start : start + size]
             starts = np.arange(len(self) + 1) * len(block)
-            self.verify(starts, np.tile(block, len(self)), twins)
+            self.verify(starts, np.tile(block, len(self)))
 
 
 class Engine:
     """A way to propose, for each query, every row that could be in its answer."""
 
-    name: str
     batch_size: int  # the number of queries that it works best on
+    twins: Twins | None = None  # set if it proposes only the first of identical rows
     splits_rows = True  # whether it honours `Batch.share`
     locates = False  # whether it has `locate`, and is quicker on nearby queries in turn
 

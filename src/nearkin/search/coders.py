@@ -4,9 +4,11 @@ import numpy as np
 
 from nearkin.kernels import tiles
 from nearkin.kernels.codes import quantise
+from nearkin.kernels.compiler import has_feature
+from nearkin.kernels.scan import all_totals
 from nearkin.kernels.tiles import ERROR, SCALE, Codes
 from nearkin.search.arrays import aligned_zeros
-from nearkin.search.space import Space
+from nearkin.search.rows import Rows
 
 NO_STARTS = np.empty((0, 0), np.int32)
 
@@ -18,9 +20,9 @@ class Coder:
     column_bytes = 4.0
     columns_per_cycle = 12.0
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.tile: tiles.Tile = tiles.FloatDifferences(space.norm)
+    def __init__(self, rows: Rows) -> None:
+        self.space = rows.space
+        self.tile: tiles.Tile = tiles.FloatDifferences(rows.space.norm)
 
     @classmethod
     def pair_cycles(cls, width: int) -> float:
@@ -45,8 +47,8 @@ class ShortCoder(Coder):
     columns_per_cycle = 23.0
     tile_class = tiles.ShortProducts
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, rows: Rows) -> None:
+        self.space = rows.space
         self.tile = self._products = self.tile_class()
 
     def roundings(self, width: int) -> int:
@@ -78,6 +80,11 @@ class ByteCoder(ShortCoder):
     tile_class = tiles.ByteProducts
 
 
+def coders_for(rows: Rows) -> list[type[Coder]]:
+    """List the coders that suit the metric and the processor, the coarsest first."""
+    return [ByteCoder, ShortCoder, Coder] if has_feature("avx2") else [ShortCoder, Coder]
+
+
 def empty_panels(tile: tiles.Tile, count: int, point_bytes: float) -> np.ndarray:
     words = int(-(-point_bytes // tile.word))
     return aligned_zeros((-(-count // tile.rows), words * tile.word * tile.rows), np.uint8)
@@ -88,3 +95,22 @@ def interleave(tile: tiles.Tile, words: np.ndarray, panels: np.ndarray) -> None:
     target = panels.view(f"u{tile.word}").reshape(len(panels), -1, tile.rows)
     source = words.view(target.dtype).reshape(len(panels), tile.rows, -1)
     target[...] = source[:, :, : target.shape[1]].transpose(0, 2, 1)
+
+
+def as_panels(tile: tiles.Tile, points: np.ndarray) -> np.ndarray:
+    """Lay out a few float32 points as a tile's rows."""
+    padded = np.zeros((len(points) + -len(points) % tile.rows, points.shape[1]), np.float32)
+    padded[: len(points)] = points
+    panels = empty_panels(tile, len(padded), 4 * points.shape[1])
+    interleave(tile, padded, panels)
+    return panels
+
+
+def tile_totals(tile: tiles.Tile, points: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """Return the tile's total between each float32 point and each lane of the panels."""
+    count = len(points)
+    if spare := -count % tile.queries:
+        points = np.concatenate([points, np.zeros((spare, points.shape[1]), np.float32)])
+    out = np.empty((len(points), len(panels) * tile.rows), np.float32)
+    all_totals(tile, panels, Codes(points.view(np.uint8), out, NO_STARTS), out)
+    return out[:count]

@@ -45,9 +45,11 @@ class Collector:
         collect(held, found, row_ids, exclusion, k, keeps_ties, self.cutoffs, *scratch, out)
         self.answers = out
 
-    def absorb(self, other: "Collector") -> None:
-        """Take in the answers to the same queries from other rows."""
-        starts, (distances, ids) = other.answers
+    def absorb(self, other: "Collector", members: np.ndarray | slice = slice(None)) -> None:
+        """Take in the answers that some of the same queries got from other rows."""
+        starts, (distances, ids) = np.zeros_like(self.answers.starts), other.answers.neighbours
+        starts[1:][members] = np.diff(other.answers.starts)
+        np.cumsum(starts, out=starts)
         found = Pairs(starts, np.arange(starts[-1], dtype=np.int32), distances[: starts[-1]])
         self.add(found, ids, NOTHING_EXCLUDED)
 

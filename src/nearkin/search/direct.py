@@ -6,7 +6,6 @@ from nearkin.search.batch import Batch, Engine
 
 
 class Direct(Engine):
-    name = "direct"
     batch_size = 128
 
     def search(self, batch: Batch) -> None:

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.kernels.collect import HIDDEN, Answers, Exclusion
+from nearkin.kernels.collect import HIDDEN, UNTAGGED, Answers, Exclusion
 from nearkin.kernels.measure import Dense
+from nearkin.kernels.twins import tag_sets
 from nearkin.search.arrays import query_rows
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
@@ -18,7 +19,8 @@ from nearkin.search.threads import for_each, spans
 
 _WORKING_BYTES = 100 << 20  # for the batches on all threads together
 _THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
-_NO_TAG = HIDDEN - 1  # no row has it
+
+Numbers = np.ndarray | slice  # of some queries
 
 
 class Segment:
@@ -55,12 +57,12 @@ class Queries:
             sizes[0] + (0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0))
         )
 
-    def points(self, numbers: np.ndarray | slice, rows: Rows) -> Dense:
+    def points(self, numbers: Numbers, rows: Rows) -> Dense:
         values = self.values[numbers if self.picks is None else self.picks[numbers]]
         return rows.metric.points(query_rows(values, rows.points.values.dtype))
 
 
-Deliver = Callable[[np.ndarray | slice, Answers], None]
+Deliver = Callable[[Numbers, Answers], None]
 
 
 class Search:
@@ -70,8 +72,7 @@ class Search:
         self, segments: Sequence[Segment], queries: Queries, goal: Goal, threads: int
     ) -> None:
         self._segments, self._queries, self._goal, self._threads = segments, queries, goal, threads
-        tags = queries.row_tags
-        self._row_tags = {s: None if tags is None else tags[s.rows.ids] for s in segments}
+        self._row_tags: dict[tuple[Rows, bool], tuple[np.ndarray, np.ndarray]] = {}
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""
@@ -104,22 +105,33 @@ class Search:
         query_bytes = 20_000 + 400 * k + 10 * self._segments[0].rows.width
         return max(1, min(engine.batch_size, _WORKING_BYTES // (threads * query_bytes)))
 
+    def _tags(self, rows: Rows, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tags of the rows that an engine proposes, and those of single rows."""
+        assert self._queries.row_tags is not None
+        if (key := (rows, engine.twins is None)) not in self._row_tags:
+            proposed = single = self._queries.row_tags[rows.ids]
+            if engine.twins is not None:
+                tag_sets(engine.twins, single, proposed := np.empty_like(single))
+            self._row_tags[key] = proposed, single
+        return self._row_tags[key]
+
     def _batch(
-        self, segment: Segment, points: Dense, numbers: np.ndarray | slice, collector: Collector
+        self, rows: Rows, engine: Engine, points: Dense, numbers: Numbers, collector: Collector
     ) -> Batch:
-        exclusion, tags = NOTHING_EXCLUDED, self._queries.tags
-        if (row_tags := self._row_tags[segment]) is not None:
-            own = np.full(len(collector.cutoffs), _NO_TAG) if tags is None else tags[numbers]
-            exclusion = Exclusion(row_tags, own)
-        return Batch(segment.rows, points, exclusion, collector)
+        proposed = single = NOTHING_EXCLUDED
+        tags = self._queries.tags
+        if self._queries.row_tags is not None:
+            own = np.full(len(collector.cutoffs), UNTAGGED) if tags is None else tags[numbers]
+            proposed, single = (Exclusion(each, own) for each in self._tags(rows, engine))
+        return Batch(rows, points, collector, engine.twins, proposed, single)
 
     def _search(
-        self, engines: list[Engine], numbers: np.ndarray | slice, share: tuple[int, int] = (0, 1)
+        self, engines: list[Engine], numbers: Numbers, share: tuple[int, int] = (0, 1)
     ) -> Collector:
         points = self._queries.points(numbers, self._segments[0].rows)
         collector = Collector(self._goal, len(points.summaries))
         for segment, engine in zip(self._segments, engines, strict=True):
-            batch = self._batch(segment, points, numbers, collector)
+            batch = self._batch(segment.rows, engine, points, numbers, collector)
             batch.share = share
             engine.search(batch)
         return collector
@@ -153,7 +165,9 @@ class Search:
         def run(part: slice) -> None:
             numbers = picks[part]
             points = self._queries.points(numbers, segment.rows)
-            batch = self._batch(segment, points, numbers, Collector(self._goal, len(numbers)))
+            batch = self._batch(
+                segment.rows, engine, points, numbers, Collector(self._goal, len(numbers))
+            )
             engine.search(batch)
             totals.append(
                 (batch.bound_cycles, batch.survivor_cycles, batch.collector.answers.starts[-1])

@@ -6,21 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.kernels.compiler import has_feature
-from nearkin.search import projection
+from nearkin.search import islands, projection
 from nearkin.search.batch import Engine
-from nearkin.search.coders import ByteCoder, Coder, ShortCoder
+from nearkin.search.coders import Coder, coders_for
+from nearkin.search.projection import Family, Projection
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.tree import KdTree
 
 _SETUP_CYCLES = 2e6  # the Python around any build and its pilot
+_SHORTLIST_CYCLES = 6000  # for each query of a scan
 
 
 @dataclass(frozen=True)
 class Option:
     name: str
-    build: Callable[[], Engine | None]  # None: on a closer look, it does not suit these rows
+    build: Callable[[], Engine]
     build_cycles: float
     query_cycles: float  # a hopeful guess, which a pilot replaces
     # The same method in more precise arithmetic, at about twice the cost. It is worth a try if
@@ -28,58 +29,88 @@ class Option:
     finer: "Option | None" = None
 
 
-def options(rows: Rows, k: int, queries: int) -> list[Option]:
+@dataclass(frozen=True)
+class Lead:
+    """A look at a sample of the rows, which may turn up an option."""
+
+    follow: Callable[[], Option | None]
+    build_cycles: float
+    query_cycles: float
+
+
+def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     """List the options for so many queries, each with about k neighbours."""
     if rows.metric.geometry is None:
         return []
-    coders: list[type[Coder]] = [ShortCoder, Coder]
-    if has_feature("avx2"):
-        coders.insert(0, ByteCoder)
-    found = [_scans(rows, coders), _trees(rows)]
-    if rows.width >= 64:
-        found.append(_projected_scans(rows, coders, k, queries))
+    coders = coders_for(rows)
+    found: list[Option | Lead] = [_scans(rows, coders), _trees(rows)]
+    if rows.width > 8 and rows.metric.geometry.p == 2:
+        found.append(_islands(rows, coders))
+    if rows.width >= 64 and rows.metric.geometry.p == 2:
+        found += [_projections(rows, coders, family, k, queries) for family in projection.FAMILIES]
     return found
 
 
-def _scans(rows: Rows, coders: list[type[Coder]]) -> Option:
+def _scans(
+    rows: Rows, coders: list[type[Coder]], onto: Projection | None = None, survivors: float = 0
+) -> Option:
     coder, *finer = coders
     return Option(
-        coder.name,
-        lambda: Scan(rows, coder(rows.space)),
-        _SETUP_CYCLES + len(rows) * (40 + 2 * rows.width),
-        len(rows) * coder.pair_cycles(rows.width) + 6000,
-        _scans(rows, finer) if finer else None,
+        f"{coder.name} scan" + (f" of {onto}" if onto else ""),
+        lambda: Scan(rows, coder(rows), onto),
+        _SETUP_CYCLES + len(rows) * (40 + 2 * rows.width + (onto.cycles if onto else 0)),
+        len(rows) * coder.pair_cycles(onto.width if onto else rows.width)
+        + _SHORTLIST_CYCLES
+        + survivors,
+        _scans(rows, finer, onto) if finer else None,
     )
 
 
-def _projected_scans(rows: Rows, coders: list[type[Coder]], k: int, queries: int) -> Option:
-    coder, *finer = coders
+def _projections(
+    rows: Rows, coders: list[type[Coder]], family: Family, k: int, queries: int
+) -> Lead:
+    def follow() -> Option | None:
+        found = [_scans(rows, coders, *trial) for trial in projection.trials(rows, family, k)]
+        return min(found, key=lambda o: o.build_cycles + queries * o.query_cycles, default=None)
 
-    def build() -> Engine | None:
-        chosen = projection.choose(rows, k, queries, coder.pair_cycles)
-        return chosen and Scan(rows, coder(rows.space), chosen)
+    looking = 1e6 + family.sample_cycles * projection.sample_size(rows, family) * rows.width
+    return Lead(
+        follow,
+        _scans(rows, coders).build_cycles + 4 * looking,  # It often comes to nothing.
+        len(rows) * coders[0].pair_cycles(rows.width // 4) + _SHORTLIST_CYCLES,
+    )
+
+
+def _islands(rows: Rows, coders: list[type[Coder]]) -> Lead:
+    def option(centres: np.ndarray, share: float, coders: list[type[Coder]]) -> Option:
+        plain = _scans(rows, coders)
+        to_centres = len(centres) * (5 + rows.width / 12)
+        return Option(
+            f"{plain.name} of {len(centres)} clusters",
+            partial(islands.Islands, rows, centres, coders[0]),
+            plain.build_cycles + len(centres) * _SETUP_CYCLES + len(rows) * to_centres,
+            _SHORTLIST_CYCLES + share * plain.query_cycles + 2 * to_centres,
+            option(centres, share, coders[1:]) if coders[1:] else None,
+        )
+
+    def follow() -> Option | None:
+        found = islands.find_centres(rows)
+        return option(*found, coders) if found and found[1] < 0.75 else None
 
     plain = _scans(rows, coders)
-    choosing = 2e7 + 100 * projection.sample_size(rows) * rows.width
-    return Option(
-        f"projected {coder.name}",
-        build,
-        plain.build_cycles + 4 * choosing,  # The choice may come to nothing.
-        len(rows) * coder.pair_cycles(rows.width // 4) + 6000,
-        _projected_scans(rows, finer, k, queries) if finer else None,
-    )
+    looking = 2e6 + 10 * islands.sample_size(rows) * rows.width
+    return Lead(follow, plain.build_cycles + 20 * looking, plain.query_cycles / 4)
 
 
 def _trees(rows: Rows) -> Option:
     width = rows.width
     build = _SETUP_CYCLES + len(rows) * (150 + 8 * width)
-    query = 1500 + 200 * width
+    query: float = 1500 + 200 * width
     if width > 64:
         query = len(rows) * width / 8  # only for far-apart clusters, which defeat the scans
     elif width > 8:
         build *= width / 2  # Such a tree often loses, so it is tried only where that is cheap.
-    wide = Option("float64 tree", partial(KdTree, rows, np.float64), build, 2 * query)
-    fits = rows.points.values.itemsize == 8 or len(rows) * width < 1 << 24
-    return Option(
-        "float32 tree", partial(KdTree, rows, np.float32), build, query, wide if fits else None
-    )
+    finer = None
+    if rows.points.values.itemsize == 8 or len(rows) * width < 1 << 24:  # or it is too large
+        finer = Option("float64 kd-tree", partial(KdTree, rows, np.float64), build, 2 * query)
+    return Option("float32 kd-tree", partial(KdTree, rows, np.float32), build, query, finer)

@@ -17,10 +17,9 @@ import numpy as np
 from nearkin.search.batch import Engine
 from nearkin.search.collector import EVERY, Goal
 from nearkin.search.direct import Direct
-from nearkin.search.options import Option, options
+from nearkin.search.options import Lead, Option, options
 from nearkin.search.rows import Rows
 
-_DIRECT = Direct()
 # Above this many values, two engines at once could break the promise on memory.
 _ROOM_FOR_TWO = 1 << 23
 
@@ -34,6 +33,7 @@ class Work(NamedTuple):
 
 
 class Plan(NamedTuple):
+    name: str
     engine: Engine
     query_cycles: float
 
@@ -45,7 +45,7 @@ class Planner:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._locks: dict[int, Lock] = {}  # by process, since a fork may copy a held lock
-        self._built: tuple[str, Engine] | None = None
+        self._built: tuple[Option, Engine] | None = None
         self._queries_seen = 0  # since the last build
         self._plans: dict[tuple[int, int], tuple[Plan, int]] = {}  # with their horizons
 
@@ -63,40 +63,37 @@ class Planner:
     def _cheapest(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
         rows = self._rows
         neighbours: float = goal.k if goal.k < EVERY else 10
-        direct_cycles = len(rows) * (rows.measure_cycles + 5)
-        best, best_cycles = None, direct_cycles
-        untried = options(rows, int(neighbours), queries)
+        best, best_cycles = None, len(rows) * (rows.measure_cycles + 5)
+        untried, tried = options(rows, int(neighbours), queries), set()
+        if self._built:
+            untried.append(replace(self._built[0], build_cycles=0))
 
-        def total(option: Option) -> float:
-            is_built = self._built is not None and self._built[0] == option.name
+        def total(option: Option | Lead) -> float:
             unavoidable = neighbours * (rows.verify_cycles + 200)
-            return (0 if is_built else option.build_cycles) + queries * (
-                option.query_cycles + unavoidable
-            )
+            return option.build_cycles + queries * (option.query_cycles + unavoidable)
 
         kept = self._built
         while untried and total(option := min(untried, key=total)) < queries * best_cycles:
             untried.remove(option)
-            if len(rows) * rows.width > _ROOM_FOR_TWO:
-                kept = None
-            if (engine := self._engine(option)) is None:
-                continue
-            bound, survivors, neighbours = pilot(engine)
-            if bound + survivors < best_cycles:
-                best, best_cycles, kept = option, bound + survivors, self._built
-            if option.finer:
-                untried.append(replace(option.finer, query_cycles=1.85 * bound))
-            del engine
+            if isinstance(option, Lead):
+                untried.extend(filter(None, [option.follow()]))
+            elif option.name not in tried:
+                tried.add(option.name)
+                if len(rows) * rows.width > _ROOM_FOR_TWO:
+                    kept = None
+                bound, survivors, neighbours = pilot(self._engine(option))
+                if bound + survivors < best_cycles:
+                    best, best_cycles, kept = option, bound + survivors, self._built
+                if option.finer:
+                    untried.append(replace(option.finer, query_cycles=1.85 * bound))
         if best is None:
-            return Plan(_DIRECT, direct_cycles)
+            return Plan("direct", Direct(), best_cycles)
         self._built = kept or self._built
-        return Plan(self._engine(best) or _DIRECT, best_cycles)
+        return Plan(best.name, self._engine(best), best_cycles)
 
-    def _engine(self, option: Option) -> Engine | None:
-        if self._built is None or self._built[0] != option.name:
+    def _engine(self, option: Option) -> Engine:
+        if self._built is None or self._built[0].name != option.name:
             self._built, self._queries_seen = None, 0
             self._plans.clear()
-            if (engine := option.build()) is None:
-                return None
-            self._built = option.name, engine
+            self._built = option, option.build()
         return self._built[1]

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.kernels.codes import add_neighbours
 from nearkin.kernels.measure import Dense
-from nearkin.kernels.scan import project
-from nearkin.kernels.tiles import Codes, FloatProducts
-from nearkin.search.coders import NO_STARTS, empty_panels, interleave
+from nearkin.kernels.tiles import FloatProducts
+from nearkin.search.coders import as_panels, tile_totals
 from nearkin.search.rows import Rows
 from nearkin.search.space import Space, sample
 
@@ -73,54 +73,42 @@ class Components(Projection):
     def _panels(self) -> np.ndarray:
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(self.width, self.width)))[0]
         axes = rotation @ self._basis.T
-        # No eigenvalue exceeds the largest row sum, so after this nothing can get longer.
-        axes /= np.sqrt(max(1, np.abs(axes @ axes.T).sum(axis=1).max()))
-        panels = empty_panels(_TILE, self.width, 4 * axes.shape[1])
-        interleave(_TILE, axes.astype(np.float32), panels)
-        return panels
+        axes /= np.sqrt(max(1, np.linalg.eigvalsh(axes @ axes.T)[-1]))  # Nothing may get longer.
+        return as_panels(_TILE, axes)
 
     def apply(self, coordinates: np.ndarray) -> np.ndarray:
-        count = len(coordinates)
-        if spare := -count % _TILE.queries:
-            coordinates = np.pad(coordinates, ((0, spare), (0, 0)))
-        out = np.empty((len(coordinates), self.width), np.float32)
-        project(_TILE, self._panels, Codes(coordinates.view(np.uint8), out, NO_STARTS), out)
-        return out[:count]
+        return tile_totals(_TILE, coordinates, self._panels)
 
 
-def sample_size(rows: Rows) -> int:
-    return min(len(rows) // 4, 2048, (1 << 22) // rows.width)
+class Family(NamedTuple):
+    """Projections of several widths, proposed from a sample that comes back projected."""
+
+    propose: Callable[[Space, np.ndarray], Iterator[tuple[Projection, np.ndarray]]]
+    sample_rows: int
+    sample_cycles: float  # for each value of the sample
 
 
-def choose(
-    rows: Rows, k: int, queries: int, scan_cycles: Callable[[int], float]
-) -> Projection | None:
-    """Return the projection with the lowest expected cost, if any beats keeping all the columns.
+def sample_size(rows: Rows, family: Family) -> int:
+    return min(len(rows) // 4, family.sample_rows, (1 << 22) // rows.width)
 
-    A few probes are searched among a sample of the rows, to see how many rows each projection
-    fails to rule out. `scan_cycles` gives the cost of one pair at some width.
+
+def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, float]]:
+    """Yield projections, each with a query's expected cost of the rows that it lets through.
+
+    That is found by searching for a few probes among a sample of the rows.
     """
-    space, count = rows.space, len(rows.distinct.positions)
-    picks = sample(rows.distinct.positions, sample_size(rows))
+    picks = sample(rows.distinct.positions, sample_size(rows, family))
     if len(picks) < 3 * _PROBES:
-        return None
-    points = space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
-    rank = int(np.clip(k * len(points) / count, 1, len(points) // 4))
+        return
+    points = rows.space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
+    expected = k * len(points) / len(rows.distinct.positions)
+    rank = int(np.clip(expected, 1, len(points) // 4))
     bars = np.partition(_squared_distances(points), rank - 1, axis=1)[:, rank - 1 : rank]
     # Neighbours among all the rows are nearer than in the sample, and harder to single out.
-    scale = k / rank * max(1, rank * count / (k * len(points))) ** 0.3
-
-    def cycles(projection: Projection, projected: np.ndarray) -> float:
-        survivors = scale * np.mean(_squared_distances(projected) <= bars) * len(projected)
-        query = count * scan_cycles(projection.width) + 1.5 * survivors * (rows.verify_cycles + 300)
-        return queries * query + (count + queries) * projection.cycles
-
-    best, lowest = None, 0.8 * queries * count * scan_cycles(space.width)
-    for family in (_averages, _components):
-        for projection, projected in family(space, points):
-            if (cost := cycles(projection, projected)) < lowest:
-                best, lowest = projection, cost
-    return best
+    scale = k / rank * max(1, rank / expected) ** 0.3
+    for projection, projected in family.propose(rows.space, points):
+        survivors = scale * np.count_nonzero(_squared_distances(projected) <= bars) / _PROBES
+        yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 300)
 
 
 def _squared_distances(points: np.ndarray) -> np.ndarray:
@@ -171,3 +159,6 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
     products = wide.T @ wide
     products += (1e-13 * np.trace(products) + 1e-300) * np.eye(len(products))
     return (wide @ np.linalg.inv(np.linalg.cholesky(products)).T).astype(np.float32)
+
+
+FAMILIES = (Family(_averages, 512, 10), Family(_components, 2048, 100))

@@ -42,6 +42,13 @@ class Rows:
     def positions(self) -> np.ndarray:
         return np.arange(len(self), dtype=np.int32)
 
+    def only(self, positions: np.ndarray) -> "Rows":
+        """Return the same rows for an engine that is to index only these distinct ones."""
+        part = object.__new__(Rows)
+        vars(part).update(vars(self), distinct=self.distinct._replace(positions=positions))
+        vars(part).pop("space", None)
+        return part
+
     @cached_property
     def space(self) -> Space:
         assert self.metric.geometry is not None
@@ -58,24 +65,25 @@ class Rows:
         twins_per_row = _pairs_of_twins(picked) * 2 * len(self) / max(len(picked), 1) ** 2
         if twins_per_row < 2:
             return Distinct(positions, None)
-        words, hashes = _words(values), np.empty(len(self), np.uint64)
-        blocks = row_blocks(*words.shape)
-        for_each(lambda rows: hash_rows(words[rows], hashes[rows]), blocks, self.threads)
+        hashes = np.empty(len(self), np.uint64)
+        blocks = row_blocks(*values.shape)
+        for_each(lambda rows: hash_rows(_words(values[rows]), hashes[rows]), blocks, self.threads)
         table = np.full(1 << (len(self) * 3 // 2).bit_length(), -1, np.int32)
         firsts = np.empty_like(positions)
-        find_firsts(words, hashes, table, firsts)
+        find_firsts(values, hashes, table, firsts)
         twins = Twins(np.empty_like(positions), np.zeros((len(self), 2), np.int32))
         gather(firsts, twins)
         return Distinct(positions[firsts == positions], twins)
 
 
 def _words(values: np.ndarray) -> np.ndarray:
-    """View rows as their raw bits, in the widest words that fit."""
+    """Return the bits of rows, in the widest words that fit. Adding 0 turns -0.0 into 0.0."""
     size = next(size for size in (8, 4, 1) if values.shape[1] * values.itemsize % size == 0)
-    return values.view(f"u{size}")
+    return (values + 0).view(f"u{size}")
 
 
 def _pairs_of_twins(values: np.ndarray) -> int:
-    keys = np.fromiter(map(hash, map(bytes, values)), np.int64, len(values))
+    keys = np.empty(len(values), np.uint64)
+    hash_rows(_words(values), keys)
     sizes = np.unique(keys, return_counts=True)[1]
     return int((sizes * (sizes - 1)).sum()) // 2

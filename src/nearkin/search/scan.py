@@ -20,8 +20,7 @@ OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
 
 class Scan(Engine):
     def __init__(self, rows: Rows, coder: Coder, projection: Projection | None = None) -> None:
-        self.name = f"{coder.name} scan" + (f" of {projection}" if projection else "")
-        self._space, self._twins = rows.space, rows.distinct.twins
+        self._space, self.twins = rows.space, rows.distinct.twins
         self._coder, self._tile, self._projection = coder, coder.tile, projection
         width = projection.width if projection else rows.space.width
         self._slack = rows.space.slack(coder.roundings(width), np.inf if projection else 0)
@@ -71,7 +70,7 @@ class Scan(Engine):
         def verify(above: int, most: int) -> None:
             take(shortlist, above, most, starts, taken)
             if starts[-1]:
-                batch.verify(starts, taken, self._twins)
+                batch.verify(starts, taken)
                 limits = self._space.limits(batch.collector.cutoffs)
                 np.minimum(shortlist.limits, limits, out=shortlist.limits)
 

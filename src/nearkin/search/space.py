@@ -27,7 +27,9 @@ def sample(positions: np.ndarray, count: int) -> np.ndarray:
     if count >= len(positions):
         return positions
     golden = np.arange(count) * 0.6180339887498949 % 1
-    return positions[((np.arange(count) + golden) * (len(positions) / count)).astype(np.intp)]
+    return positions[
+        ((np.arange(count) + golden) * (len(positions) / max(count, 1))).astype(np.intp)
+    ]
 
 
 class Space:
@@ -37,9 +39,10 @@ class Space:
         self._geometry = geometry
         self.p = geometry.p
         self.norm: Norm = SquareNorm()
-        count = np.clip((1 << 19) // points.values.shape[1], 25, 255)
+        count = max(25, min((1 << 19) // points.values.shape[1], len(positions) // 32, 255))
         mapped = geometry.map(points, sample(positions, count))
-        values = np.nan_to_num(mapped.values[mapped.picks].astype(np.float64), copy=False)
+        values = mapped.values[mapped.picks].astype(np.float64)
+        values[~np.isfinite(values)] = 0
         self.width = values.shape[1]
         # The median, so that one wild row or a code such as -9999 does not move the centre.
         self._centre = np.sort(values, axis=0)[len(values) // 2].copy()

@@ -21,8 +21,7 @@ class KdTree(Engine):
     splits_rows = False
 
     def __init__(self, rows: Rows, dtype: Any) -> None:
-        self.name = f"{np.dtype(dtype)} kd-tree"
-        self._space, self._twins, self._dtype = rows.space, rows.distinct.twins, dtype
+        self._space, self.twins, self._dtype = rows.space, rows.distinct.twins, dtype
         self._map_error = 0.0
         order, cuts, self._strays = self._split(rows)
         self._tree = self._assemble(rows, order, cuts) if len(order) else None
@@ -89,7 +88,7 @@ class KdTree(Engine):
         return ((nodes << 16) // self._tree.bottom_nodes).astype(np.uint16)
 
     def search(self, batch: Batch) -> None:
-        batch.verify_all(self._strays, self._twins)
+        batch.verify_all(self._strays)
         if self._tree is None:
             return
         count, k = len(batch), batch.collector.goal.k
@@ -110,7 +109,7 @@ class KdTree(Engine):
                 batch.exclusion, done, starts, rows, scratch,
             )  # fmt: skip
             starts[reached:] = starts[reached]
-            batch.verify(starts, rows, self._twins)
+            batch.verify(starts, rows)
             batch.bound_cycles += opened * self._open_cycles
             if reached == done or room < 1 << 19:
                 room *= 4

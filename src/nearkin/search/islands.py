@@ -1,0 +1,106 @@
+"""The engine for rows that lie in separate clusters: one scan for each, with its own centre.
+
+Codes are only as precise as a row is near the centre, so one centre cannot serve clusters that are
+far apart. Separate scans also let a query skip each cluster whose ball is out of its reach.
+"""
+
+import numpy as np
+
+from nearkin.kernels.measure import Dense
+from nearkin.kernels.tiles import FloatDifferences
+from nearkin.search.arrays import row_blocks
+from nearkin.search.batch import Batch, Engine
+from nearkin.search.coders import Coder, as_panels, tile_totals
+from nearkin.search.rows import Rows
+from nearkin.search.scan import Scan
+from nearkin.search.space import sample
+from nearkin.search.threads import for_each
+
+_TILE = FloatDifferences()
+_PROBES = 32
+_MOST_ISLANDS = 256
+
+
+def sample_size(rows: Rows) -> int:
+    return min(len(rows) // 8, 1024, (1 << 21) // rows.width)
+
+
+def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.sqrt(tile_totals(_TILE, points, as_panels(_TILE, others))[:, : len(others)])
+
+
+def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
+    """Return the centres of a sample's clusters, and the share of pairs that they cannot rule out."""
+    picks = sample(rows.distinct.positions, sample_size(rows))
+    if len(picks) < 4 * _PROBES:
+        return None
+    points = rows.space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
+    from_probes = _lengths(points[_PROBES:], points[:_PROBES])
+    spacing = np.median(from_probes.min(axis=0))
+    # Rounding can make a whole cluster one point, whose spacing says nothing.
+    reach = max(2.5 * spacing, 1e-5 * from_probes.max())
+    if np.mean(from_probes <= reach) > 0.75:
+        return None
+    centres, left = [], points
+    while len(left) and len(centres) < _MOST_ISLANDS:
+        is_near = _lengths(left, left[:1])[:, 0] <= reach
+        centres.append(left[is_near].mean(axis=0))
+        left = left[~is_near]
+    lengths = _lengths(points, np.array(centres))
+    homes, radii = lengths.argmin(axis=1), np.zeros(len(centres))
+    np.maximum.at(radii, homes, lengths.min(axis=1))
+    reached = lengths - 1.3 * radii <= spacing
+    return np.array(centres), float(reached[:, homes].mean())
+
+
+class Islands(Engine):
+    batch_size = 960
+    locates = True
+
+    def __init__(self, rows: Rows, centres: np.ndarray, coder: type[Coder]) -> None:
+        self._space, self.twins = rows.space, rows.distinct.twins
+        self._centres, self._count = as_panels(_TILE, centres), len(centres)
+        positions = rows.distinct.positions
+        homes, reach = np.empty(len(positions), np.uint16), np.empty(len(positions))
+
+        def assign(block: slice) -> None:
+            lengths, errors = self._to_centres(rows.points, positions[block])
+            homes[block], reach[block] = lengths.argmin(axis=1), lengths.min(axis=1) + errors
+
+        for_each(assign, row_blocks(len(positions), max(rows.width, self._count)), rows.threads)
+        self._fuzz = rows.space.slack(rows.space.width).fuzz
+        self._radii = np.zeros(self._count)
+        np.maximum.at(self._radii, homes, reach * self._fuzz)
+        edges = np.cumsum(np.bincount(homes, minlength=self._count))[:-1]
+        members = np.split(positions[np.argsort(homes, kind="stable")], edges)
+        self._scans: dict[int, Scan] = {}
+
+        def build(island: int) -> None:
+            part = rows.only(members[island])
+            self._scans[island] = Scan(part, coder(part))
+
+        for_each(build, np.unique(homes).tolist(), rows.threads)
+
+    def _to_centres(self, points: Dense, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        placed = self._space.place(points, picks)
+        totals = tile_totals(_TILE, placed.coordinates, self._centres)[:, : self._count]
+        return np.sqrt(totals), self._space.error_length(placed.errors())
+
+    def locate(self, queries: Dense) -> np.ndarray:
+        everyone = np.arange(len(queries.values), dtype=np.int32)
+        return self._to_centres(queries, everyone)[0].argmin(axis=1)
+
+    def search(self, batch: Batch) -> None:
+        lengths, errors = self._to_centres(batch.queries, np.arange(len(batch), dtype=np.int32))
+        # By the triangle inequality, no row of an island is nearer than this.
+        gaps = lengths / self._fuzz - errors[:, None] - self._radii
+        is_home = lengths.argmin(axis=1)[:, None] == np.arange(self._count)
+        batch.bound_cycles += lengths.size * (5 + self._space.width / 12)
+        # A query's own island comes first, and sets the limit that rules out the others.
+        for wanted in (is_home, ~is_home):
+            limits = self._space.limits(batch.collector.cutoffs) * self._fuzz
+            visits = wanted & (gaps <= limits[:, None])
+            for island in np.flatnonzero(visits.any(axis=0)):
+                if scan := self._scans.get(island):
+                    with batch.only(np.flatnonzero(visits[:, island])) as visitors:
+                        scan.search(visitors)

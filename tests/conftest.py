@@ -1,0 +1,12 @@
+from hypothesis import HealthCheck, settings
+
+# No deadline, because a first call compiles.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")

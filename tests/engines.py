@@ -1,0 +1,40 @@
+"""Make an index use each engine in turn, whatever the planner would choose."""
+
+from unittest.mock import Mock
+
+import numpy as np
+
+from nearkin.search.coders import ShortCoder
+from nearkin.search.direct import Direct
+from nearkin.search.options import Lead, options
+from nearkin.search.planner import Plan
+from nearkin.search.projection import Averages, Components
+from nearkin.search.scan import Scan
+
+
+def _all_engines(rows):
+    yield "direct", Direct()
+    for option in options(rows, k=10, queries=10**6):
+        if isinstance(option, Lead):
+            option = option.follow()
+        while option:
+            yield option.name, option.build()
+            option = option.finer
+    if rows.metric.geometry and rows.metric.geometry.p == 2 and rows.space.width >= 16:
+        space = rows.space
+        basis = np.linalg.qr(np.random.default_rng(0).normal(size=(-(-space.width // 8) * 8, 16)))[
+            0
+        ]
+        for projection in (Averages(space, 1), Components(space, basis)):
+            yield str(projection), Scan(rows, ShortCoder(rows), projection)
+
+
+def each_engine(index):
+    """Yield the name of each engine while the index is bound to it, and then "planned"."""
+    (segment,) = index._segments
+    for name, engine in _all_engines(segment.rows):
+        # The high cost makes the driver use every thread.
+        segment.planner.plan = Mock(return_value=Plan(name, engine, 1e9))
+        yield name
+    del segment.planner.plan
+    yield "planned"

@@ -1,0 +1,54 @@
+"""Slow and obvious nearest neighbours, in the documented order of summation."""
+
+import numpy as np
+
+
+def ordered_sum(terms):
+    """Sum the last axis: column j goes to accumulator j mod 8, and those combine in halves."""
+    a = np.zeros((8, *terms.shape[:-1]))
+    for j in range(terms.shape[-1]):
+        a[j % 8] += terms[..., j]
+    return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]))
+
+
+def euclidean(X, q):
+    total = ordered_sum((X - q) ** 2)
+    tiny = total < 2.0**-900
+    distances = np.sqrt(total)
+    distances[tiny] = np.sqrt(ordered_sum(((X[tiny] - q) * 2.0**600) ** 2)) * 2.0**-600
+    return distances
+
+
+def cosine(X, q):
+    X, q = (np.ldexp(v, -np.frexp(np.abs(v).max(axis=-1, keepdims=True))[1]) for v in (X, q))
+    squares = ordered_sum(X * X) * ordered_sum(q * q)
+    cosines = np.divide(ordered_sum(X * q), np.sqrt(squares), np.zeros(len(X)), where=squares > 0)
+    return np.clip(1 - cosines, 0, 2)
+
+
+FORMULAS = {"euclidean": euclidean, "cosine": cosine}
+
+
+def distances(X, Q, metric="euclidean"):
+    X = np.asarray(X, np.float64)
+    return np.array([FORMULAS[metric](X, q) for q in np.asarray(Q, np.float64)])
+
+
+def nearest(matrix, k, excluded=False):
+    """Return the first k of each row of a distance matrix, by (distance, id)."""
+    ids = np.lexsort((matrix, np.broadcast_to(excluded, matrix.shape)))[:, :k]
+    return np.take_along_axis(matrix, ids, axis=1), ids
+
+
+def within(matrix, radius, excluded=False):
+    inside = (matrix <= radius) & ~np.broadcast_to(excluded, matrix.shape)
+    found, ids = nearest(matrix, matrix.shape[1], ~inside)
+    counts = inside.sum(axis=1)
+    return tuple([row[:n] for row, n in zip(part, counts, strict=True)] for part in (found, ids))
+
+
+def assert_same(answer, expected, label=""):
+    """Bit for bit, for the answer of `search` or of `within`."""
+    for got, wanted in zip(answer[::-1], expected[::-1], strict=True):
+        assert [len(row) for row in got] == [len(row) for row in wanted], label
+        np.testing.assert_array_equal(np.concatenate(got), np.concatenate(wanted), err_msg=label)

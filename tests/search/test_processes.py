@@ -1,0 +1,94 @@
+"""Threads, forks, cold caches and other processors."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+import reference
+
+from nearkin import Index
+from nearkin.search.threads import for_each, thread_count
+
+
+def run_python(source, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", dedent(source)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_searches_from_several_threads_at_once():
+    values = np.random.default_rng(0).normal(size=(12_000, 12))
+    jobs = [(values[10_000 + 200 * i :][:200], 1 + 7 * i) for i in range(8)]
+    shared = Index(values[:10_000])
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda job: shared.search(*job), jobs))
+    for job, answer in zip(jobs, answers, strict=True):
+        reference.assert_same(answer, Index(values[:10_000], n_jobs=1).search(*job))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_search_in_a_forked_child():
+    source = """
+        import os, numpy as np, nearkin
+        X = np.random.default_rng(0).normal(size=(9000, 20))
+        index = nearkin.Index(X, n_jobs=2)
+        before = index.search(None, 5)[1]
+        if (child := os.fork()) == 0:
+            again = index.search(None, 5)[1], nearkin.Index(X, n_jobs=2).search(None, 5)[1]
+            os._exit(int(not (before == again).all()))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(source) == "0"
+
+
+def test_grid_search_in_two_processes_with_a_cold_cache(tmp_path):
+    source = """
+        from sklearn import datasets, model_selection
+        from nearkin import KNeighborsClassifier
+        grid = {"n_neighbors": [1, 3], "metric": ["euclidean", "cosine"]}
+        search = model_selection.GridSearchCV(
+            KNeighborsClassifier(), grid, n_jobs=2, error_score="raise"
+        )
+        print(search.fit(*datasets.load_digits(return_X_y=True)).cv_results_["mean_test_score"])
+    """
+    cold = run_python(source, NUMBA_CACHE_DIR=tmp_path)
+    assert list(tmp_path.rglob("*measure*"))
+    assert run_python(source, NUMBA_CACHE_DIR=tmp_path) == cold
+    assert cold.startswith("[0.96")
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, {"NUMBA_BOUNDSCHECK": "1"}],
+    ids=["portable path", "bounds checks"],
+)
+def test_properties_hold_under_other_compiler_settings(environment):
+    tests = Path(__file__).with_name("test_properties.py")
+    source = f"import pytest; raise SystemExit(pytest.main(['-q', {str(tests)!r}]))"
+    assert "passed" in run_python(source, **environment)
+
+
+def test_import_is_light():
+    source = "import sys, nearkin; print({'numba', 'sklearn', 'numpy'} & set(sys.modules))"
+    assert run_python(source) == "set()"
+
+
+def test_thread_count_honours_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (thread_count(None), thread_count(3), thread_count(-999)) == (1, 3, 1)
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        for_each(lambda item: 1 / (item - 50), range(100), threads=3)
