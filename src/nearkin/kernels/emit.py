@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, wraps
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -22,6 +22,9 @@ from numba.extending import NativeValue, intrinsic, models, register_model, type
 
 BIT, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
+
+# A field of a named tuple that is a NumPy array in Python and in kernels, and an `Array` in here.
+Buffer: TypeAlias = Any
 
 
 def _bits(kind: Any) -> int:
@@ -72,6 +75,9 @@ class Value:
 
     def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
+
+    def __neg__(self) -> Value:
+        return Value(self.code, self.code.builder.fneg(self.ir))
 
     def __invert__(self) -> Value:
         return self ^ -1

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.compiler import kernel
-from nearkin.kernels.emit import F64, I8, I32, Array, Code, Value, Variable, emitted
+from nearkin.kernels.emit import F64, I8, I32, Array, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.formulas import Formula, Term
 
 ACCUMULATORS = 8
@@ -24,8 +24,8 @@ Combine = Callable[[Value, Value], Value]
 class Dense(NamedTuple):
     """Points as the rows of a matrix."""
 
-    values: np.ndarray
-    summaries: np.ndarray
+    values: Buffer
+    summaries: Buffer
 
 
 class _DensePair:

@@ -36,6 +36,10 @@ class Norm(Spec):
         """Undo `root`."""
         return length
 
+    def margin(self, length: Value, total: Value, p: Value) -> Value:
+        """Return a number that is negative only if the total is beyond the length."""
+        return self.power(length, p) - total
+
 
 @dataclass(frozen=True)
 class SquareNorm(Norm):
@@ -47,6 +51,9 @@ class SquareNorm(Norm):
 
     def power(self, length: Value, p: Value) -> Value:
         return length * length
+
+    def margin(self, length: Value, total: Value, p: Value) -> Value:
+        return length.times_plus(length, -total)
 
 
 @emitted(lambda norm, total, p: total)

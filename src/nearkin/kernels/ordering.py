@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.compiler import helper
-from nearkin.kernels.emit import F32, F64, I32, I64, Array, Code, Value, Variable, emitted
+from nearkin.kernels.emit import F32, F64, I32, I64, Array, Buffer, Code, Value, Variable, emitted
 
 PADDING = 32
 _RUN = 16
@@ -60,8 +60,8 @@ def kth_or_above(code: Code, values: Array, start: Value, count: Value, k: Value
 class Neighbours(NamedTuple):
     """Two parallel arrays."""
 
-    distances: np.ndarray  # float64
-    ids: np.ndarray  # int64
+    distances: Buffer  # float64
+    ids: Buffer  # int64
 
 
 def _precedes(distance: Value, id_: Value, other_distance: Value, other_id: Value) -> Value:

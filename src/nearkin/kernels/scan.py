@@ -1,6 +1,6 @@
 """Run a tile over all the panels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def _bounds(
     rows: Codes,
     panel: int,
     lane: int,
-) -> tuple[float, float]:
+) -> tuple[Any, Any]:
     error = queries.facts[query, ERROR] + rows.facts[panel, ERROR, lane]
     norms = queries.facts[query, SQUARED_NORM] + rows.facts[panel, SQUARED_NORM, lane]
     shortest = root(norm_of(tile), total, slack.p)
@@ -69,8 +69,8 @@ def scan(
     `slack.fuzz`, so the tile's test L ≤ limit · fuzz + e keeps every row within the limit.
     """
     count, height, width = len(shortlist.counts), queries_per_tile(tile), rows_per_panel(tile)
-    for query in range(count):
-        scratch.reach[query] = shortlist.limits[query] * slack.fuzz + queries.facts[query, ERROR]
+    for i in range(count):
+        scratch.reach[i] = shortlist.limits[i] * slack.fuzz + queries.facts[i, ERROR]
     offers, crowded = 0, False
     while panel < stop and not crowded:
         end = min(panel + block, stop)

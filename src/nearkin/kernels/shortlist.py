@@ -37,7 +37,7 @@ def _prune(shortlist: Shortlist, query: int) -> None:
         kept += np.uint64(lower <= limit)
     count = np.int64(kept - start)
     shortlist.counts[query] = count
-    shortlist.tighten_at[query] = max(count, shortlist.k) * 3 // 2 + 4
+    shortlist.tighten_at[query] = max(int(count), shortlist.k) * 3 // 2 + 4
 
 
 @helper

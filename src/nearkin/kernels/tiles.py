@@ -7,13 +7,26 @@ instruction set, add a branch to a `step`.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
 from numba import typeof, types
 
 from nearkin.kernels.compiler import has_feature
-from nearkin.kernels.emit import F32, I8, I16, I32, I64, Array, Code, Spec, Value, Variable, emitted
+from nearkin.kernels.emit import (
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    Array,
+    Buffer,
+    Code,
+    Spec,
+    Value,
+    Variable,
+    emitted,
+)
 from nearkin.kernels.norms import Norm, SquareNorm
 
 ERROR, SCALE, SQUARED_NORM = range(3)
@@ -28,9 +41,9 @@ CANCELLATION = 2.0**-20
 class Codes(NamedTuple):
     """Points in a tile's format: one line for each query, or for each panel of rows."""
 
-    words: np.ndarray  # uint8
-    facts: np.ndarray  # float32: ERROR, SCALE and SQUARED_NORM of each point
-    starts: np.ndarray  # int32, queries only: where each run's narrow sums begin
+    words: Buffer  # uint8
+    facts: Buffer  # float32: ERROR, SCALE and SQUARED_NORM of each point
+    starts: Buffer  # int32, queries only: where each run's narrow sums begin
 
 
 @dataclass(frozen=True)
@@ -46,8 +59,8 @@ class Tile(Spec):
 
     @property
     def queries(self) -> int:
-        """As many as keep the sums in twelve of the sixteen vector registers."""
-        return max(1, 12 * (32 if has_feature("avx2") else 16) // (self.rows * self.word))
+        """As many as keep the sums in eight vector registers. More would spill later on."""
+        return max(1, 8 * (32 if has_feature("avx2") else 16) // (self.rows * self.word))
 
     def repeat(self, query: Array, step: Value) -> Value:
         """Load a query's word into every lane."""
@@ -166,12 +179,17 @@ def totals(
     zeros = [code.constant(0, tile.total, tile.rows)] * tile.queries
     if not tile.run:
         return accumulate(zeros, 0, steps)
-    wide = [Variable(zero) for zero in zeros]
-    with code.loop(0, steps, tile.run) as start:
+
+    def add_run(before: list[Value], start: Value) -> list[Value]:
         initial = [tile.begin(code, queries.starts[query], start / tile.run) for query in group]
         narrow = accumulate(initial, start, (start + tile.run).minimum(steps))
-        for total, sums in zip(wide, narrow, strict=True):
-            total.value = tile.widen(total.value, sums)
+        return [tile.widen(*pair) for pair in zip(before, narrow, strict=True)]
+
+    # The first run stands outside the loop, so that narrow rows keep everything in registers.
+    wide = [Variable(total) for total in add_run(zeros, code.constant(0))]
+    with code.loop(tile.run, steps, tile.run) as start:
+        for total, new in zip(wide, add_run([t.value for t in wide], start), strict=True):
+            total.value = new
     return [total.value for total in wide]
 
 
@@ -193,21 +211,18 @@ def compare(
     Return a bit for each query that has any. For those, `masks` gets a bit for each such row, and
     `lengths` the norm's total.
     """
-    facts = rows.facts[panel]
-    estimates, near = [], []
+    facts, margins = rows.facts[panel], []
     for offset, total in enumerate(totals(code, tile, rows.words[panel], queries, first, p)):
-        estimates.append(tile.estimate(total, facts, queries.facts[first + offset]))
-        allowed = tile.norm.power(facts[ERROR].load(0, tile.rows) + reach[first + offset], p)
-        near.append(estimates[-1] <= allowed)
-    any_near = near[0]
-    for more in near[1:]:
-        any_near |= more
+        lengths[offset][0] = estimate = tile.estimate(total, facts, queries.facts[first + offset])
+        allowed = facts[ERROR].load(0, tile.rows) + reach[first + offset]
+        margins.append(tile.norm.margin(allowed, estimate, p).view(I32))
+    # Nearly always every margin is negative, which the sign bits show all at once.
+    signs = reduce(Value.__and__, margins).fold(Value.__and__, 8)
     found = Variable(code.constant(0))
-    with code.when(any_near.fold(Value.__or__, 8).mask().differs(0), likely=False):
-        for offset, (estimate, hits) in enumerate(zip(estimates, near, strict=True)):
-            lengths[offset][0] = estimate
-            masks[offset] = hits.mask()
-            found.value |= hits.mask().differs(0).to(I64) << offset
+    with code.when((signs >= 0).mask().differs(0), likely=False):
+        for offset, margin in enumerate(margins):
+            masks[offset] = mask = (margin >= 0).mask()
+            found.value |= mask.differs(0).to(I64) << offset
     return found.value
 
 

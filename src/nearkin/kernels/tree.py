@@ -11,7 +11,18 @@ from numba import types
 
 from nearkin.kernels.collect import Exclusion, is_excluded
 from nearkin.kernels.compiler import helper, kernel
-from nearkin.kernels.emit import F32, I32, I64, Array, Code, Value, Variable, emitted, lowest_bit
+from nearkin.kernels.emit import (
+    F32,
+    I32,
+    I64,
+    Array,
+    Buffer,
+    Code,
+    Value,
+    Variable,
+    emitted,
+    lowest_bit,
+)
 from nearkin.kernels.norms import Norm, Slack, power, root
 from nearkin.kernels.ordering import PADDING, kth_or_above
 from nearkin.kernels.tree_build import FAN_OUT, LEAF
@@ -22,12 +33,12 @@ _VISITED = 2**31 - 1  # above the bits of any float32
 class Tree(NamedTuple):
     """Nodes are numbered level by level from the bottom, so the root is the last."""
 
-    boxes: np.ndarray  # nodes × columns × (low, high) × FAN_OUT
-    children: np.ndarray  # nodes × (first, count): leaves for the bottom nodes, otherwise nodes
+    boxes: Buffer  # nodes × columns × (low, high) × FAN_OUT
+    children: Buffer  # nodes × (first, count): leaves for the bottom nodes, otherwise nodes
     bottom_nodes: int
-    leaf_starts: np.ndarray
-    values: np.ndarray  # flat, with LEAF spare elements at the end
-    positions: np.ndarray  # the row in the segment of each point
+    leaf_starts: Buffer
+    values: Buffer  # flat, with LEAF spare elements at the end
+    positions: Buffer  # the row in the segment of each point
 
 
 class Scratch(NamedTuple):
@@ -124,7 +135,7 @@ def search(
     while query < len(queries):
         error, first = errors[query], np.uint64(starts[query])
         limit = _total_within(norm, slack, limits[query], error)
-        held, tighten_at = np.uint64(0), k
+        held, tighten_at = np.uint64(0), np.int64(k)
         depth, node = 0, len(tree.boxes) - 1
         while depth >= 0:
             if node >= 0:

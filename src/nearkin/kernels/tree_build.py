@@ -70,7 +70,7 @@ def split(
                 right += np.uint64(1) - is_left
             for i in range(right - np.uint64(start)):
                 order[left + i] = spare[np.uint64(start) + i]
-            middle = np.int64(left)
+            middle = int(np.int64(left))
         if middle == start or middle == stop:  # noqa: SIM109 (a tuple compiles slowly)
             middle = (start + stop) // 2
         cuts[middle], stack[pending] = depth, middle

@@ -76,7 +76,7 @@ def tag_sets(twins: Twins, row_tags: np.ndarray, out: np.ndarray) -> None:
         common = HIDDEN
         for member in range(twins.spans[row, 0], twins.spans[row, 1]):
             tag = row_tags[twins.members[member]]
-            if tag != HIDDEN and tag != common:  # noqa: SIM109
+            if tag != HIDDEN and tag != common:
                 common = tag if common == HIDDEN else SHARED
         out[row] = common
 

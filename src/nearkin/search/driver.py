@@ -159,7 +159,7 @@ class Search:
 
     def _pilot(self, segment: Segment, engine: Engine) -> Work:
         count = len(self._queries)
-        picks = sample(np.arange(count), 6 * int(np.clip(count // 1000, 1, 6)))
+        picks = sample(np.arange(count), 8 * int(np.clip(count // 1500, 1, 4)))
         totals = []
 
         def run(part: slice) -> None:
@@ -174,6 +174,6 @@ class Search:
             )
 
         threads = self._threads if len(segment.rows) * segment.rows.width > 1 << 21 else 1
-        size = min(6 * -(-len(picks) // (6 * threads)), self._batch_size(engine, threads))
+        size = min(4 * -(-len(picks) // (4 * threads)), self._batch_size(engine, threads))
         for_each(run, spans(len(picks), size), threads)
         return Work(*np.sum(totals, axis=0) / len(picks))

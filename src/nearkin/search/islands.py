@@ -30,7 +30,7 @@ def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
-    """Return the centres of a sample's clusters, and the share of pairs that they cannot rule out."""
+    """Return the centres of a sample's clusters, and the share of pairs still to be scanned."""
     picks = sample(rows.distinct.positions, sample_size(rows))
     if len(picks) < 4 * _PROBES:
         return None
@@ -41,7 +41,7 @@ def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
     reach = max(2.5 * spacing, 1e-5 * from_probes.max())
     if np.mean(from_probes <= reach) > 0.75:
         return None
-    centres, left = [], points
+    centres, left = list[np.ndarray](), points
     while len(left) and len(centres) < _MOST_ISLANDS:
         is_near = _lengths(left, left[:1])[:, 0] <= reach
         centres.append(left[is_near].mean(axis=0))
@@ -100,7 +100,7 @@ class Islands(Engine):
         for wanted in (is_home, ~is_home):
             limits = self._space.limits(batch.collector.cutoffs) * self._fuzz
             visits = wanted & (gaps <= limits[:, None])
-            for island in np.flatnonzero(visits.any(axis=0)):
+            for island in np.flatnonzero(visits.any(axis=0)).tolist():
                 if scan := self._scans.get(island):
                     with batch.only(np.flatnonzero(visits[:, island])) as visitors:
                         scan.search(visitors)

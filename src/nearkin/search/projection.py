@@ -1,4 +1,4 @@
-"""Fewer columns. An orthogonal projection never lengthens a difference, so it gives lower bounds."""
+"""Fewer columns. An orthogonal projection lengthens no difference, so it gives lower bounds."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -31,7 +31,7 @@ class Projection:
     def place(self, points: Dense, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return projected coordinates, and bounds on their Euclidean errors."""
         parts, errors = [], []
-        for start in range(0, len(picks), size := max(6, (1 << 17) // self._space.width)):
+        for start in range(0, len(picks), size := 4 * max(1, (1 << 15) // self._space.width)):
             placed = self._space.place(points, picks[start : start + size])
             parts.append(self.apply(placed.coordinates))
             errors.append(placed.errors(1 + self._roundings))

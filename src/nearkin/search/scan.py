@@ -54,11 +54,11 @@ class Scan(Engine):
 
     def search(self, batch: Batch) -> None:
         tile, count, k = self._tile, len(batch), batch.collector.goal.k
-        # The last tile is filled with copies of a query, whose reach of NaN admits nothing.
+        # The last tile is filled with copies of a query, which a reach of -NaN keeps quiet.
         picks = np.minimum(np.arange(count + -count % tile.queries, dtype=np.int32), count - 1)
         queries = self._encode(batch.queries, picks, True)
         scratch = kernels.Scratch(
-            np.full(len(picks), np.nan, np.float32),
+            np.full(len(picks), -np.nan, np.float32),
             np.empty((tile.queries, tile.rows), np.float32),
             np.empty(tile.queries, np.int64),
         )
@@ -76,6 +76,8 @@ class Scan(Engine):
 
         part = batch.part(len(self._codes.words))
         panel, checkpoint = part.start, part.start + self._block
+        if self._slack.unseen:  # There is no limit at all before the first checkpoint.
+            checkpoint = part.start + min(self._block, 4 + 4 * k // tile.rows)
         while panel < part.stop:
             panel, offers = kernels.scan(
                 tile, self._codes, self._positions, queries, self._slack, batch.exclusion,

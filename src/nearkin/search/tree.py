@@ -81,6 +81,7 @@ class KdTree(Engine):
         return kernels.Tree(*_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, order)
 
     def locate(self, queries: Dense) -> np.ndarray:
+        assert self._tree is not None
         count = len(queries.values)
         placed = self._space.place(queries, np.arange(count, dtype=np.int32), self._dtype)
         nodes, keys = np.empty(count, np.int64), np.empty((1, FAN_OUT), np.int32)
@@ -118,7 +119,8 @@ class KdTree(Engine):
 
 def _nodes(boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Group leaves into nodes, and those into more nodes, up to one root."""
-    levels, first_item, nodes = [], 0, 0
+    levels: list[tuple[np.ndarray, np.ndarray]] = []
+    first_item = nodes = 0
     while not levels or len(boxes) > 1:
         starts = np.empty(len(boxes), np.int64)
         starts = starts[: group(depths, starts, np.empty(MAX_DEPTH + 1, np.int64))]
