@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+import numba
 import numpy as np
 
 from benchmarks import data
+from benchmarks.traps import TRAPS
 
-BRUTE = ("faiss", "intelex brute", "scikit-learn brute")
+BRUTE = ("intelex brute", "faiss", "scikit-learn brute")
+TREES = ("pykdtree", "intelex kd_tree", "pynanoflann", "scipy", "scikit-learn kd_tree")
+DEFAULTS = ("scikit-learn",)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,24 @@ def _gaussian(rows, columns, queries, dtype=np.float32):
     return name, partial(data.gaussian, rows, columns, queries, dtype)
 
 
+def _with(title, named_data, task, peers=BRUTE, floor=2):
+    name, load = named_data
+    return Case(f"{title}: {name}", load, task, peers, floor)
+
+
+def _trap(name, columns):
+    title = f"Trap: {name.replace('_', ' ')}, 20,000 × {columns}, 2,000 queries"
+    return Case(title, partial(data.trap, name, 20_000, columns, 2000), peers=DEFAULTS, floor=1)
+
+
+@numba.njit
+def manhattan_function(x, y):
+    total = 0.0
+    for j in range(len(x)):
+        total += abs(x[j] - y[j])
+    return total
+
+
 CASES = [
     Case("Fashion-MNIST uint8", data.fashion),
     Case("Fashion-MNIST float32", partial(data.fashion, np.float32)),
@@ -48,4 +70,109 @@ CASES = [
         for columns in (128, 768)
         for dtype in (np.float32, np.float64)
     ),
+    Case(*_gaussian(1_000_000, 2, 500_000), peers=TREES),
+    Case(*_gaussian(1_000_000, 3, 500_000), peers=TREES),
+    Case(*_gaussian(1_000_000, 5, 100_000), peers=TREES),
+    Case(*_gaussian(200_000, 8, 20_000), peers=TREES),
+    Case("Cities, haversine, all rows", data.cities, Task("haversine"), TREES),
+    Case(
+        "Duplicates 500,000 × 3, 100,000 queries",
+        partial(data.repeated, 500_000, 3, 100_000),
+        peers=TREES,
+    ),
+    *(
+        Case(
+            f"Table {name}, {'standardised' if standardise else 'raw'}, all rows",
+            partial(data.table, name, standardise),
+            peers=TREES + BRUTE if name == "cover" else BRUTE + TREES,
+        )
+        for name in ("letter", "cover", "campaign")
+        for standardise in (False, True)
+    ),
+    *(
+        Case(
+            f"Gaussian 50,000 × {columns}, all rows",
+            partial(data.gaussian_against_itself, 50_000, columns),
+            peers=BRUTE + TREES[:2],
+        )
+        for columns in (10, 16, 32, 64)
+    ),
+    *(
+        case
+        for metric in ("manhattan", "chebyshev")
+        for case in (
+            Case(
+                f"{metric.title()}: Fashion-MNIST uint8, 2,000 queries",
+                partial(data.fashion, queries=2000),
+                Task(metric),
+                floor=12,
+            ),
+            _with(metric.title(), _gaussian(100_000, 64, 2000), Task(metric)),
+        )
+    ),
+    *(
+        _with(f"Minkowski p = {p}", _gaussian(20_000, 32, 1000), Task("minkowski", {"p": p}))
+        for p in (3, 0.5)
+    ),
+    Case(
+        "Mahalanobis: 100,000 × 32, 10,000 queries",
+        partial(data.correlated, 100_000, 32, 10_000),
+        Task("mahalanobis"),
+    ),
+    *(
+        Case(
+            f"{metric.title()}: 100,000 × {bits} bits, 10,000 queries",
+            partial(data.bits, 100_000, bits, 10_000),
+            Task(metric),
+            ("faiss binary",),
+        )
+        for metric, bits in (
+            ("hamming", 64),
+            ("hamming", 256),
+            ("hamming", 1024),
+            ("jaccard", 256),
+            ("jaccard", 1024),
+        )
+    ),
+    Case(
+        "Newsgroups TF-IDF, cosine, 5,000 queries",
+        data.newsgroups,
+        Task("cosine"),
+        ("sparse_dot_topn", "scikit-learn brute"),
+    ),
+    *(
+        case
+        for k in (1, 100, 1000)
+        for case in (
+            _with(f"k = {k:,}", _gaussian(100_000, 128, 5000), Task(k=k)),
+            _with(f"k = {k:,}", _gaussian(200_000, 3, 20_000), Task(k=k), TREES),
+        )
+    ),
+    _with(
+        "Radius", _gaussian(100_000, 128, 5000), Task(radius=12.8), ("faiss", "scikit-learn brute")
+    ),
+    _with("Radius", _gaussian(200_000, 3, 50_000), Task(radius=0.15), TREES[1:]),
+    _with(
+        "Numba function",
+        _gaussian(10_000, 16, 200, np.float64),
+        Task(manhattan_function),
+        ("scikit-learn brute", "scikit-learn ball_tree"),
+        50,
+    ),
+    _with(
+        "One row a call", _gaussian(20_000, 16, 500, np.float64), Task(row_by_row=True), DEFAULTS, 4
+    ),
+    Case(
+        "One row a call: Fashion-MNIST float32, 100 queries",
+        partial(data.fashion, np.float32, 100),
+        Task(row_by_row=True),
+        DEFAULTS,
+        4,
+    ),
+    _with("Small", _gaussian(150, 4, 150, np.float64), Task(), DEFAULTS, 1),
+    *(
+        _with("Few queries", _gaussian(1_000_000, columns, 3), Task(), DEFAULTS, 1)
+        for columns in (16, 128)
+    ),
+    *(_trap(name, columns) for name in TRAPS for columns in (8, 128)),
 ]

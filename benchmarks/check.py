@@ -1,12 +1,20 @@
-"""Check our answers against SciPy, in float64."""
+"""Check our answers against SciPy and scikit-learn, in float64."""
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import cosine_distances, haversine_distances
 
 
 def _true_distances(rows, queries, task):
+    if task.metric == "haversine":
+        return haversine_distances(queries, rows)
+    if issparse(rows):
+        return cosine_distances(queries.astype(np.float64), rows.astype(np.float64))
+    params = {"VI": np.linalg.inv(np.cov(rows.T))} if task.metric == "mahalanobis" else task.params
+    metric = "cityblock" if task.metric == "manhattan" else task.metric
     blocks = np.array_split(rows, max(1, rows.size >> 18))
-    return np.hstack([cdist(queries, block, task.metric, **task.params) for block in blocks])
+    return np.hstack([cdist(queries, block, metric, **params) for block in blocks])
 
 
 def is_right(rows, queries, task, answer):

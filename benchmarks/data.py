@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.traps import TRAPS
+
 
 class MissingData(Exception):
     pass
@@ -41,3 +43,57 @@ def ham10000():
 
 def glove():
     return _held_out(np.load(_path("glove", "vectors.npy")), 10_000)
+
+
+def _against_itself(values):
+    return values, values
+
+
+def _standardised(values):
+    return (values - values.mean(axis=0)) / np.where(values.std(axis=0), values.std(axis=0), 1)
+
+
+def table(name, standardise):
+    if name == "letter":
+        file = _path("tables", "letter-recognition.data")
+        values = np.loadtxt(file, delimiter=",", usecols=range(1, 17))
+    else:
+        values = np.load(_path("outliers", f"{name}.npz"))["X"].astype(np.float64)
+    return _against_itself(np.ascontiguousarray(_standardised(values) if standardise else values))
+
+
+def cities():
+    return _against_itself(np.radians(np.load(_path("cities", "lat_lon_degrees.npy"))))
+
+
+def repeated(rows, columns, queries):
+    """Rounded values: near the centre, each row has hundreds of twins."""
+    return tuple(np.round(4 * part) for part in gaussian(rows, columns, queries))
+
+
+def gaussian_against_itself(rows, columns):
+    return _against_itself(gaussian(rows, columns, 0)[0])
+
+
+def correlated(rows, columns, queries):
+    mixing = np.random.default_rng(1).normal(size=(columns, columns)).astype(np.float32)
+    return tuple(part @ mixing for part in gaussian(rows, columns, queries))
+
+
+def bits(rows, columns, queries):
+    return tuple(part > 0 for part in gaussian(rows, columns, queries))
+
+
+def newsgroups():
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    files = sorted(_path("text", "newsgroups").glob("*/*.txt"))
+    rows = TfidfVectorizer(input="filename", encoding="latin-1", dtype=np.float32).fit_transform(
+        files
+    )
+    return rows, rows[::4]
+
+
+def trap(name, rows, columns, queries):
+    values = TRAPS[name](np.random.default_rng(0), rows + queries, columns)
+    return values[:rows], values[rows:]

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.contenders import CONTENDERS
 
-RUNS, ENOUGH_SECONDS = 7, 4
+RUNS, ENOUGH_SECONDS = 7, 2
 CHECKED_QUERIES = 40
 
 

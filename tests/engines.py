@@ -20,13 +20,14 @@ def _all_engines(rows):
         while option:
             yield option.name, option.build()
             option = option.finer
-    if rows.metric.geometry and rows.metric.geometry.p == 2 and rows.space.width >= 16:
+    is_euclidean = rows.metric.geometry and rows.metric.geometry.p == 2 and not rows.is_sparse
+    if is_euclidean and rows.space.width >= 16:
         space = rows.space
         basis = np.linalg.qr(np.random.default_rng(0).normal(size=(-(-space.width // 8) * 8, 16)))[
             0
         ]
         for projection in (Averages(space, 1), Components(space, basis)):
-            yield str(projection), Scan(rows, ShortCoder(rows), projection)
+            yield str(projection), Scan(rows, ShortCoder(rows, projection))
 
 
 def each_engine(index):

@@ -46,7 +46,7 @@ def with_cell(value):
         (lambda: Index(X).search(X, 2.0), "k must be"),
         (lambda: Index(X).within(X, -1), "radius must be"),
         (lambda: Index(X).within(X, np.nan), "radius must be"),
-        (lambda: Index(X, "nope"), "nope.*cosine"),
+        (lambda: Index(X, "nope"), "nope.*cosine.*euclidean"),
         (lambda: Index(X, algorithm="fast"), "algorithm must be one of auto"),
         (lambda: Index(X, n_jobs=0), "n_jobs"),
     ],

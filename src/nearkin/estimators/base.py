@@ -5,14 +5,20 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
 from nearkin.search.index import Index
 from nearkin.search.threads import spans
 
 _BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
+
+
+def _count(rows: Any) -> int:
+    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
 
 
 class NeighborsBase(BaseEstimator):
@@ -30,8 +36,10 @@ class NeighborsBase(BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
+        if self.metric in ("gower", "hamming") and not issparse(X):  # These take categories too.
+            return validate_data(self, X, reset=reset, skip_check_array=True)
         # `Index` looks for NaN and infinity as it copies.
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
     def _fit_index(self, X: Any) -> None:
         self._index = Index(
@@ -79,9 +87,14 @@ class KNeighborsBase(NeighborsBase):
 
     def _neighbour_batches(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         queries, k = self._queries(X), self._checked_k(self.n_neighbors)
-        count = self.n_samples_fit_ if queries is None else len(queries)
+        count = self.n_samples_fit_ if queries is None else _count(queries)
         for batch in spans(count, max(1, _BATCH_NEIGHBOURS // k)):
             if queries is None:
                 yield self._index.search_stored(np.arange(batch.start, batch.stop), k)
             else:
-                yield self._index.search(queries[batch], k)
+                yield self._index.search(
+                    queries
+                    if batch.stop - batch.start == count
+                    else _safe_indexing(queries, batch),
+                    k,
+                )

@@ -5,6 +5,7 @@ from numba import types
 
 from nearkin.kernels.compiler import kernel
 from nearkin.kernels.emit import F32, F64, I8, I32, Array, Code, Value, Variable, emitted
+from nearkin.kernels.norms import Norm
 from nearkin.kernels.tiles import CANCELLATION, ERROR, SCALE, SQUARED_NORM, Codes, ShortProducts
 
 _LANES = 8
@@ -137,3 +138,24 @@ def quantise(tile: ShortProducts, points: np.ndarray, out: Codes) -> None:
     """Round each float32 point, whose width is a multiple of eight, to codes on its own scale."""
     for line in range(len(points)):
         _quantise(tile, points, line, out)
+
+
+@emitted(types.float32)
+def _snap(
+    code: Code, norm: Norm, points: Array, line: Value, lows: Array, step: Value, out: Array
+) -> Value:
+    point, step = points[line], step.to(F32)
+    misses, inverse = Variable(code.constant(0, F32, _LANES)), step.like(1) / step
+    with code.loop(0, points.shape[1], _LANES) as j:
+        above = point.load(j, _LANES) - lows.load(j, _LANES)
+        rounded = (above * inverse).maximum(0).minimum(255).apply("rint")
+        misses.value = norm.add(misses.value, above - rounded * step, step)
+        out[line][j] = rounded.to(I32).to(I8)
+    return misses.value.fold(lambda one, other: norm.add(one, other, step))
+
+
+@kernel
+def snap(norm: Norm, points: np.ndarray, lows: np.ndarray, step: float, out: Codes) -> None:
+    """Round points to a grid of 256 steps from `lows`, and measure the error in the 1- or ∞-norm."""
+    for line in range(len(points)):
+        out.facts[line, ERROR] = _snap(norm, points, line, lows, step, out.words)

@@ -57,7 +57,10 @@ def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
 
 
 class Value:
-    """A run-time number or vector. Numbers spread to match vectors; integers count as signed."""
+    """A run-time number or vector. Numbers spread to match vectors; integers count as signed.
+
+    Every comparison with NaN is false, `differs` included.
+    """
 
     def __init__(self, code: Code, value: Any) -> None:
         self.code, self.ir = code, value

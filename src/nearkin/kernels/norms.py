@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.emit import Code, Spec, Value, emitted
+from nearkin.kernels.emit import F32, I32, Code, Spec, Value, emitted
 
 
 class Slack(NamedTuple):
@@ -54,6 +54,46 @@ class SquareNorm(Norm):
 
     def margin(self, length: Value, total: Value, p: Value) -> Value:
         return length.times_plus(length, -total)
+
+
+@dataclass(frozen=True)
+class MaxNorm(Norm):
+    def add(self, total: Value, difference: Value, p: Value) -> Value:
+        return total.maximum(abs(difference))
+
+
+def _rough_power(base: Value, exponent: Value) -> Value:
+    """Raise to a power with the bits of a float32 as its logarithm, corrected by a parabola.
+
+    The logarithm is within 0.008, and its inverse within 0.4%. So a p-th root of a sum of p-th
+    powers, or such a sum itself for p < 1, is within 1.6%. Results are kept inside 2⁻¹²⁶ to 2¹²⁷.
+    """
+    bits = base.to(F32).view(I32)
+    fraction = (bits & (2**23 - 1)).to(F32) * 2.0**-23
+    logarithm = (fraction * 0.3466).times_plus(
+        1 - fraction, bits.to(F32).times_plus(2.0**-23, -127)
+    )
+    biased = logarithm.times_plus(exponent.to(F32), 127).maximum(1).minimum(254)
+    fraction = biased - biased.to(I32).to(F32)
+    corrected = (fraction * -0.3431).times_plus(1 - fraction, biased)
+    return (corrected * 2.0**23).to(I32).view(F32).to(base.kind)
+
+
+ROUGH_POWER_FUZZ = 1.02
+
+
+@dataclass(frozen=True)
+class AnyNorm(Norm):
+    """Any p. Below 1 it is the sum of powers, and not its root, that is a length."""
+
+    def add(self, total: Value, difference: Value, p: Value) -> Value:
+        return total + _rough_power(abs(difference), p)
+
+    def root(self, total: Value, p: Value) -> Value:
+        return (p > 1).where(_rough_power(total, p.like(1) / p), total)
+
+    def power(self, length: Value, p: Value) -> Value:
+        return (p > 1).where(_rough_power(length, p), length)
 
 
 @emitted(lambda norm, total, p: total)

@@ -66,7 +66,7 @@ def scan(
 
     `block` panels stay in the cache while all the queries pass. `positions` gives the row in each
     lane. Return the next panel and the number of rows shortlisted. Errors come multiplied by
-    `slack.fuzz`, so the tile's test L ≤ limit · fuzz + e keeps every row within the limit.
+    `slack.stretch`, so the tile's test L ≤ limit · fuzz + e keeps every row within the limit.
     """
     count, height, width = len(shortlist.counts), queries_per_tile(tile), rows_per_panel(tile)
     for i in range(count):

@@ -27,9 +27,10 @@ from nearkin.kernels.emit import (
     Variable,
     emitted,
 )
+from nearkin.kernels.formulas import Boolean
 from nearkin.kernels.norms import Norm, SquareNorm
 
-ERROR, SCALE, SQUARED_NORM = range(3)
+ERROR, SCALE, SQUARED_NORM, COUNT = range(FACTS := 4)
 
 # ‖x‖² + ‖q‖² − 2 x·q cancels. In float32 the norms take three roundings each, the dot product three
 # and the two sums three more, each at most 2⁻²⁴ (‖x‖² + ‖q‖²), which is under 2⁻²⁰ (‖x‖² + ‖q‖²) in
@@ -42,7 +43,7 @@ class Codes(NamedTuple):
     """Points in a tile's format: one line for each query, or for each panel of rows."""
 
     words: Buffer  # uint8
-    facts: Buffer  # float32: ERROR, SCALE and SQUARED_NORM of each point
+    facts: Buffer  # float32: the FACTS about each point; 0 where a tile has no use for one
     starts: Buffer  # int32, queries only: where each run's narrow sums begin
 
 
@@ -157,6 +158,90 @@ class ByteProducts(ShortProducts):
 
     def widen(self, totals: Value, sums: Value) -> Value:
         return totals + _multiply_pairs(sums, sums.like(1))
+
+
+@dataclass(frozen=True)
+class ByteDifferences(Tile):
+    """Manhattan distance between bytes on one grid, whose step is the query's scale. Needs AVX2."""
+
+    rows = word = 8
+    total = I64
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return sums + rows.by_register("llvm.x86.avx2.psad.bw", I64, query)
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        return totals.to(I32).to(F32) * query_facts[SCALE]
+
+
+@dataclass(frozen=True)
+class ByteMaxima(Tile):
+    """The same for Chebyshev distance. Each byte of a word keeps its own maximum to the end."""
+
+    total = I32
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        difference = rows.apply("umax", query) - rows.apply("umin", query)
+        return sums.view(I8).apply("umax", difference).view(I32)
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        for shift in (16, 8):
+            totals = totals.view(I8).apply("umax", (totals >> shift).view(I8)).view(I32)
+        return (totals & 255).to(F32) * query_facts[SCALE]
+
+
+@dataclass(frozen=True)
+class ByteMatches(Tile):
+    """Hamming distance from the number of equal bytes. A query's scale is the share of one."""
+
+    run = 255
+    total = I32
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        return code.constant(0, I8, self.rows * self.word)
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        return sums + rows.equals(query).to(I8)
+
+    def widen(self, totals: Value, sums: Value) -> Value:
+        words = sums.view(I32)
+        halves = (words & 0x00FF00FF) + ((words >> 8) & 0x00FF00FF)
+        return totals + (halves & 0xFFFF) + (halves >> 16)
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        return (query_facts[COUNT] - totals.to(F32)) * query_facts[SCALE]
+
+
+@dataclass(frozen=True)
+class SharedBits(Tile):
+    """A boolean metric, from the number of bits that two points share.
+
+    A row's word is four bits. A query's word is a table of how many it shares with each of the
+    sixteen, which AVX2 looks up for 32 rows at once. A query's scale is the number of columns.
+    """
+
+    formula: Boolean = Boolean("hamming")  # noqa: RUF009 (frozen)
+    rows, word, run = 64, 1, 63
+    total = I16
+
+    def repeat(self, query: Array, step: Value) -> Value:
+        return query.load(step * 16, 16).shuffle([*range(16)] * (self.rows // 16))
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        return code.constant(0, I8, self.rows)
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        if has_feature("avx2"):
+            return sums + query.by_register("llvm.x86.avx2.pshuf.b", I8, rows)
+        bits = query[1] | (query[2] << 1) | (query[4] << 2) | (query[8] << 3)
+        return sums + (rows & bits).apply("ctpop")
+
+    def widen(self, totals: Value, sums: Value) -> Value:
+        return totals + sums.to(I16, signed=False)
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        both, counts = totals.to(F32, signed=False), row_facts[COUNT].load(0, self.rows)
+        return self.formula.from_counts(both, counts, query_facts[COUNT], query_facts[SCALE])
 
 
 def totals(

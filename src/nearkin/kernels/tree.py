@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
+from nearkin.kernels.candidates import narrow, total_within
 from nearkin.kernels.collect import Exclusion, is_excluded
-from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.compiler import kernel
 from nearkin.kernels.emit import (
     F32,
     I32,
@@ -23,8 +24,8 @@ from nearkin.kernels.emit import (
     emitted,
     lowest_bit,
 )
-from nearkin.kernels.norms import Norm, Slack, power, root
-from nearkin.kernels.ordering import PADDING, kth_or_above
+from nearkin.kernels.norms import Norm, Slack
+from nearkin.kernels.ordering import PADDING
 from nearkin.kernels.tree_build import FAN_OUT, LEAF
 
 _VISITED = 2**31 - 1  # above the bits of any float32
@@ -105,12 +106,6 @@ def _open_leaf(
     return (narrow <= limit.to(F32)).mask() & ((count.like(1) << count) - 1)
 
 
-@helper
-def _total_within(norm: Norm, slack: Slack, length: float, error: float) -> float:
-    """Return the largest total of a point that may truly lie within `length`."""
-    return power(norm, (length + error) * slack.fuzz, slack.p)
-
-
 @kernel
 def search(
     norm: Norm,
@@ -134,7 +129,7 @@ def search(
     opened = 0
     while query < len(queries):
         error, first = errors[query], np.uint64(starts[query])
-        limit = _total_within(norm, slack, limits[query], error)
+        limit = total_within(norm, slack, limits[query], error)
         held, tighten_at = np.uint64(0), np.int64(k)
         depth, node = 0, len(tree.boxes) - 1
         while depth >= 0:
@@ -166,13 +161,9 @@ def search(
                     held += np.uint64(not is_excluded(exclusion, query, row))
             count = np.int64(held)
             if count >= tighten_at or (depth < 0 and count > k):
-                kth = root(norm, kth_or_above(scratch.totals, 0, count, k), slack.p)
-                limit = min(limit, _total_within(norm, slack, kth * slack.stretch + error, error))
-                held = np.uint64(0)
-                for i in range(np.uint64(count)):
-                    total = scratch.totals[i]
-                    scratch.totals[held], out[first + held] = total, out[first + i]
-                    held += np.uint64(total <= limit)
+                held, limit = narrow(
+                    norm, slack, error, k, limit, scratch.totals, count, out, first
+                )
                 tighten_at = np.int64(held) * 3 // 2 + 1
         query += 1
         starts[query] = first + held

@@ -1,10 +1,15 @@
-"""Check the caller's arrays, and copy them into the form that kernels read."""
+"""Check the caller's matrices, and copy them into the forms that kernels read."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.search.threads import for_each, spans
+
+Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
+Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
 
 _BLOCK_VALUES = 1 << 17  # small enough that a block stays in the cache between passes
 
@@ -21,12 +26,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def as_matrix(data: Any, name: str) -> np.ndarray:
-    """Return a two-dimensional array of real numbers, without copying if it already is one."""
-    if np.ma.is_masked(data):
+def matrix_blocks(values: Matrix) -> list[slice]:
+    count = values.shape[0]
+    if sparse.issparse(values):
+        return row_blocks(count, values.nnz // (8 * max(count, 1)))
+    return row_blocks(*values.shape)
+
+
+def as_matrix(data: Any, name: str) -> Matrix:
+    """Return a matrix of real numbers, without copying if it already is one."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has masked cells; fill them in first")
     try:
-        values = np.asarray(data)
+        values = sparse.csr_array(data) if sparse.issparse(data) else np.asarray(data)
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -40,27 +52,27 @@ def as_matrix(data: Any, name: str) -> np.ndarray:
         )
     if values.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
+    return _canonical(values, name) if sparse.issparse(values) else values
+
+
+def _canonical(values: Matrix, name: str) -> Matrix:
+    """Kernels trust each row's columns to be in range, in order and distinct."""
+    if values.shape[1] >= 1 << 31:
+        raise ValueError(f"{name} has {values.shape[1]:,} columns; the limit is {2**31 - 1:,}")
+    values.check_format()
+    if values.dtype not in (np.float32, np.float64):
+        values = values.astype(np.float64)
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
     return values
 
 
-def check_block(block: np.ndarray, first_row: int, name: str, largest: float) -> None:
-    """Refuse NaN, infinity and values beyond ±largest, naming the first such cell."""
-    if block.dtype.kind != "f" or -largest <= float(block.min()) <= float(block.max()) <= largest:
-        return
-    row, column = np.argwhere(~(np.abs(block) <= np.float64(largest)))[0]
-    value, where = block[row, column], f"in row {first_row + row}, column {column}"
-    if np.isnan(value):
-        raise ValueError(f"{name} contains NaN {where}")
-    if np.isinf(value):
-        raise ValueError(f"{name} contains infinity {where}")
-    raise ValueError(
-        f"{name} contains {value:.3g} {where}: distances would overflow beyond ±{largest:.3g}"
-    )
-
-
-def check_values(values: np.ndarray, name: str, largest: float, threads: int) -> None:
-    blocks = row_blocks(*values.shape)
-    for_each(lambda rows: check_block(values[rows], rows.start, name, largest), blocks, threads)
+def check_all(values: Matrix, check: Check, threads: int) -> None:
+    if sparse.issparse(values):
+        check(values, 0)
+    else:
+        for_each(lambda rows: check(values[rows], rows.start), row_blocks(*values.shape), threads)
 
 
 def as_bytes(values: np.ndarray) -> np.ndarray | None:
@@ -78,11 +90,14 @@ def _kernel_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype.kind == "f" else dtype.newbyteorder("=")
 
 
-def stored_rows(values: np.ndarray, copy: bool, largest: float, threads: int) -> np.ndarray:
+def stored_rows(values: Matrix, copy: bool, check: Check, threads: int) -> Matrix:
     """Return the checked rows, C-contiguous. A copy is made of bytes when that loses nothing."""
+    if sparse.issparse(values):
+        check(values, 0)
+        return values.copy() if copy else values
     dtype = _kernel_dtype(values.dtype)
     if not copy and values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned:
-        check_values(values, "X", largest, threads)
+        check_all(values, check, threads)
         return values
     if values.itemsize > 1 and (narrow := _stored_as_bytes(values, threads)) is not None:
         return narrow
@@ -90,7 +105,7 @@ def stored_rows(values: np.ndarray, copy: bool, largest: float, threads: int) ->
 
     def copy_block(rows: slice) -> None:
         stored[rows] = values[rows]
-        check_block(stored[rows], rows.start, "X", largest)
+        check(stored[rows], rows.start)
 
     for_each(copy_block, row_blocks(*values.shape), threads)
     return stored
@@ -111,10 +126,14 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
     return None if failed else stored
 
 
-def query_rows(values: np.ndarray, stored: np.dtype) -> np.ndarray:
-    """Return queries in the rows' own type if that loses nothing, and otherwise as float64."""
-    if values.dtype == stored:
+def query_rows(values: Matrix, rows: Matrix) -> Matrix:
+    """Store queries like the rows: in their type if that loses nothing, or else as float64."""
+    if not isinstance(rows, np.ndarray):
+        return sparse.csr_array(values, dtype=np.float64)
+    if not isinstance(values, np.ndarray):
+        values = values.toarray()
+    if values.dtype == rows.dtype:
         return np.ascontiguousarray(values)
-    if stored == np.uint8 and (narrow := as_bytes(values)) is not None:
+    if rows.dtype == np.uint8 and (narrow := as_bytes(values)) is not None:
         return narrow
     return np.ascontiguousarray(values, np.float64)

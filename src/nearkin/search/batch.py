@@ -1,16 +1,17 @@
 """The contract between the driver and the engines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearkin.kernels.collect import Exclusion, Pairs
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Dense, Points
 from nearkin.kernels.twins import Twins
-from nearkin.search.collector import Collector
+from nearkin.search.collector import EVERY, Collector
 from nearkin.search.rows import Rows
+from nearkin.search.threads import stop_if_abandoned
 
 _CACHE_BYTES = 1 << 18
 
@@ -20,7 +21,7 @@ class Batch:
     """Some queries on their way through one segment."""
 
     rows: Rows
-    queries: Dense
+    queries: Points
     collector: Collector
     twins: Twins | None  # if set, each row that the engine proposes stands for all its twins
     exclusion: Exclusion  # of the rows that the engine proposes
@@ -54,14 +55,34 @@ class Batch:
         self.bound_cycles += part.bound_cycles
         self.survivor_cycles += part.survivor_cycles
 
-    def verify(self, starts: np.ndarray, picks: np.ndarray) -> None:
+    def verify(self, starts: np.ndarray, picks: np.ndarray, scattered: bool = True) -> None:
         """Measure and collect the rows picks[starts[q]:starts[q + 1]] for each query q."""
+        stop_if_abandoned()
         if starts[-1] == 0:
             return
-        distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks)
+        distances = self.rows.metric.measure(
+            self.rows.points, self.queries, starts, picks, scattered
+        )
         found = Pairs(starts, picks, distances)
         self.collector.add(found, self.rows.ids, self.member_exclusion, self.twins)
         self.survivor_cycles += len(distances) * self.rows.verify_cycles
+
+    def verify_proposals(self, propose: Callable[[int, np.ndarray, np.ndarray], int]) -> None:
+        """Verify for an engine that finishes one query after another.
+
+        `propose(first query, starts, rows)` fills the arrays until `rows` is full, and returns the
+        first query that it did not finish.
+        """
+        k = self.collector.goal.k
+        done, room = 0, len(self) * (2 * k if k < EVERY else 128) + 1024
+        while done < len(self):
+            starts, rows = np.zeros(len(self) + 1, np.int64), np.empty(room, np.int32)
+            reached = propose(done, starts, rows)
+            starts[reached:] = starts[reached]
+            self.verify(starts, rows)
+            if reached == done or room < 1 << 19:
+                room *= 4
+            done = reached
 
     def verify_all(self, positions: np.ndarray) -> None:
         """Measure and collect these rows for every query, a cacheful at a time."""
@@ -71,7 +92,7 @@ class Batch:
         for start in range(0, len(positions), size):
             block = positions[start : start + size]
             starts = np.arange(len(self) + 1) * len(block)
-            self.verify(starts, np.tile(block, len(self)))
+            self.verify(starts, np.tile(block, len(self)), scattered=False)
 
 
 class Engine:
@@ -85,6 +106,6 @@ class Engine:
     def search(self, batch: Batch) -> None:
         raise NotImplementedError
 
-    def locate(self, queries: Dense) -> np.ndarray:
+    def locate(self, queries: Points) -> np.ndarray:
         """Return uint16 keys that sort nearby queries together."""
         raise NotImplementedError

@@ -1,116 +1,153 @@
-"""Turn placed points into the words of a tile, with a bound on what that loses."""
+"""Turn points into the words of a tile, with a bound on what that loses."""
 
 import numpy as np
 
 from nearkin.kernels import tiles
-from nearkin.kernels.codes import quantise
+from nearkin.kernels.codes import quantise, snap
 from nearkin.kernels.compiler import has_feature
-from nearkin.kernels.scan import all_totals
-from nearkin.kernels.tiles import ERROR, SCALE, Codes
-from nearkin.search.arrays import aligned_zeros
+from nearkin.kernels.norms import Slack
+from nearkin.kernels.points import Points
+from nearkin.kernels.tiles import ERROR, FACTS, SCALE, Codes
+from nearkin.search.panels import NO_STARTS
+from nearkin.search.projection import Projection
 from nearkin.search.rows import Rows
-
-NO_STARTS = np.empty((0, 0), np.int32)
+from nearkin.search.space import sample
 
 
 class Coder:
-    """Float32 coordinates as they are. The base class of the narrower codes."""
+    """All that a scan knows about the metric."""
 
-    name = "float32"
-    column_bytes = 4.0
-    columns_per_cycle = 12.0
+    name: str
+    column_bytes: float  # in a row's code
+    columns_per_cycle: float
 
-    def __init__(self, rows: Rows) -> None:
-        self.space = rows.space
-        self.tile: tiles.Tile = tiles.FloatDifferences(rows.space.norm)
+    tile: tiles.Tile
+    width: int
+    slack: Slack
 
     @classmethod
     def pair_cycles(cls, width: int) -> float:
         return 0.5 + width / cls.columns_per_cycle
 
-    def roundings(self, width: int) -> int:
-        """Return the number of float32 roundings in the tile's total."""
-        return width
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        raise NotImplementedError
 
-    def encode(self, coordinates: np.ndarray, errors: np.ndarray, as_queries: bool) -> Codes:
-        """Code points that may already be off by the Euclidean lengths in `errors`."""
-        facts = np.zeros((len(coordinates), 3), np.float32)
-        facts[:, ERROR] = self.space.error_length(errors)
-        return Codes(coordinates.view(np.uint8), facts, NO_STARTS)
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        """Return the lengths between codes that stand for the metric's distances."""
+        raise NotImplementedError
 
 
-class ShortCoder(Coder):
+def blank_codes(words: np.ndarray) -> Codes:
+    return Codes(words, np.zeros((len(words), FACTS), np.float32), NO_STARTS)
+
+
+class PlacedCoder(Coder):
+    """Codes points by their place in the rows' space, projected or not."""
+
+    sums_floats = False
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        self.space, self._projection = rows.space, projection
+        self.width = projection.width if projection else rows.space.width
+        roundings = self.width if self.sums_floats else 0
+        self.slack = rows.space.slack(roundings, np.inf if projection else 0)
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        return self.space.limits(distances)
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        if self._projection:
+            coordinates, errors = self._projection.place(points, picks)
+        else:
+            placed = self.space.place(points, picks)
+            coordinates, errors = placed.coordinates, placed.errors()
+        codes = self.narrow(coordinates, as_queries)
+        # Narrowing measures its error in float32. In doing so it also rounds each code's value,
+        # by less than `errors`, which is at least twice the rounding of the coordinates.
+        measured = codes.facts[:, ERROR] * (1 + (self.width + 16) * 2.0**-24)
+        codes.facts[:, ERROR] = measured + self.space.error_length(2 * errors)
+        return codes
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        raise NotImplementedError
+
+
+class FloatCoder(PlacedCoder):
+    name, column_bytes, columns_per_cycle = "float32", 4, 12
+    sums_floats = True
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        super().__init__(rows, projection)
+        self.tile = tiles.FloatDifferences(rows.space.norm)
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        return blank_codes(coordinates.view(np.uint8))
+
+
+class ShortCoder(PlacedCoder):
     """Each point on its own scale, so that one large row or heavy tails cost the others nothing."""
 
-    name = "int16"
-    column_bytes = 2.0
-    columns_per_cycle = 23.0
-    tile_class = tiles.ShortProducts
+    name, column_bytes, columns_per_cycle = "int16", 2, 23
+    tile: tiles.ShortProducts = tiles.ShortProducts()
 
-    def __init__(self, rows: Rows) -> None:
-        self.space = rows.space
-        self.tile = self._products = self.tile_class()
-
-    def roundings(self, width: int) -> int:
-        return 0  # The sums are integers, and `tiles.CANCELLATION` covers the rest.
-
-    def encode(self, coordinates: np.ndarray, errors: np.ndarray, as_queries: bool) -> Codes:
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
         count, width = coordinates.shape
-        codes = Codes(
-            np.empty((count, int(width * self.column_bytes)), np.uint8),
-            np.empty((count, 3), np.float32),
-            np.empty((count, width // 64 + 1), np.int32),
-        )
-        quantise(self._products, coordinates, codes)
-        # The kernel measured the error in float32. It also rounded each code × scale, by less
-        # than `errors`, which is at least twice the rounding of the coordinates.
-        measured = codes.facts[:, ERROR] * (1 + (width + 16) * 2.0**-24)
-        codes.facts[:, ERROR] = self.space.error_length(measured + 2 * errors)
+        codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
+        codes = codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
+        quantise(self.tile, coordinates, codes)
         if as_queries:
             codes.facts[:, SCALE] *= -2
-        elif self._products.offset:
-            np.add(codes.words, self._products.offset, out=codes.words)
+        elif self.tile.offset:
+            np.add(codes.words, self.tile.offset, out=codes.words)
         return codes
 
 
 class ByteCoder(ShortCoder):
-    name = "int8"
-    column_bytes = 1.0
-    columns_per_cycle = 43.0
-    tile_class = tiles.ByteProducts
+    name, column_bytes, columns_per_cycle = "int8", 1, 43
+    tile = tiles.ByteProducts()
 
 
-def coders_for(rows: Rows) -> list[type[Coder]]:
+class GridCoder(PlacedCoder):
+    """One grid for all points, since absolute differences cannot be rescaled afterwards."""
+
+    name, column_bytes, columns_per_cycle = "uint8", 1, 40
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        super().__init__(rows, projection)
+        space = rows.space
+        self.tile = (tiles.ByteDifferences if self.slack.p == 1 else tiles.ByteMaxima)(space.norm)
+        if rows.values.dtype == np.uint8 and not rows.metric.parameters.columns.size:
+            # Bytes are their own codes. The centre is one of them, so all this is exact.
+            self._step = space.scale
+            self._lows = np.pad(-space.centre * space.scale, (0, -space.width % 8)).astype(
+                np.float32
+            )
+            return
+        picks = sample(rows.distinct.positions, max(32, min(512, (1 << 20) // space.width)))
+        ordered = np.sort(space.place(rows.points, picks).coordinates, axis=0)
+        low, high = ordered[len(picks) // 100], ordered[-1 - len(picks) // 100]
+        # Wide enough for a normal distribution's tails. What lies beyond counts as error.
+        self._step = float(np.float32(max(1.7 * (high - low).max() / 255, 2.0**-40)))
+        self._lows = (low + high) / 2 - np.float32(127 * self._step)
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        codes = blank_codes(np.empty(coordinates.shape, np.uint8))
+        snap(self.space.norm, coordinates, self._lows, self._step, codes)
+        # Subtracting the lows rounds too, by less than this for each value on the grid.
+        codes.facts[:, ERROR] += self.width * self._step * 2.0**-14
+        codes.facts[:, SCALE] = self._step
+        return codes
+
+
+def placed_coders(rows: Rows) -> list[type[PlacedCoder]]:
     """List the coders that suit the metric and the processor, the coarsest first."""
-    return [ByteCoder, ShortCoder, Coder] if has_feature("avx2") else [ShortCoder, Coder]
-
-
-def empty_panels(tile: tiles.Tile, count: int, point_bytes: float) -> np.ndarray:
-    words = int(-(-point_bytes // tile.word))
-    return aligned_zeros((-(-count // tile.rows), words * tile.word * tile.rows), np.uint8)
-
-
-def interleave(tile: tiles.Tile, words: np.ndarray, panels: np.ndarray) -> None:
-    """Lay out points, which must fill the panels, a word of each in turn."""
-    target = panels.view(f"u{tile.word}").reshape(len(panels), -1, tile.rows)
-    source = words.view(target.dtype).reshape(len(panels), tile.rows, -1)
-    target[...] = source[:, :, : target.shape[1]].transpose(0, 2, 1)
-
-
-def as_panels(tile: tiles.Tile, points: np.ndarray) -> np.ndarray:
-    """Lay out a few float32 points as a tile's rows."""
-    padded = np.zeros((len(points) + -len(points) % tile.rows, points.shape[1]), np.float32)
-    padded[: len(points)] = points
-    panels = empty_panels(tile, len(padded), 4 * points.shape[1])
-    interleave(tile, padded, panels)
-    return panels
-
-
-def tile_totals(tile: tiles.Tile, points: np.ndarray, panels: np.ndarray) -> np.ndarray:
-    """Return the tile's total between each float32 point and each lane of the panels."""
-    count = len(points)
-    if spare := -count % tile.queries:
-        points = np.concatenate([points, np.zeros((spare, points.shape[1]), np.float32)])
-    out = np.empty((len(points), len(panels) * tile.rows), np.float32)
-    all_totals(tile, panels, Codes(points.view(np.uint8), out, NO_STARTS), out)
-    return out[:count]
+    assert rows.metric.geometry is not None
+    p, has_bytes = rows.metric.geometry.p, has_feature("avx2")
+    if p == 2:
+        return [ByteCoder, ShortCoder, FloatCoder] if has_bytes else [ShortCoder, FloatCoder]
+    fits_int32 = rows.width < 1 << 23
+    return (
+        [GridCoder, FloatCoder]
+        if p == np.inf or (p == 1 and has_bytes and fits_int32)
+        else [FloatCoder]
+    )

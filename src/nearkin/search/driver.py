@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from nearkin.kernels.collect import HIDDEN, UNTAGGED, Answers, Exclusion
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Points
 from nearkin.kernels.twins import tag_sets
-from nearkin.search.arrays import query_rows
+from nearkin.search.arrays import Matrix, query_rows
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.planner import Planner, Work
@@ -40,13 +40,13 @@ class Queries:
     `row_tags` has a tag for each id. A query skips rows that are HIDDEN or have its own tag.
     """
 
-    values: np.ndarray
+    values: Matrix
     picks: np.ndarray | None = None
     tags: np.ndarray | None = None
     row_tags: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return len(self.values if self.picks is None else self.picks)
+        return self.values.shape[0] if self.picks is None else len(self.picks)
 
     def most_excluded(self) -> int:
         """Return the largest number of rows that any one query skips."""
@@ -57,9 +57,9 @@ class Queries:
             sizes[0] + (0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0))
         )
 
-    def points(self, numbers: Numbers, rows: Rows) -> Dense:
+    def points(self, numbers: Numbers, rows: Rows) -> Points:
         values = self.values[numbers if self.picks is None else self.picks[numbers]]
-        return rows.metric.points(query_rows(values, rows.points.values.dtype))
+        return rows.metric.points(query_rows(values, rows.values))
 
 
 Deliver = Callable[[Numbers, Answers], None]
@@ -102,7 +102,7 @@ class Search:
 
     def _batch_size(self, engine: Engine, threads: int) -> int:
         k = self._goal.k if self._goal.k < EVERY else 1000
-        query_bytes = 20_000 + 400 * k + 10 * self._segments[0].rows.width
+        query_bytes = 20_000 + 400 * k + self._segments[0].rows.query_bytes
         return max(1, min(engine.batch_size, _WORKING_BYTES // (threads * query_bytes)))
 
     def _tags(self, rows: Rows, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
@@ -116,7 +116,7 @@ class Search:
         return self._row_tags[key]
 
     def _batch(
-        self, rows: Rows, engine: Engine, points: Dense, numbers: Numbers, collector: Collector
+        self, rows: Rows, engine: Engine, points: Points, numbers: Numbers, collector: Collector
     ) -> Batch:
         proposed = single = NOTHING_EXCLUDED
         tags = self._queries.tags

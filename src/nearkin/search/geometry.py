@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Points
 
 
 class Mapped(NamedTuple):
@@ -23,7 +23,7 @@ class Geometry:
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
 
-    def map(self, points: Dense, picks: np.ndarray) -> Mapped:
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
         return Mapped(points.values, picks, 0.0)
 
     def length(self, distances: np.ndarray) -> np.ndarray:
@@ -35,16 +35,68 @@ def _in_order(values: np.ndarray, error: float) -> Mapped:
     return Mapped(values, np.arange(len(values), dtype=np.int32), error)
 
 
-class Directions(Geometry):
-    """Cosine distance is half the squared length between unit vectors."""
+class Scaled(Geometry):
+    """Each column multiplied by its scale."""
 
-    def map(self, points: Dense, picks: np.ndarray) -> Mapped:
-        unit, squares = points.summaries[picks].T
+    def __init__(self, p: float, scales: np.ndarray) -> None:
+        super().__init__(p)
+        self.scales = scales
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        scaled = points.values[picks] * self.scales
+        largest = max(scaled.max(), -scaled.min())
+        return _in_order(scaled, largest * np.sqrt(len(self.scales)) * 2.0**-52)
+
+
+class Squares(Geometry):
+    """For distances that are squared lengths."""
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        return Mapped(points.values, picks, 2.0**-500)  # The formula's squares can underflow.
+
+    def length(self, distances: np.ndarray) -> np.ndarray:
+        return np.sqrt(distances)
+
+
+class Whitened(Geometry):
+    """Mahalanobis distance is Euclidean after a linear map."""
+
+    def __init__(self, whitening: np.ndarray, centre: np.ndarray) -> None:
+        super().__init__()
+        self._whitening, self._centre = whitening, centre
+        self._reach = np.linalg.norm(whitening, axis=0)
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        centred = points.values[picks] - self._centre
+        whitened = centred @ self._whitening.T
+        # The products cancel, here and in the formula, so errors go by the sizes of the terms.
+        terms = np.einsum("ij,j->i", np.abs(centred, out=centred), self._reach).max()
+        return _in_order(whitened, terms * (len(self._centre) + 8) * 2.0**-51)
+
+
+class Directions(Geometry):
+    """Cosine and correlation distance are half the squared length between unit vectors."""
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        squares, unit, *means = points.summaries[picks].T[:, :, None]
         with np.errstate(all="ignore"):
-            directions = points.values[picks] * (unit / np.sqrt(squares))[:, None]
+            if means:
+                directions = (points.values[picks] * unit - means[0] - means[1]) / np.sqrt(squares)
+            else:
+                directions = points.values[picks] * (unit / np.sqrt(squares))
         # The formula's three sums and this map are each within (width / 8 + 8) roundings.
         formula_error = (directions.shape[1] + 64) * 2.0**-53
         return _in_order(directions, np.sqrt(2 * formula_error))
 
     def length(self, distances: np.ndarray) -> np.ndarray:
         return np.sqrt(2 * distances)
+
+
+class Sphere(Geometry):
+    """A chord grows with its arc. The points' summaries begin with their place on the sphere."""
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        return _in_order(points.summaries.take(picks, axis=0)[:, :3].copy(), 2.0**-48)
+
+    def length(self, distances: np.ndarray) -> np.ndarray:
+        return 2 * np.sin(np.minimum(distances, np.pi) / 2)

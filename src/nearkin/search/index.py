@@ -1,16 +1,19 @@
 """The public search structure."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse, vstack
 
 from nearkin.kernels.collect import HIDDEN, Answers
-from nearkin.search.arrays import as_matrix, check_values, stored_rows
+from nearkin.search.arrays import Matrix, as_matrix, check_all, stored_rows
+from nearkin.search.catalogue import resolve
 from nearkin.search.collector import Goal
 from nearkin.search.driver import Deliver, Queries, Search, Segment
-from nearkin.search.metrics import resolve
+from nearkin.search.encoding import encoding_for
 from nearkin.search.rows import Rows
 from nearkin.search.threads import spans, thread_count
 
@@ -27,9 +30,9 @@ class Index:
 
     Parameters
     ----------
-    X : array of shape (rows, columns)
+    X : array, sparse matrix or data frame of shape (rows, columns)
         The rows to search among.
-    metric : str, default="euclidean"
+    metric : str or function, default="euclidean"
         The distance; see the manual's page on metrics.
     p : float, default=2
         The exponent, for ``metric="minkowski"``.
@@ -63,15 +66,19 @@ class Index:
         if algorithm not in ALGORITHMS:
             raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
         self.n_jobs, threads = n_jobs, thread_count(n_jobs)
-        values = as_matrix(X, "X")
-        if len(values) == 0:
+        self._encoding = encoding_for(metric, X)
+        values = self._matrix(X, "X")
+        if values.shape[0] == 0:
             raise ValueError("X has no rows")
-        self._metric = resolve(metric, p, metric_params, values)
+        self._metric = resolve(metric, p, metric_params, values, self._encoding)
         copy = copy and not isinstance(X, np.memmap)
-        values = stored_rows(values, copy, self._metric.largest, threads)
+        values = stored_rows(values, copy, partial(self._metric.domain.check, "X"), threads)
+        parts = spans(values.shape[0], _SEGMENT_ROWS)
         self._segments = tuple(
-            Segment(Rows(self._metric, values[part], np.arange(part.start, part.stop), threads))
-            for part in spans(len(values), _SEGMENT_ROWS)
+            Segment(Rows(self._metric, block, np.arange(part.start, part.stop), threads))
+            for part, block in zip(
+                parts, [values[p] for p in parts] if parts[1:] else [values], strict=True
+            )
         )
 
     def __len__(self) -> int:
@@ -157,13 +164,16 @@ class Index:
         self._run(queries, Goal(int(k)), deliver)
         return distances, ids
 
+    def _matrix(self, data: Any, name: str) -> Matrix:
+        return as_matrix(self._encoding.encode(data, name) if self._encoding else data, name)
+
     def _queries(self, Q: Any) -> Queries:
         if Q is None:
             return self._stored(np.arange(len(self)), None)
-        values, width = as_matrix(Q, "Q"), self._segments[0].rows.width
+        values, width = self._matrix(Q, "Q"), self._segments[0].rows.width
         if values.shape[1] != width:
             raise ValueError(f"Q has {values.shape[1]} columns, but the index has {width}")
-        check_values(values, "Q", self._metric.largest, thread_count(self.n_jobs))
+        check_all(values, partial(self._metric.domain.check, "Q"), thread_count(self.n_jobs))
         return Queries(values)
 
     def _stored(self, ids: np.ndarray, groups: Any) -> Queries:
@@ -173,8 +183,12 @@ class Index:
             tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)
         else:
             raise ValueError(f"groups must have one label for each of the {len(self)} rows")
-        parts = [segment.rows.points.values for segment in self._segments]
-        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        parts = [segment.rows.values for segment in self._segments]
+        values = (
+            parts[0]
+            if len(parts) == 1
+            else (vstack(parts) if issparse(parts[0]) else np.concatenate(parts))
+        )
         return Queries(values, ids, tags[ids], tags)
 
     def _only(self, allowed: Any, queries: Queries) -> Queries:

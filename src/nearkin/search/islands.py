@@ -6,11 +6,12 @@ far apart. Separate scans also let a query skip each cluster whose ball is out o
 
 import numpy as np
 
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import FloatDifferences
 from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
-from nearkin.search.coders import Coder, as_panels, tile_totals
+from nearkin.search.coders import PlacedCoder
+from nearkin.search.panels import as_panels, tile_totals
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.space import sample
@@ -57,7 +58,7 @@ class Islands(Engine):
     batch_size = 960
     locates = True
 
-    def __init__(self, rows: Rows, centres: np.ndarray, coder: type[Coder]) -> None:
+    def __init__(self, rows: Rows, centres: np.ndarray, coder: type[PlacedCoder]) -> None:
         self._space, self.twins = rows.space, rows.distinct.twins
         self._centres, self._count = as_panels(_TILE, centres), len(centres)
         positions = rows.distinct.positions
@@ -77,16 +78,16 @@ class Islands(Engine):
 
         def build(island: int) -> None:
             part = rows.only(members[island])
-            self._scans[island] = Scan(part, coder(part))
+            self._scans[island] = Scan(part, coder(part, None))
 
         for_each(build, np.unique(homes).tolist(), rows.threads)
 
-    def _to_centres(self, points: Dense, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _to_centres(self, points: Points, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         placed = self._space.place(points, picks)
         totals = tile_totals(_TILE, placed.coordinates, self._centres)[:, : self._count]
         return np.sqrt(totals), self._space.error_length(placed.errors())
 
-    def locate(self, queries: Dense) -> np.ndarray:
+    def locate(self, queries: Points) -> np.ndarray:
         everyone = np.arange(len(queries.values), dtype=np.int32)
         return self._to_centres(queries, everyone)[0].argmin(axis=1)
 

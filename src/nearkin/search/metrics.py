@@ -1,48 +1,51 @@
-"""Metrics by name: each is a formula, its parameters, and a geometry to bound it in."""
+"""A metric, as the engines see it. `catalogue` makes one from a name and parameters."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nearkin.kernels import formulas
-from nearkin.kernels.measure import Dense, measure, summarise
-from nearkin.search.arrays import row_blocks
-from nearkin.search.geometry import Directions, Geometry
+from nearkin.kernels.formulas import Formula, Parameters
+from nearkin.kernels.measure import measure, summarise
+from nearkin.kernels.points import Dense, Points, Sparse
+from nearkin.search.arrays import Matrix, matrix_blocks
+from nearkin.search.domains import Domain
+from nearkin.search.geometry import Geometry
 from nearkin.search.threads import for_each
 
-_ANY_FINITE = float(np.finfo(np.float64).max)
+NO_PARAMETERS = Parameters(np.empty((0, 0)), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
     name: str
-    formula: formulas.Formula
+    formula: Formula
     geometry: Geometry | None = None
-    parameters: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    largest: float = _ANY_FINITE  # a value beyond this could make the formula overflow
+    domain: Domain = field(default_factory=Domain)
+    parameters: Parameters = NO_PARAMETERS
+    effort: float = 1  # the cost of the formula, with Euclidean distance as 1
+    params: dict[str, Any] = field(default_factory=dict)  # as the user would give them
 
-    def points(self, values: np.ndarray, threads: int = 1) -> Dense:
-        """Attach what the formula works out once for each point."""
-        points = Dense(values, np.empty((len(values), self.formula.summary_width)))
+    def points(self, values: Matrix, threads: int = 1) -> Points:
+        """Wrap a matrix for the kernels, with what the formula works out once for each point."""
+        summaries = np.empty((values.shape[0], self.formula.summary_width))
+        points: Points
+        if isinstance(values, np.ndarray):
+            points = Dense(values, summaries)
+        else:
+            parts = values.indices.astype(np.int32, copy=False), values.data
+            if not values.nnz:  # Kernels read some element even where they ignore it.
+                parts = np.zeros(1, np.int32), np.zeros(1, values.dtype)
+            points = Sparse(values.indptr.astype(np.int64), *parts, values.shape[1], summaries)
         if self.formula.summary_width:
-            blocks = row_blocks(*values.shape)
+            blocks = matrix_blocks(values)
             for_each(lambda b: summarise(self.formula, points, b.start, b.stop), blocks, threads)
         return points
 
     def measure(
-        self, rows: Dense, queries: Dense, starts: np.ndarray, picks: np.ndarray
+        self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, scattered: bool
     ) -> np.ndarray:
         """Return the distances from each query q to the rows picks[starts[q]:starts[q + 1]]."""
         distances = np.empty(starts[-1])
-        measure(self.formula, self.parameters, rows, queries, starts, picks, distances)
+        measure(self.formula, self.parameters, rows, queries, starts, picks, scattered, distances)
         return distances
-
-
-def resolve(metric: Any, p: float, params: dict[str, Any] | None, values: np.ndarray) -> Metric:
-    if metric == "cosine":
-        return Metric("cosine", formulas.Cosine(), Directions())
-    if metric in ("euclidean", "l2") or (metric == "minkowski" and p == 2):
-        largest = 6e153 / np.sqrt(values.shape[1])
-        return Metric("euclidean", formulas.Euclidean(), Geometry(), largest=largest)
-    raise ValueError(f"unknown metric {metric!r}; the choices are cosine and euclidean")

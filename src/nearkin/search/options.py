@@ -6,12 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from nearkin.kernels.formulas import Precomputed
 from nearkin.search import islands, projection
 from nearkin.search.batch import Engine
-from nearkin.search.coders import Coder, coders_for
+from nearkin.search.coders import PlacedCoder, placed_coders
+from nearkin.search.counters import counter_for
+from nearkin.search.inverted import Edges, InvertedIndex, overlap_for
 from nearkin.search.projection import Family, Projection
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
+from nearkin.search.space import can_bound
 from nearkin.search.tree import KdTree
 
 _SETUP_CYCLES = 2e6  # the Python around any build and its pilot
@@ -40,9 +44,16 @@ class Lead:
 
 def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     """List the options for so many queries, each with about k neighbours."""
-    if rows.metric.geometry is None:
+    if rows.is_sparse:
+        return _sparse(rows)
+    if counter := counter_for(rows):
+        build_cycles = _SETUP_CYCLES + len(rows) * (40 + rows.width)
+        query_cycles = len(rows) * counter.pair_cycles(rows.width) + _SHORTLIST_CYCLES
+        name = f"{counter.name} scan"
+        return [Option(name, lambda: Scan(rows, counter(rows)), build_cycles, query_cycles)]
+    if rows.metric.geometry is None or not can_bound(rows.metric.geometry.p, rows.width):
         return []
-    coders = coders_for(rows)
+    coders = placed_coders(rows)
     found: list[Option | Lead] = [_scans(rows, coders), _trees(rows)]
     if rows.width > 8 and rows.metric.geometry.p == 2:
         found.append(_islands(rows, coders))
@@ -51,15 +62,27 @@ def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     return found
 
 
+def _sparse(rows: Rows) -> list[Option | Lead]:
+    if isinstance(rows.metric.formula, Precomputed):
+        return [Option("listed distances", Edges, 0, 0)]
+    if overlap_for(rows) is None:
+        return []
+    build_cycles = _SETUP_CYCLES + 60 * rows.values.nnz
+    return [Option("inverted index", partial(InvertedIndex, rows), build_cycles, len(rows))]
+
+
 def _scans(
-    rows: Rows, coders: list[type[Coder]], onto: Projection | None = None, survivors: float = 0
+    rows: Rows,
+    coders: list[type[PlacedCoder]],
+    onto: Projection | None = None,
+    survivors: float = 0,
 ) -> Option:
     coder, *finer = coders
     return Option(
         f"{coder.name} scan" + (f" of {onto}" if onto else ""),
-        lambda: Scan(rows, coder(rows), onto),
+        lambda: Scan(rows, coder(rows, onto)),
         _SETUP_CYCLES + len(rows) * (40 + 2 * rows.width + (onto.cycles if onto else 0)),
-        len(rows) * coder.pair_cycles(onto.width if onto else rows.width)
+        len(rows) * coder.pair_cycles(onto.width if onto else rows.width) * rows.norm_effort
         + _SHORTLIST_CYCLES
         + survivors,
         _scans(rows, finer, onto) if finer else None,
@@ -67,7 +90,7 @@ def _scans(
 
 
 def _projections(
-    rows: Rows, coders: list[type[Coder]], family: Family, k: int, queries: int
+    rows: Rows, coders: list[type[PlacedCoder]], family: Family, k: int, queries: int
 ) -> Lead:
     def follow() -> Option | None:
         found = [_scans(rows, coders, *trial) for trial in projection.trials(rows, family, k)]
@@ -81,8 +104,8 @@ def _projections(
     )
 
 
-def _islands(rows: Rows, coders: list[type[Coder]]) -> Lead:
-    def option(centres: np.ndarray, share: float, coders: list[type[Coder]]) -> Option:
+def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
+    def option(centres: np.ndarray, share: float, coders: list[type[PlacedCoder]]) -> Option:
         plain = _scans(rows, coders)
         to_centres = len(centres) * (5 + rows.width / 12)
         return Option(
@@ -105,12 +128,12 @@ def _islands(rows: Rows, coders: list[type[Coder]]) -> Lead:
 def _trees(rows: Rows) -> Option:
     width = rows.width
     build = _SETUP_CYCLES + len(rows) * (150 + 8 * width)
-    query: float = 1500 + 200 * width
+    query: float = 1500 + 200 * width * rows.norm_effort
     if width > 64:
         query = len(rows) * width / 8  # only for far-apart clusters, which defeat the scans
     elif width > 8:
         build *= width / 2  # Such a tree often loses, so it is tried only where that is cheap.
     finer = None
-    if rows.points.values.itemsize == 8 or len(rows) * width < 1 << 24:  # or it is too large
+    if rows.values.itemsize == 8 or len(rows) * width < 1 << 24:  # or it is too large
         finer = Option("float64 kd-tree", partial(KdTree, rows, np.float64), build, 2 * query)
     return Option("float32 kd-tree", partial(KdTree, rows, np.float32), build, query, finer)

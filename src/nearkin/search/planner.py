@@ -79,7 +79,7 @@ class Planner:
                 untried.extend(filter(None, [option.follow()]))
             elif option.name not in tried:
                 tried.add(option.name)
-                if len(rows) * rows.width > _ROOM_FOR_TWO:
+                if not rows.is_sparse and len(rows) * rows.width > _ROOM_FOR_TWO:
                     kept = None
                 bound, survivors, neighbours = pilot(self._engine(option))
                 if bound + survivors < best_cycles:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.codes import add_neighbours
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import FloatProducts
-from nearkin.search.coders import as_panels, tile_totals
+from nearkin.search.panels import as_panels, tile_totals
 from nearkin.search.rows import Rows
 from nearkin.search.space import Space, sample
 
@@ -28,7 +28,7 @@ class Projection:
     def apply(self, coordinates: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def place(self, points: Dense, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def place(self, points: Points, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return projected coordinates, and bounds on their Euclidean errors."""
         parts, errors = [], []
         for start in range(0, len(picks), size := 4 * max(1, (1 << 15) // self._space.width)):

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.measure import Dense
 from nearkin.kernels.twins import Twins, find_firsts, gather, hash_rows
-from nearkin.search.arrays import row_blocks
+from nearkin.search.arrays import Matrix, row_blocks
 from nearkin.search.metrics import Metric
 from nearkin.search.space import Space, sample
 from nearkin.search.threads import for_each
@@ -23,17 +22,27 @@ class Distinct(NamedTuple):
 class Rows:
     """Points, and their ids in rising order. Neither ever changes."""
 
-    def __init__(self, metric: Metric, values: np.ndarray, ids: np.ndarray, threads: int) -> None:
-        self.metric, self.ids, self.threads = metric, ids, threads
-        self.points: Dense = metric.points(values, threads)
-        self.width = values.shape[1]
-        self.row_bytes = self.width * values.itemsize
+    def __init__(self, metric: Metric, values: Matrix, ids: np.ndarray, threads: int) -> None:
+        self.metric, self.values, self.ids, self.threads = metric, values, ids, threads
+        self.points = metric.points(values, threads)
+        self.width: int = values.shape[1]
+        self.is_sparse = not isinstance(values, np.ndarray)
+        if self.is_sparse:
+            cells = values.nnz / len(ids) + 1
+            self.row_bytes = int(cells * (4 + values.dtype.itemsize))
+            cycles = 25 * cells if metric.formula.skips_zeros else 10 * self.width
+        else:
+            self.row_bytes = self.width * values.itemsize
+            cycles = self.width * (0.1 if values.itemsize == 1 else 0.45)
+        self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
         # One distance, with the row in the cache, and with the row fetched from memory.
-        self.measure_cycles = 15 + self.width * (0.1 if values.itemsize == 1 else 0.45)
+        self.measure_cycles = (15 + cycles) * metric.effort
         self.verify_cycles = 50 + max(self.measure_cycles, self.row_bytes / 4)
+        # Bounds with a rough power cost more than those with a square.
+        self.norm_effort = 1 if not metric.geometry or metric.geometry.p in (1, 2, np.inf) else 6
 
-    def __reduce__(self) -> tuple[type, tuple[Metric, np.ndarray, np.ndarray, int]]:
-        return Rows, (self.metric, self.points.values, self.ids, self.threads)
+    def __reduce__(self) -> tuple[type, tuple[Metric, Matrix, np.ndarray, int]]:
+        return Rows, (self.metric, self.values, self.ids, self.threads)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +59,13 @@ class Rows:
         return part
 
     @cached_property
+    def are_bits(self) -> bool:
+        """Say whether every value is 0 or 1, where that is quick to tell."""
+        if self.is_sparse:
+            return bool(np.isin(self.values.data, (0, 1)).all())
+        return bool(self.values.dtype == np.uint8 and self.values.max() <= 1)
+
+    @cached_property
     def space(self) -> Space:
         assert self.metric.geometry is not None
         return Space(self.metric.geometry, self.points, self.distinct.positions)
@@ -57,7 +73,7 @@ class Rows:
     @cached_property
     def distinct(self) -> Distinct:
         """Identical rows tie, so no bound can separate them. If they are common, index one each."""
-        values, positions = self.points.values, self.positions
+        values, positions = self.values, self.positions
         picked = values[
             sample(positions, min(int(4 * np.sqrt(len(self))), (1 << 22) // self.width))
         ]

@@ -3,15 +3,15 @@
 import numpy as np
 
 from nearkin.kernels import scan as kernels
-from nearkin.kernels.measure import Dense
 from nearkin.kernels.ordering import PADDING
+from nearkin.kernels.points import Points
 from nearkin.kernels.shortlist import Shortlist, take
-from nearkin.kernels.tiles import ERROR, Codes
+from nearkin.kernels.tiles import ERROR, FACTS, Codes
 from nearkin.search.arrays import aligned_zeros, row_blocks
 from nearkin.search.batch import Batch, Engine
-from nearkin.search.coders import NO_STARTS, Coder, empty_panels, interleave
+from nearkin.search.coders import Coder
 from nearkin.search.collector import EVERY
-from nearkin.search.projection import Projection
+from nearkin.search.panels import NO_STARTS, empty_panels, interleave
 from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
@@ -19,37 +19,29 @@ OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
 
 
 class Scan(Engine):
-    def __init__(self, rows: Rows, coder: Coder, projection: Projection | None = None) -> None:
-        self._space, self.twins = rows.space, rows.distinct.twins
-        self._coder, self._tile, self._projection = coder, coder.tile, projection
-        width = projection.width if projection else rows.space.width
-        self._slack = rows.space.slack(coder.roundings(width), np.inf if projection else 0)
-        self._pair_cycles = coder.pair_cycles(width)
-        self.batch_size = 960 if width <= 32 else 480 if width <= 256 else 240
+    def __init__(self, rows: Rows, coder: Coder) -> None:
+        self._coder, self._tile, self.twins = coder, coder.tile, rows.distinct.twins
+        self._pair_cycles = coder.pair_cycles(coder.width) * rows.norm_effort
+        self.batch_size = 960 if coder.width <= 32 else 480 if coder.width <= 256 else 240
 
         lanes = self._tile.rows
         self._positions = _scrambled(rows.distinct.positions, lanes)
-        words = empty_panels(self._tile, len(self._positions), width * coder.column_bytes)
-        self._codes = Codes(words, aligned_zeros((len(words), 3, lanes), np.float32), NO_STARTS)
+        words = empty_panels(self._tile, len(self._positions), coder.width * coder.column_bytes)
+        self._codes = Codes(words, aligned_zeros((len(words), FACTS, lanes), np.float32), NO_STARTS)
         self._block = int(np.clip((1 << 18) // words.shape[1], 1, 512 // lanes))
 
         def encode_block(block: slice) -> None:
             codes = self._encode(rows.points, np.maximum(self._positions[block], 0), False)
             panels = slice(block.start // lanes, block.stop // lanes)
             interleave(self._tile, codes.words, words[panels])
-            self._codes.facts[panels] = codes.facts.reshape(-1, lanes, 3).transpose(0, 2, 1)
+            self._codes.facts[panels] = codes.facts.reshape(-1, lanes, FACTS).transpose(0, 2, 1)
 
-        blocks = row_blocks(len(self._positions), rows.space.width, lanes)
+        blocks = row_blocks(len(self._positions), rows.width, lanes)
         for_each(encode_block, blocks, rows.threads)
 
-    def _encode(self, points: Dense, picks: np.ndarray, as_queries: bool) -> Codes:
-        if self._projection:
-            coordinates, errors = self._projection.place(points, picks)
-        else:
-            placed = self._space.place(points, picks)
-            coordinates, errors = placed.coordinates, placed.errors()
-        codes = self._coder.encode(coordinates, errors, as_queries)
-        codes.facts[:, ERROR] *= self._slack.fuzz
+    def _encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        codes = self._coder.encode(points, picks, as_queries)
+        codes.facts[:, ERROR] *= self._coder.slack.stretch
         return codes
 
     def search(self, batch: Batch) -> None:
@@ -64,23 +56,23 @@ class Scan(Engine):
         )
         room = 512 + (4 * k if k < EVERY else 0)
         shortlist = _empty_shortlist(count, room + self._block * tile.rows, k)
-        shortlist.limits[:] = self._space.limits(batch.collector.cutoffs)
+        shortlist.limits[:] = self._coder.limits(batch.collector.cutoffs)
         starts, taken = np.zeros(count + 1, np.int64), np.empty_like(shortlist.rows)
 
         def verify(above: int, most: int) -> None:
             take(shortlist, above, most, starts, taken)
             if starts[-1]:
                 batch.verify(starts, taken)
-                limits = self._space.limits(batch.collector.cutoffs)
+                limits = self._coder.limits(batch.collector.cutoffs)
                 np.minimum(shortlist.limits, limits, out=shortlist.limits)
 
         part = batch.part(len(self._codes.words))
         panel, checkpoint = part.start, part.start + self._block
-        if self._slack.unseen:  # There is no limit at all before the first checkpoint.
+        if self._coder.slack.unseen:  # There is no limit at all before the first checkpoint.
             checkpoint = part.start + min(self._block, 4 + 4 * k // tile.rows)
         while panel < part.stop:
             panel, offers = kernels.scan(
-                tile, self._codes, self._positions, queries, self._slack, batch.exclusion,
+                tile, self._codes, self._positions, queries, self._coder.slack, batch.exclusion,
                 panel, min(checkpoint, part.stop), self._block, shortlist, scratch,
             )  # fmt: skip
             batch.survivor_cycles += offers * OFFER_CYCLES

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.kernels.codes import place
-from nearkin.kernels.measure import Dense
-from nearkin.kernels.norms import Norm, Slack, SquareNorm
+from nearkin.kernels.norms import ROUGH_POWER_FUZZ, AnyNorm, MaxNorm, Norm, Slack, SquareNorm
+from nearkin.kernels.points import Points
 from nearkin.search.geometry import Geometry
+
+_HIGHEST_POWER = 8  # Beyond it, powers leave float32 too soon, and the largest difference serves.
 
 
 class Placed(NamedTuple):
@@ -26,54 +28,79 @@ def sample(positions: np.ndarray, count: int) -> np.ndarray:
     """Pick positions evenly but not periodically, the same ones each time."""
     if count >= len(positions):
         return positions
-    golden = np.arange(count) * 0.6180339887498949 % 1
-    return positions[
-        ((np.arange(count) + golden) * (len(positions) / max(count, 1))).astype(np.intp)
-    ]
+    steps = np.arange(count)
+    places = (steps + steps * 0.6180339887498949 % 1) * (len(positions) / max(count, 1))
+    return positions[places.astype(np.intp)]
+
+
+def typical_scale(sizes: np.ndarray) -> float:
+    """Return the power of two that brings most of the sizes to about 1 or below."""
+    sizes = np.sort(sizes)
+    typical = sizes[len(sizes) * 9 // 10] or sizes[-1]
+    return 2.0 ** int(np.clip(-np.frexp(typical)[1], -1000, 1000))
+
+
+def can_bound(p: float, width: int) -> bool:
+    """Say whether float32 is precise enough. To a small power, even a rounding error is large."""
+    return _share_of_length_lost(p, width) < 0.1
+
+
+def _share_of_length_lost(p: float, width: int) -> float:
+    return width * 2.0 ** (-23 * p) if p < 1 else 0
 
 
 class Space:
     """Centring comes first and is done in float64, so that an offset costs no precision."""
 
-    def __init__(self, geometry: Geometry, points: Dense, positions: np.ndarray) -> None:
-        self._geometry = geometry
-        self.p = geometry.p
-        self.norm: Norm = SquareNorm()
+    def __init__(self, geometry: Geometry, points: Points, positions: np.ndarray) -> None:
+        self._geometry, p = geometry, geometry.p
+        self.norm = {1.0: Norm(), 2.0: SquareNorm()}.get(p) or (
+            MaxNorm() if p > _HIGHEST_POWER else AnyNorm()
+        )
         count = max(25, min((1 << 19) // points.values.shape[1], len(positions) // 32, 255))
         mapped = geometry.map(points, sample(positions, count))
         values = mapped.values[mapped.picks].astype(np.float64)
         values[~np.isfinite(values)] = 0
         self.width = values.shape[1]
         # The median, so that one wild row or a code such as -9999 does not move the centre.
-        self._centre = np.sort(values, axis=0)[len(values) // 2].copy()
-        spreads = np.sort(np.abs(values - self._centre).max(axis=1))
-        typical = spreads[len(spreads) * 9 // 10] or spreads[-1]
-        self._scale = 2.0 ** int(np.clip(-np.frexp(typical)[1], -1000, 1000))
-        # Totals of points within `far` of the centre stay finite in float32, and what vanishes
-        # from a total by underflow is less than a length of `_floor`.
-        self._far = 2.0**50
-        self._floor = np.sqrt(self.width) * 2.0**-60
+        self.centre = np.sort(values, axis=0)[len(values) // 2].copy()
+        self.scale = typical_scale(np.abs(values - self.centre).max(axis=1))
+        # Totals of points within `_far` of the centre stay finite in float32, and what underflow
+        # takes from a total or adds to it is less than a length of `_floor`.
+        power = 1 if p > _HIGHEST_POWER else p
+        self._far = 2.0 ** (96 / max(power, 2))
+        self._floor = (self.width * 2.0 ** (-120 * min(power, 1))) ** (1 / max(power, 1)) + 2.0**-60
+        # The largest difference falls short of a p-norm by at most this factor.
+        self._shortfall = self.width ** (1 / p) if p > _HIGHEST_POWER else 1
 
-    def place(self, points: Dense, picks: np.ndarray, dtype: Any = np.float32) -> Placed:
+    def place(self, points: Points, picks: np.ndarray, dtype: Any = np.float32) -> Placed:
         mapped = self._geometry.map(points, picks)
         coordinates = np.empty((len(picks), -(-self.width // 8) * 8), dtype)
         norms = np.empty(len(picks))
-        place(mapped.values, mapped.picks, self._centre, self._scale, self._far, coordinates, norms)
-        return Placed(coordinates, norms, mapped.error * self._scale)
+        place(mapped.values, mapped.picks, self.centre, self.scale, self._far, coordinates, norms)
+        return Placed(coordinates, norms, mapped.error * self.scale)
+
+    def _length(self, norms: np.ndarray) -> np.ndarray:
+        return norms**self._geometry.p if self._geometry.p < 1 else norms
 
     def error_length(self, euclidean: np.ndarray) -> np.ndarray:
-        """Turn a bound on a Euclidean error into one in this space's norm."""
-        return euclidean + self._floor
+        """Turn a bound on a Euclidean error into one on the error in a length."""
+        p_norms = euclidean * self.width ** max(0, 1 / self._geometry.p - 1 / 2)
+        return self._length(p_norms) + self._floor
 
     def limits(self, distances: np.ndarray) -> np.ndarray:
         """Return the lengths in this space, as float32, of the metric's distances."""
         with np.errstate(over="ignore"):
-            return (self._geometry.length(distances) * self._scale).astype(np.float32)
+            return self._length(self._geometry.length(distances) * self.scale).astype(np.float32)
 
     def slack(self, roundings: float, unseen: float = 0.0) -> Slack:
-        """Return the slack of lengths whose totals take this many float32 roundings.
+        """Return the slack of lengths whose totals take this many float32 roundings."""
+        fuzz = rounding_fuzz(roundings)
+        if isinstance(self.norm, AnyNorm):
+            fuzz *= ROUGH_POWER_FUZZ * (1 + 2 * _share_of_length_lost(self._geometry.p, self.width))
+        return Slack(*np.float32([self._geometry.p, fuzz, fuzz * self._shortfall, unseen]))
 
-        Thirty-two more cover the arithmetic on the bounds, and the formula's own rounding.
-        """
-        fuzz = (1 + 2.0**-23) ** (roundings + 32)
-        return Slack(*np.array([self.p, fuzz, fuzz, unseen], np.float32))
+
+def rounding_fuzz(roundings: float) -> float:
+    """Thirty-two more roundings cover the arithmetic on the bounds, and the formula's own."""
+    return (1 + 2.0**-23) ** (roundings + 32)

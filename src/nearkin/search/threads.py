@@ -4,8 +4,10 @@ Numba's own threading layers abort under concurrent callers or hang a forked chi
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -44,23 +46,47 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+class _Abandoned(Exception):
+    """Another thread has failed, and its error is the one to report."""
+
+
+_failures: ContextVar[Sequence[BaseException]] = ContextVar("failures", default=())
+
+
+def stop_if_abandoned() -> None:
+    """Call this now and then in long work, so that an error or Ctrl-C elsewhere ends it."""
+    if _failures.get():
+        raise _Abandoned
+
+
 def for_each(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
     """Do the work on up to `threads` threads, the caller's included. An error stops them all."""
-    waiting = list(reversed(items))
+    if min(threads, len(items)) <= 1:
+        for item in items:
+            work(item)
+        return
+    waiting, failures = deque(items), list[BaseException]()
 
     def drain() -> None:
+        _failures.set(failures)
         try:
-            while True:
+            while not failures:
                 try:
-                    item = waiting.pop()
+                    item = waiting.popleft()
                 except IndexError:
                     return
                 work(item)
-        finally:
-            waiting.clear()
+        except BaseException as error:
+            failures.append(error)
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    pool = _pool(os.getpid())
+    helpers = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        copy_context().run(drain)
+        for helper in helpers:
+            if not (helper.cancel() or failures):
+                helper.result()
+    except BaseException as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]

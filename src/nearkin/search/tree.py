@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels import tree as kernels
-from nearkin.kernels.measure import Dense
+from nearkin.kernels.points import Points
 from nearkin.kernels.tree_build import FAN_OUT, LEAF, MAX_DEPTH, fill_leaves, group, split
 from nearkin.search.arrays import aligned_zeros, row_blocks
 from nearkin.search.batch import Batch, Engine
-from nearkin.search.collector import EVERY
 from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
@@ -29,7 +28,9 @@ class KdTree(Engine):
         # A row at length L from a query has a norm within √width · L of the query's, so its
         # rounding error is the query's plus a share of L, which joins the relative slack.
         self._slack = rows.space.slack(2 * rows.space.width)
-        self._open_cycles = 70 + rows.space.width * np.dtype(dtype).itemsize * 1.5
+        self._open_cycles = (
+            70 + rows.space.width * np.dtype(dtype).itemsize * 1.5 * rows.norm_effort
+        )
 
     def _split(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows in leaf order, the depth of each cut, and the rows with no place."""
@@ -80,7 +81,7 @@ class KdTree(Engine):
         for_each(fill, row_blocks(len(boxes), max(width, 8) * LEAF // 2), rows.threads)
         return kernels.Tree(*_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, order)
 
-    def locate(self, queries: Dense) -> np.ndarray:
+    def locate(self, queries: Points) -> np.ndarray:
         assert self._tree is not None
         count = len(queries.values)
         placed = self._space.place(queries, np.arange(count, dtype=np.int32), self._dtype)
@@ -95,26 +96,24 @@ class KdTree(Engine):
         count, k = len(batch), batch.collector.goal.k
         placed = self._space.place(batch.queries, np.arange(count, dtype=np.int32), self._dtype)
         errors = 2 * self._space.error_length(placed.errors() + self._map_error)
-        errors, limits = errors.astype(np.float32), self._space.limits(batch.collector.cutoffs)
-        done, room = 0, count * (2 * k if k < EVERY else 128) + 1024
-        while done < count:
-            starts, rows = np.zeros(count + 1, np.int64), np.empty(room, np.int32)
+        errors = (errors * self._slack.stretch).astype(np.float32)
+        limits = self._space.limits(batch.collector.cutoffs)
+
+        def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
             scratch = kernels.Scratch(
                 np.empty(MAX_DEPTH, np.int64),
                 np.empty((MAX_DEPTH, FAN_OUT), np.int32),
                 np.empty(LEAF, np.float32),
-                np.empty(room, np.float32),
+                np.empty(len(rows), np.float32),
             )
             reached, opened = kernels.search(
                 self._space.norm, self._slack, self._tree, placed.coordinates, errors, limits, k,
                 batch.exclusion, done, starts, rows, scratch,
             )  # fmt: skip
-            starts[reached:] = starts[reached]
-            batch.verify(starts, rows)
             batch.bound_cycles += opened * self._open_cycles
-            if reached == done or room < 1 << 19:
-                room *= 4
-            done = reached
+            return reached
+
+        batch.verify_proposals(propose)
 
 
 def _nodes(boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:

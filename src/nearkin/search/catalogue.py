@@ -1,0 +1,205 @@
+"""Every metric by name. Parameters are checked here, and estimated from the rows if not given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numba.extending import is_jitted
+from scipy import sparse
+
+from nearkin.kernels import formulas
+from nearkin.kernels.formulas import Parameters
+from nearkin.search import geometry, whitening
+from nearkin.search.arrays import Matrix, check_all
+from nearkin.search.domains import Domain, Places
+from nearkin.search.encoding import Categories, Encoding
+from nearkin.search.functions import FunctionMetric
+from nearkin.search.metrics import NO_PARAMETERS, Metric
+
+_ROOMY = 1e150  # Squares of such values can be summed a hundred million times.
+_MOST_MAHALANOBIS_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    p: Any
+    params: dict[str, Any]
+    rows: Matrix
+    encoding: Encoding | None
+
+    @property
+    def width(self) -> int:
+        return self.rows.shape[1]
+
+    def checked_rows(self, domain: Domain) -> Matrix:
+        """Return the rows for estimating a parameter, which bad values would silently spoil."""
+        check_all(self.rows, lambda block, first: domain.check("X", block, first), 1)
+        return self.rows
+
+    def array(self, key: str, dimensions: int) -> np.ndarray | None:
+        if self.params.get(key) is None:
+            return None
+        values, shape = np.array(self.params[key], np.float64), (self.width,) * dimensions
+        if values.shape != shape:
+            raise ValueError(
+                f"{key} for {self.name} must have the shape {shape}, not {values.shape}"
+            )
+        if not np.isfinite(values).all() or (dimensions == 1 and (values < 0).any()):
+            raise ValueError(f"{key} must be finite" + " and not negative" * (dimensions == 1))
+        return values
+
+
+def _scaled_minkowski(name: str, p: float, width: int, scales: np.ndarray | None) -> Metric:
+    special = {1.0: formulas.Manhattan, 2.0: formulas.Euclidean, np.inf: formulas.Chebyshev}
+    formula = special.get(p, formulas.Minkowski)(scaled=scales is not None)
+    # The largest distance is 2 · largest · scale · width ^ (1 / p), and Euclidean squares it.
+    with np.errstate(over="ignore"):
+        growth = np.float64(width) ** (1 / p) * (1 if scales is None else max(scales.max(), 1))
+    return Metric(
+        name,
+        formula,
+        geometry.Geometry(p) if scales is None else geometry.Scaled(p, scales),
+        Domain(float((6e153 if p == 2 else 8e307) / growth)),
+        Parameters(NO_PARAMETERS.columns if scales is None else scales[None], p),
+        effort=1 if p in special else 100,
+    )
+
+
+def _minkowski(request: _Request) -> Metric:
+    fixed = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}
+    p = fixed.get(request.name) or request.params.get("p", request.p)
+    if not (isinstance(p, Real) and float(p) > 0):
+        raise ValueError(f"p must be a number above 0, or infinity, not {p!r}")
+    p, weights = float(p), request.array("w", 1)
+    scales = None if weights is None else np.where(weights > 0, weights ** (1 / p), 0)
+    return _scaled_minkowski(request.name, p, request.width, scales)
+
+
+def _standardised(request: _Request) -> Metric:
+    if (variances := request.array("V", 1)) is None:
+        variances = whitening.variances(request.checked_rows(Domain(_ROOMY)))
+    scales = np.divide(1, np.sqrt(variances), np.zeros(request.width), where=variances > 0)
+    return replace(
+        _scaled_minkowski(request.name, 2.0, request.width, scales), params={"V": variances}
+    )
+
+
+def _squared(request: _Request) -> Metric:
+    plain = _scaled_minkowski(request.name, 2.0, request.width, None)
+    return replace(plain, formula=formulas.SquaredEuclidean(), geometry=geometry.Squares())
+
+
+def _mahalanobis(request: _Request) -> Metric:
+    if request.width > _MOST_MAHALANOBIS_COLUMNS:
+        raise ValueError(f"mahalanobis takes at most {_MOST_MAHALANOBIS_COLUMNS:,} columns")
+    matrix, inverse = request.array("V", 2), request.array("VI", 2)
+    if matrix is not None and inverse is not None:
+        raise ValueError("give mahalanobis V or VI, not both")
+    if inverse is not None:
+        lines, params = whitening.from_inverse(inverse), {"VI": inverse}
+    else:
+        if matrix is None:
+            matrix = whitening.covariance(request.checked_rows(Domain(_ROOMY)))
+        lines, params = whitening.from_covariance(matrix), {"V": matrix}
+    some = request.rows[:: request.rows.shape[0] // 50 + 1]
+    centre = np.sort(some.toarray() if sparse.issparse(some) else some, axis=0)[some.shape[0] // 2]
+    return Metric(
+        request.name,
+        formulas.Mahalanobis(),
+        geometry.Whitened(lines, centre.astype(np.float64)),
+        Domain(_ROOMY / max(np.abs(lines).sum(), 1)),
+        Parameters(lines, 2.0),
+        effort=len(lines),
+        params=params,
+    )
+
+
+def _haversine(request: _Request) -> Metric:
+    if request.width != 2:
+        raise ValueError(f"haversine needs 2 columns, latitude and longitude, not {request.width}")
+    return Metric(request.name, formulas.Haversine(), geometry.Sphere(), Places(), effort=10)
+
+
+def _gower(request: _Request) -> Metric:
+    domain = Domain(8e307, allows_gaps=True)
+    if (ranges := request.array("ranges", 1)) is None:
+        rows = request.checked_rows(domain)
+        if sparse.issparse(rows):
+            low, high = (part.toarray().ravel() for part in (rows.nanmin(0), rows.nanmax(0)))
+        else:
+            low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+        ranges = np.nan_to_num(high.astype(np.float64) - low)
+    if isinstance(request.encoding, Categories):
+        ranges[[codes is not None for codes in request.encoding.codes]] = 0
+    parameters = Parameters(ranges[None], 1.0)
+    return Metric(request.name, formulas.Gower(), None, domain, parameters, 4, {"ranges": ranges})
+
+
+def _precomputed(request: _Request) -> Metric:
+    if request.rows.shape[0] != request.width:
+        raise ValueError(
+            f"Precomputed matrix must be square, but X has the shape {request.rows.shape}"
+        )
+    effort = 20 / (request.width + 20)
+    return Metric(
+        request.name, formulas.Precomputed(), None, Domain(allows_negatives=False), effort=effort
+    )
+
+
+def _plain(formula: formulas.Formula, **settings: Any) -> Callable[[_Request], Metric]:
+    return lambda request: Metric(request.name, formula, **settings)
+
+
+_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+# Each metric's maker, and the parameters that it takes.
+_METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
+    **dict.fromkeys(("chebyshev", "euclidean", "manhattan"), (_minkowski, ("w",))),
+    **{name: (_plain(formulas.Boolean(name)), ()) for name in _BOOLEAN},
+    "braycurtis": (_plain(formulas.BrayCurtis(), domain=Domain(1e290), effort=2), ()),
+    "canberra": (_plain(formulas.Canberra(), domain=Domain(8e307), effort=3), ()),
+    "correlation": (_plain(formulas.Correlation(), geometry=geometry.Directions(), effort=2), ()),
+    "cosine": (_plain(formulas.Cosine(), geometry=geometry.Directions()), ()),
+    "gower": (_gower, ("ranges",)),
+    "hamming": (_plain(formulas.Hamming()), ()),
+    "haversine": (_haversine, ()),
+    "mahalanobis": (_mahalanobis, ("V", "VI")),
+    "minkowski": (_minkowski, ("p", "w")),
+    "nan_euclidean": (_plain(formulas.NanEuclidean(), domain=Domain(1e149, True), effort=3), ()),
+    "precomputed": (_precomputed, ()),
+    "seuclidean": (_standardised, ("V",)),
+    "sqeuclidean": (_squared, ()),
+}
+ALIASES = {
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "l1": "manhattan",
+    "l2": "euclidean",
+    "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
+}
+NAMES = tuple(sorted([*_METRICS, *ALIASES]))
+
+
+def resolve(
+    metric: Any, p: Any, params: dict[str, Any] | None, rows: Matrix, encoding: Encoding | None
+) -> Metric:
+    if not isinstance(params, dict | None):
+        raise ValueError(f"metric_params must be a dict or None, not {params!r}")
+    params = dict(params or {})
+    if callable(metric):
+        name, effort = getattr(metric, "__name__", repr(metric)), 2 if is_jitted(metric) else 200
+        return FunctionMetric(
+            name, formulas.Formula(), effort=effort, params=params, function=metric
+        )
+    if metric not in NAMES:
+        raise ValueError(f"unknown metric {metric!r}; give a function or one of {', '.join(NAMES)}")
+    name = ALIASES.get(metric, metric)
+    make, accepted = _METRICS[name]
+    if unknown := [key for key in params if key not in accepted]:
+        takes = f"only {' and '.join(accepted)}" if accepted else "none"
+        raise ValueError(f"{name} has no parameter {unknown[0]!r}; it takes {takes}")
+    made = make(_Request(name, p, params, rows, encoding))
+    return replace(made, params=params | made.params)

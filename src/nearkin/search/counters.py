@@ -1,0 +1,95 @@
+"""Coders for the metrics that count columns: Hamming and the boolean ones."""
+
+import numpy as np
+
+from nearkin.kernels import tiles
+from nearkin.kernels.formulas import Boolean, Hamming
+from nearkin.kernels.norms import Norm, Slack
+from nearkin.kernels.points import Points
+from nearkin.kernels.tiles import COUNT, ERROR, SCALE, Codes
+from nearkin.search.coders import Coder, blank_codes
+from nearkin.search.rows import Rows
+from nearkin.search.space import rounding_fuzz
+
+_FOUR_BITS = np.arange(16, dtype=np.uint8)
+_SHARED = np.bitwise_count(_FOUR_BITS[:, None] & _FOUR_BITS)
+
+
+def boolean_formula(rows: Rows) -> Boolean | None:
+    """Return the metric as a formula on counts of bits, if it is one for these rows."""
+    formula = rows.metric.formula
+    if isinstance(formula, Hamming) and rows.are_bits:
+        return Boolean("hamming")
+    return formula if isinstance(formula, Boolean) else None
+
+
+class Counter(Coder):
+    """Lengths are the metric's own distances."""
+
+    unseen = 0.0
+
+    def __init__(self, rows: Rows) -> None:
+        self.width = rows.width
+        self.slack = Slack(*np.float32([1, rounding_fuzz(0), rounding_fuzz(0), self.unseen]))
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        return np.minimum(distances, 3).astype(np.float32)  # None of these metrics exceeds 2.
+
+
+class BitCoder(Counter):
+    name, column_bytes, columns_per_cycle = "bit", 1 / 4, 200
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        formula = boolean_formula(rows)
+        assert formula is not None
+        self.tile, self._compares_values = (
+            tiles.SharedBits(Norm(), formula),
+            formula.name == "hamming",
+        )
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        values = points.values.take(picks, axis=0)
+        packed = np.packbits(values if values.dtype == np.uint8 else values != 0, axis=1)
+        fours = np.stack([packed >> 4, packed & 15], axis=-1).reshape(len(picks), -1)
+        codes = blank_codes(
+            _SHARED.take(fours, axis=0).reshape(len(picks), -1) if as_queries else fours
+        )
+        codes.facts[:, COUNT] = np.bitwise_count(packed).sum(axis=1, dtype=np.int32)
+        codes.facts[:, SCALE] = self.width
+        if as_queries and self._compares_values:  # A 2 differs from a 1, though its bit does not.
+            codes.facts[:, ERROR] = ((values != 0) & (values != 1)).mean(axis=1)
+        return codes
+
+
+class CategoryCoder(Counter):
+    """Hash each value to a byte. Bytes that differ prove that values do, so it is a lower bound."""
+
+    name, column_bytes, columns_per_cycle = "category", 1, 45
+    tile = tiles.ByteMatches(Norm())
+    unseen = np.inf
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self._has_bytes = rows.values.dtype == np.uint8
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        values = points.values.take(picks, axis=0)
+        codes = blank_codes(np.zeros((len(picks), self.width + -self.width % 4), np.uint8))
+        if self._has_bytes:  # Any other value in a query equals no row's, whatever its code.
+            codes.words[:, : self.width] = np.clip(values, 0, 255)
+        else:
+            bits = np.add(values, 0, dtype=np.float64).view(np.uint64)  # without the sign of -0.0
+            codes.words[:, : self.width] = (bits ^ (bits >> 32)) * np.uint64(
+                0x9E3779B97F4A7C15
+            ) >> 56
+        codes.facts[:, COUNT], codes.facts[:, SCALE] = codes.words.shape[1], 1 / self.width
+        return codes
+
+
+def counter_for(rows: Rows) -> type[Counter] | None:
+    if rows.width >= 1 << 16:  # The tile counts bits in 16.
+        return None
+    if boolean_formula(rows):
+        return BitCoder
+    return CategoryCoder if isinstance(rows.metric.formula, Hamming) else None

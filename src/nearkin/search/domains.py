@@ -1,0 +1,69 @@
+"""The values that a metric accepts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.search.arrays import Matrix
+
+ANY_FINITE = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class Domain:
+    largest: float = ANY_FINITE  # a value beyond this could make the formula overflow
+    allows_gaps: bool = False
+    allows_negatives: bool = True
+
+    def check(self, name: str, block: Matrix, first_row: int) -> None:
+        """Raise an error that names the first cell that is not accepted."""
+        cells = block if isinstance(block, np.ndarray) else block.data
+        lowest = -self.largest if self.allows_negatives else 0
+        if cells.size == 0 or (cells.dtype.kind != "f" and lowest < -1e20):
+            return
+        if lowest <= float(cells.min()) and float(cells.max()) <= self.largest:
+            return
+        refused = (cells < np.float64(lowest)) | (cells > np.float64(self.largest))
+        if not self.allows_gaps:
+            refused |= np.isnan(cells)
+        if not refused.any():
+            return
+        first = int(refused.argmax())
+        if isinstance(block, np.ndarray):
+            row, column = divmod(first, block.shape[1])
+        else:
+            row, column = (
+                int(np.searchsorted(block.indptr, first, "right")) - 1,
+                block.indices[first],
+            )
+        value, where = cells.flat[first], f"in row {first_row + row}, column {column}"
+        if np.isnan(value):
+            raise ValueError(
+                f"{name} contains NaN {where}; only nan_euclidean and gower allow gaps"
+            )
+        if np.isinf(value):
+            raise ValueError(f"{name} contains infinity {where}")
+        if value < 0 and not self.allows_negatives:
+            raise ValueError(f"Negative values in data: {name} has the distance {value:g} {where}")
+        raise ValueError(
+            f"{name} contains {value:.3g} {where}: distances would overflow beyond ±{self.largest:.3g}"
+        )
+
+
+class Places(Domain):
+    """Latitudes and longitudes."""
+
+    def check(self, name: str, block: Matrix, first_row: int) -> None:
+        super().check(name, block, first_row)
+        places = block.toarray() if sparse.issparse(block) else block
+        for column, limit in enumerate((np.pi / 2, 2 * np.pi)):
+            # The margin lets through a pole that was rounded to float32.
+            outside = np.abs(places[:, column], dtype=np.float64) > limit * (1 + 1e-7)
+            if outside.any():
+                row = int(outside.argmax())
+                raise ValueError(
+                    "haversine needs radians, latitude first, but row"
+                    f" {first_row + row} of {name} is {places[row].tolist()}."
+                    " Use np.radians on degrees"
+                )

@@ -1,0 +1,121 @@
+"""Categories and strings as numbers, for the metrics that only ask whether two are equal."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+
+def _is_gap(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and np.isnan(cell))
+
+
+def _frame_column(series: Any) -> np.ndarray:
+    if series.dtype == nw.Date:
+        series = series.cast(nw.Datetime)
+    gaps = series.is_null().to_numpy()
+    if series.dtype.is_numeric() or series.dtype in (nw.Boolean, nw.Datetime, nw.Duration):
+        known, cells = series.drop_nulls(), np.full(len(series), np.nan)
+        if series.dtype == nw.Datetime:
+            known = known.dt.timestamp("us")
+        elif series.dtype == nw.Duration:
+            known = known.dt.total_microseconds()
+        cells[~gaps] = known.to_numpy()
+        return cells
+    cells = np.fromiter(series.to_list(), object, len(series))
+    cells[gaps] = None
+    return cells
+
+
+def _array_column(cells: np.ndarray) -> np.ndarray:
+    cells = np.array([None if _is_gap(cell) else cell for cell in cells.tolist()], object)
+    is_numbers = all(cell is None or isinstance(cell, Real | np.bool_) for cell in cells)
+    return cells.astype(np.float64) if is_numbers else cells
+
+
+def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
+    """Return the names, if any, and each column: numbers as float64, categories as objects."""
+    if isinstance(frame := nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame):
+        return frame.columns, [_frame_column(series) for series in frame.iter_columns()]
+    cells = np.asarray(data, object)
+    if cells.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, but its shape is {cells.shape}")
+    return None, [_array_column(column) for column in cells.T]
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Numbers each column's categories from 1. One that the rows lack is 0, and a gap is NaN."""
+
+    names: list[Any] | None
+    codes: list[dict[Any, float] | None]  # None for a column of numbers
+
+    def encode(self, data: Any, name: str) -> np.ndarray:
+        names, columns = _columns(data, name)
+        if names is not None and self.names is not None:
+            if missing := [column for column in self.names if column not in names]:
+                raise ValueError(f"{name} lacks the columns {missing}")
+            columns = [columns[names.index(column)] for column in self.names]
+        if len(columns) != len(self.codes):
+            raise ValueError(
+                f"{name} has {len(columns)} columns, but the index has {len(self.codes)}"
+            )
+        encoded = np.empty((len(columns[0]) if columns else 0, len(columns)))
+        for j, (cells, codes) in enumerate(zip(columns, self.codes, strict=True)):
+            if codes is not None:
+                encoded[:, j] = [np.nan if _is_gap(c) else codes.get(c, 0) for c in cells.tolist()]
+            elif (
+                numbers := cells if cells.dtype != object else _array_column(cells)
+            ).dtype != object:
+                encoded[:, j] = numbers
+            else:
+                label = self.names[j] if self.names else j
+                raise ValueError(f"column {label!r} of {name} must hold numbers, as it does in X")
+        return encoded
+
+
+@dataclass(frozen=True)
+class Letters:
+    """Each character of a string is a column."""
+
+    length: int
+
+    def encode(self, data: Any, name: str) -> np.ndarray:
+        if not _is_strings(data):
+            raise ValueError(f"{name} must be a list of strings, as X is")
+        words = [word.decode("latin-1") if isinstance(word, bytes) else word for word in data]
+        for row, word in enumerate(words):
+            if len(word) != self.length:
+                raise ValueError(
+                    f"hamming needs strings of equal length, but string {row} of {name} has"
+                    f" {len(word)} characters instead of {self.length}"
+                )
+        letters = "".join(words).encode("utf-32-le", "surrogatepass")
+        return np.frombuffer(letters, "<u4").reshape(len(words), self.length)
+
+
+def _is_strings(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1
+    return is_flat and all(isinstance(word, str | bytes) for word in data)
+
+
+Encoding = Categories | Letters
+
+
+def encoding_for(metric: Any, data: Any) -> Encoding | None:
+    """Learn how to turn the rows into numbers, if they are not and the metric allows that."""
+    if metric not in ("hamming", "gower") or sparse.issparse(data):
+        return None
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+        return None
+    if metric == "hamming" and _is_strings(data) and len(data):
+        return Letters(len(next(iter(data))))
+    names, columns = _columns(data, "X")
+    return Categories(names, [_numbered(c) if c.dtype == object else None for c in columns])
+
+
+def _numbered(cells: np.ndarray) -> dict[Any, float]:
+    return {cell: code for code, cell in enumerate(dict.fromkeys(cells.tolist()), 1)}

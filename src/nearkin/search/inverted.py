@@ -1,0 +1,199 @@
+"""The engines for sparse rows, which are never made dense."""
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels import formulas
+from nearkin.kernels import inverted as kernels
+from nearkin.kernels.inverted import CHUNK, Lists, Overlap
+from nearkin.kernels.norms import Norm, Slack
+from nearkin.kernels.points import Points, Sparse
+from nearkin.search.batch import Batch, Engine
+from nearkin.search.counters import boolean_formula
+from nearkin.search.rows import Rows
+from nearkin.search.space import rounding_fuzz, typical_scale
+
+_SMALLEST, _LARGEST = 2.0**-60, 2.0**45  # weights; their products and sums stay normal in float32
+
+
+def overlap_for(rows: Rows) -> Overlap | None:
+    formula = rows.metric.formula
+    if counted := boolean_formula(rows):
+        return kernels.CountedOverlap(counted) if rows.width < 1 << 23 else None
+    if type(formula) in (formulas.Euclidean, formulas.SquaredEuclidean, formulas.Cosine):
+        return Overlap()
+    return kernels.AbsoluteOverlap() if isinstance(formula, formulas.Manhattan) else None
+
+
+def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Sum each point's values."""
+    sums, has_any = np.zeros(len(starts) - 1), starts[1:] > starts[:-1]
+    sums[has_any] = np.add.reduceat(values[: starts[-1]], starts[:-1][has_any], dtype=np.float64)
+    return sums
+
+
+class InvertedIndex(Engine):
+    """Totals are the metric's distances (squared if Euclidean) times `_unit`."""
+
+    batch_size = 256
+    splits_rows = False
+
+    def __init__(self, rows: Rows) -> None:
+        overlap = overlap_for(rows)
+        assert overlap is not None
+        self._overlap, self._metric = overlap, rows.metric
+        self._is_cosine = isinstance(rows.metric.formula, formulas.Cosine)
+        self._counts = isinstance(overlap, kernels.CountedOverlap)
+        self._power = 2 if type(overlap) is Overlap else 1
+        self._scale = 1.0
+        if not (self._is_cosine or self._counts):
+            some = np.abs(self._weighted(rows.points)[:: rows.values.nnz // 1000 + 1])
+            self._scale = typical_scale(np.append(some, 0).astype(np.float64))
+        weights, sizes = self._embed(rows.points)
+        matrix = sparse.csr_array(
+            (weights, rows.values.indices[: len(weights)], rows.values.indptr), rows.values.shape
+        )
+
+        keys = self._order_keys(sizes)
+        order = np.argsort(keys, kind="stable").astype(np.int32)
+        self._strays, order = order[sizes[order] == np.inf], order[sizes[order] < np.inf]
+        keys = keys[order]
+        if not np.array_equal(order, rows.positions):
+            matrix = matrix[order]
+        # Equal counts give equal distances, but equal sums of other values need not.
+        ties = self._is_cosine or self._counts
+        tie_ends = np.searchsorted(keys, keys, "right") if ties else np.arange(len(order)) + 1
+
+        # Hashed features can have far more columns than entries.
+        self._columns = np.unique(matrix.indices) if rows.width > 2 * matrix.nnz + 1000 else None
+        width = rows.width if self._columns is None else len(self._columns) + 1
+        parts = matrix.data, self._renumbered(matrix.indices), matrix.indptr
+        by_column = sparse.csr_array(parts, (len(order), width)).tocsc()
+        padded = np.pad(sizes[order], (0, -len(order) % CHUNK)).astype(np.float32)
+        lists = Lists(
+            by_column.indptr.astype(np.int64),
+            by_column.indices.astype(np.int32, copy=False),
+            by_column.data,
+            padded,
+        )
+        self._inverted = kernels.Inverted(
+            lists, *_dense_columns(lists), order, tie_ends.astype(np.int32), np.float32(rows.width)
+        )
+
+    def _weighted(self, points: Points) -> np.ndarray:
+        assert isinstance(points, Sparse)
+        count, scales = points.starts[-1], self._metric.parameters.columns
+        return (
+            points.values[:count] * scales[0, points.columns[:count]]
+            if len(scales)
+            else points.values[:count]
+        )
+
+    def _embed(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """Return float32 weights, and each point's size, which is infinite if it does not fit."""
+        assert isinstance(points, Sparse)
+        values, lengths = self._weighted(points), np.diff(points.starts)
+        with np.errstate(all="ignore"):
+            if self._counts:
+                return (weights := (values != 0).astype(np.float32)), _sums(weights, points.starts)
+            if self._is_cosine:
+                squares, unit = points.summaries.T
+                factors = np.where(squares > 0, unit / np.sqrt(squares), 0)
+                values, sizes = (
+                    values * np.repeat(factors, lengths),
+                    np.where(factors < np.inf, 1, np.inf),
+                )
+            else:
+                values = np.multiply(values, self._scale, dtype=np.float64)
+                sizes = _sums(np.abs(values) ** self._power, points.starts)
+                sizes[~(sizes < _LARGEST**self._power)] = np.inf
+            weights = values.astype(np.float32)
+        sizes_of_weights = np.abs(weights)
+        weights[~((sizes_of_weights >= _SMALLEST) & (sizes_of_weights <= _LARGEST))] = _SMALLEST
+        return weights, sizes
+
+    def _order_keys(self, sizes: np.ndarray) -> np.ndarray:
+        """Return what a row's distance depends on, and grows with, when it shares no column."""
+        if isinstance(self._overlap, kernels.CountedOverlap):
+            grows = self._overlap.formula.name in ("hamming", "rogerstanimoto")
+            return sizes if grows else np.minimum(sizes, 1)
+        return sizes
+
+    def _renumbered(self, columns: np.ndarray) -> np.ndarray:
+        if self._columns is None:
+            return columns
+        places = np.searchsorted(self._columns, columns)
+        is_known = np.append(self._columns, -1)[places] == columns
+        return np.where(is_known, places, len(self._columns)).astype(np.int32)
+
+    def _limits(self, distances: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            if self._metric.geometry is not None:
+                distances = (self._metric.geometry.length(distances) * self._scale) ** self._power
+            return distances.astype(np.float32)
+
+    def search(self, batch: Batch) -> None:
+        batch.verify_all(self._strays)
+        points = batch.queries
+        assert isinstance(points, Sparse)
+        weights, sizes = self._embed(points)
+        # A total over n shared columns is off by at most n + 8 roundings of the two sizes together,
+        # and a row's size is at most twice the query's plus twice the total.
+        roundings = 0 if self._counts else np.diff(points.starts) + 8
+        errors = np.minimum(sizes, 2.0**100) * roundings * 2.0**-22
+        errors += (1 + np.sqrt(sizes)) * 2.0**-40  # for weights that were raised to _SMALLEST
+        if isinstance(self._metric.formula, formulas.SquaredEuclidean):
+            errors += (
+                min(self._scale * 2.0**-500, 2.0**60) ** 2
+            )  # The formula's squares can underflow.
+        if isinstance(self._metric.formula, formulas.Hamming):  # A 2 differs from a 1.
+            errors += _sums(~np.isin(points.values, (0, 1)), points.starts) / points.width
+        fuzz = rounding_fuzz(2 * int(np.max(roundings)))
+        slack = Slack(*np.float32([1, fuzz, fuzz, 0]))
+        columns = self._renumbered(points.columns[: len(weights)])
+        queries = Lists(
+            points.starts, columns, weights, np.where(sizes < np.inf, sizes, 0).astype(np.float32)
+        )
+        errors, limits = (errors * fuzz).astype(np.float32), self._limits(batch.collector.cutoffs)
+        k, _, keeps_ties = batch.collector.goal
+        scores = np.full(len(self._inverted.lists.sizes), -0.0, np.float32)
+        touched = np.zeros(len(scores) // CHUNK, np.uint8)
+
+        def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
+            totals = np.empty(CHUNK, np.float32), np.empty(len(rows), np.float32)
+            reached, cycles = kernels.search(
+                self._overlap, Norm(), slack, self._inverted, queries, errors, limits, k, keeps_ties,
+                batch.exclusion, done, starts, rows, kernels.Scratch(scores, touched, *totals),
+            )  # fmt: skip
+            batch.bound_cycles += cycles
+            return reached
+
+        batch.verify_proposals(propose)
+
+
+def _dense_columns(lists: Lists) -> tuple[np.ndarray, np.ndarray]:
+    """Write out the columns that over an eighth of the rows have, in no more room than the lists."""
+    count, lengths = len(lists.sizes), np.diff(lists.starts)
+    common = np.flatnonzero(lengths > count // 8 + 16)
+    common = common[np.argsort(-lengths[common])][: 2 * len(lists.members) // max(count, 1)]
+    lines, dense = np.full(len(lengths), -1, np.int32), np.zeros((len(common), count), np.float32)
+    for line, column in enumerate(common):
+        entries = slice(*lists.starts[column : column + 2])
+        lines[column], dense[line, lists.members[entries]] = line, lists.weights[entries]
+    return lines, dense
+
+
+class Edges(Engine):
+    """For sparse precomputed distances, where each query lists the only rows at a finite one."""
+
+    batch_size = 2048
+    splits_rows = False
+
+    def search(self, batch: Batch) -> None:
+        queries = batch.queries
+        assert isinstance(queries, Sparse)
+        batch.verify(queries.starts, queries.columns)
+        for query in np.flatnonzero(batch.collector.cutoffs == np.inf):
+            listed = queries.columns[slice(*queries.starts[query : query + 2])]
+            others = np.delete(batch.rows.positions, listed)
+            batch.verify(len(others) * (np.arange(len(batch) + 1) > query), others)

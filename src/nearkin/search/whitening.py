@@ -1,0 +1,77 @@
+"""Turn Mahalanobis parameters into the matrix W for which the distance is the length of W (x − q).
+
+Columns are brought to one scale before any eigenvalue is judged to be zero, so units do not matter.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.search.arrays import Matrix, row_blocks
+
+
+def _dense_blocks(values: Matrix) -> Iterator[np.ndarray]:
+    for rows in row_blocks(*values.shape):
+        block = values[rows]
+        yield block.toarray() if sparse.issparse(block) else block
+
+
+def _centred_blocks(values: Matrix) -> Iterator[np.ndarray]:
+    """The first row is subtracted before the mean, so that a constant column is exactly zero."""
+    origin = next(_dense_blocks(values))[0].astype(np.float64)
+    mean = sum((block - origin).sum(axis=0) for block in _dense_blocks(values)) / values.shape[0]
+    return (block - origin - mean for block in _dense_blocks(values))
+
+
+def covariance(values: Matrix) -> np.ndarray:
+    products = np.zeros((values.shape[1],) * 2)
+    for block in _centred_blocks(values):
+        products += block.T @ block
+    return products / max(values.shape[0] - 1, 1)
+
+
+def variances(values: Matrix) -> np.ndarray:
+    count, width = values.shape
+    if sparse.issparse(values):
+        columns, cells = values.indices[: values.nnz], values.data[: values.nnz]
+        origin = values[[0]].toarray()[0].astype(np.float64)
+        cells, zeros = cells - origin[columns], count - np.bincount(columns, minlength=width)
+        mean = (np.bincount(columns, cells, width) - zeros * origin) / count
+        squares = (
+            np.bincount(columns, (cells - mean[columns]) ** 2, width) + zeros * (origin + mean) ** 2
+        )
+    else:
+        squares = sum(np.einsum("ij,ij->j", block, block) for block in _centred_blocks(values))
+    return squares / max(count - 1, 1)
+
+
+def _spectrum(matrix: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return scales s, eigenvalues e and axes U, with matrix = diag(s) U diag(e) Uᵀ diag(s)."""
+    scales = np.sqrt(np.abs(np.diag(matrix)))
+    scales[scales == 0] = 1
+    eigenvalues, axes = np.linalg.eigh((matrix + matrix.T) / 2 / scales / scales[:, None])
+    if eigenvalues[0] < -1e-6 * np.abs(eigenvalues).max():
+        raise ValueError(f"{name} must be positive semi-definite, or some distances have no value")
+    return scales, eigenvalues, axes
+
+
+def _with_a_line(whitening: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(whitening) if len(whitening) else np.zeros((1, whitening.shape[1]))
+
+
+def from_inverse(inverse: np.ndarray) -> np.ndarray:
+    scales, eigenvalues, axes = _spectrum(inverse, "VI")
+    kept = eigenvalues > len(scales) * 2.0**-52 * eigenvalues[-1]
+    return _with_a_line(np.sqrt(eigenvalues[kept, None]) * axes.T[kept] * scales)
+
+
+def from_covariance(matrix: np.ndarray) -> np.ndarray:
+    """A singular matrix gives its pseudo-inverse: directions that never vary do not count."""
+    scales, eigenvalues, axes = _spectrum(matrix, "V")
+    kept = eigenvalues > 1e-12 * eigenvalues[-1]
+    whitening = axes.T[kept] / np.sqrt(eigenvalues[kept, None]) / scales
+    if not kept.all():
+        still = np.linalg.qr(axes[:, ~kept] / scales[:, None])[0]
+        whitening -= whitening @ still @ still.T
+    return _with_a_line(whitening)
