@@ -23,7 +23,7 @@ def _print_row(cells):
 def _fastest_peer(case, inputs):
     name, best = None, None
     for peer in case.peers:
-        result = measure(peer, inputs, best and 1.3 * best.seconds + 0.5)
+        result = measure(peer, inputs, best and 1.2 * best.seconds + 0.3)
         if result and (best is None or result.seconds < best.seconds):
             name, best = peer, result
     return name, best

@@ -12,6 +12,7 @@ from benchmarks.traps import TRAPS
 
 BRUTE = ("intelex brute", "faiss", "scikit-learn brute")
 TREES = ("pykdtree", "intelex kd_tree", "pynanoflann", "scipy", "scikit-learn kd_tree")
+NOT_INTELEX = BRUTE[1:]  # for the metrics that it hands back to scikit-learn
 DEFAULTS = ("scikit-learn",)
 
 
@@ -99,20 +100,21 @@ CASES = [
     ),
     *(
         case
-        for metric in ("manhattan", "chebyshev")
+        for metric, peers in (("manhattan", BRUTE), ("chebyshev", NOT_INTELEX))
         for case in (
             Case(
                 f"{metric.title()}: Fashion-MNIST uint8, 2,000 queries",
                 partial(data.fashion, queries=2000),
                 Task(metric),
-                floor=12,
+                peers,
+                12,
             ),
-            _with(metric.title(), _gaussian(100_000, 64, 2000), Task(metric)),
+            _with(metric.title(), _gaussian(100_000, 64, 2000), Task(metric), peers),
         )
     ),
     *(
-        _with(f"Minkowski p = {p}", _gaussian(20_000, 32, 1000), Task("minkowski", {"p": p}))
-        for p in (3, 0.5)
+        _with(f"Minkowski p = {p}", _gaussian(20_000, 32, 1000), Task("minkowski", {"p": p}), peers)
+        for p, peers in ((3, BRUTE), (0.5, NOT_INTELEX))
     ),
     Case(
         "Mahalanobis: 100,000 × 32, 10,000 queries",

@@ -63,7 +63,8 @@ def _work(name, inputs, pipe):
 
 def measure(name, inputs, give_up_after=None):
     """Return the contender's result, or None if its first run takes too long to matter."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.cases", "sklearn.neighbors", __name__])
     ours, theirs = context.Pipe()
     process = context.Process(target=_work, args=(name, inputs, theirs))
     process.start()

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import numpy as np
 
-from nearkin.search.coders import ShortCoder
+from nearkin.search.coders import ShortCoder, placed_coders
 from nearkin.search.direct import Direct
 from nearkin.search.options import Lead, options
 from nearkin.search.planner import Plan
@@ -20,6 +20,8 @@ def _all_engines(rows):
         while option:
             yield option.name, option.build()
             option = option.finer
+    if rows.metric.name == "manhattan" and not rows.is_sparse:
+        yield "averages", Scan(rows, placed_coders(rows)[0](rows, Averages(rows.space, 2)))
     is_euclidean = rows.metric.geometry and rows.metric.geometry.p == 2 and not rows.is_sparse
     if is_euclidean and rows.space.width >= 16:
         space = rows.space

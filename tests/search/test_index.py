@@ -134,6 +134,11 @@ def test_many_batches_keep_the_order_of_the_queries():
         reference.assert_same(index.search(values[500:], 3), expected, engine)
 
 
+def test_repeated_queries_each_get_their_answer():
+    Q = np.asfortranarray(np.random.default_rng(0).integers(-1, 2, (1500, 4)) * 1.0)
+    reference.assert_same(Index(X).search(Q, 3), reference.nearest(reference.distances(X, Q), 3))
+
+
 def test_memory_follows_the_data_and_not_the_pairs():
     values = np.random.default_rng(0).normal(size=(40_000, 24)).astype(np.float32)
     Index(values[:5000]).search(None, 5)  # Compiling allocates too.

@@ -33,7 +33,10 @@ def full_matrix(index, Q):
 def settings_for(width):
     """Every dense metric that SciPy has, with parameters."""
     rng = np.random.default_rng(width)
-    weights, mixing = rng.random(width) * (np.arange(width) != 1), rng.normal(size=(width, 2 * width))
+    weights, mixing = (
+        rng.random(width) * (np.arange(width) != 1),
+        rng.normal(size=(width, 2 * width)),
+    )
     return [
         *((name, {}) for name in PLAIN),
         *(("minkowski", {"p": p}) for p in EXPONENTS),
@@ -80,7 +83,9 @@ def test_dense_and_sparse_agree_with_scipy_and_each_other(setting):
 def test_bytes_give_the_bits_that_floats_do(name, levels):
     values = np.random.default_rng(0).integers(0, levels, (330, 1100), np.uint8)
     expected = full_matrix(Index(values[:300].astype(float), name, copy=False), values[300:])
-    np.testing.assert_array_equal(assert_engines_agree(Index(values[:300], name), values[300:], 5), expected)
+    np.testing.assert_array_equal(
+        assert_engines_agree(Index(values[:300], name), values[300:], 5), expected
+    )
     assert_engines_agree(Index(values[:300], name), values[300:] * 1.5 - 1, 5)
 
 
@@ -89,7 +94,12 @@ def test_bytes_give_the_bits_that_floats_do(name, levels):
 def test_traps_in_other_geometries(trap, width):
     values = TRAPS[trap](np.random.default_rng(0), 720, width)
     bounded = ("cityblock", "chebyshev", "correlation", "sqeuclidean", "seuclidean", "mahalanobis")
-    for name, p in [*((name, 2) for name in bounded), ("minkowski", 0.5), ("minkowski", 3), ("minkowski", 30)]:
+    for name, p in [
+        *((name, 2) for name in bounded),
+        ("minkowski", 0.5),
+        ("minkowski", 3),
+        ("minkowski", 30),
+    ]:
         assert_engines_agree(Index(values[:700], name, p), values[695:], 6)
 
 
@@ -98,11 +108,19 @@ def test_sparse_engines_with_empty_rows_ties_and_exclusions(data):
     rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
     shape = data.draw(st.sampled_from([3, 40, 400])), data.draw(st.sampled_from([1, 30, 5000]))
     density = data.draw(st.sampled_from([0, 0.5, 3, 20])) / shape[1] * rng.random(shape[1]) ** 4 * 5
-    cells = data.draw(st.sampled_from([np.ones(shape), rng.normal(size=shape), rng.integers(1, 4, shape)]))
-    X = cells * (rng.random(shape) < density) * data.draw(st.sampled_from([1.0, 1.0, 1e-170, 1e100]))
+    cells = data.draw(
+        st.sampled_from([np.ones(shape), rng.normal(size=shape), rng.integers(1, 4, shape)])
+    )
+    X = (
+        cells
+        * (rng.random(shape) < density)
+        * data.draw(st.sampled_from([1.0, 1.0, 1e-170, 1e100]))
+    )
     if data.draw(st.booleans()):
         X[::3] *= 1e30
-    name = data.draw(st.sampled_from(["cosine", "euclidean", "sqeuclidean", "cityblock", "hamming", *BOOLEAN]))
+    name = data.draw(
+        st.sampled_from(["cosine", "euclidean", "sqeuclidean", "cityblock", "hamming", *BOOLEAN])
+    )
     k = data.draw(st.integers(1, min(len(X) - 1, 50)))
     index = Index(sparse.csr_array(X), name)
     matrix = assert_engines_agree(index, sparse.csr_array(X), k)
@@ -124,7 +142,9 @@ def test_unsorted_sparse_input_is_neither_misread_nor_changed():
     assert X.indices.tolist() == [1, 0, 1]
 
 
-@pytest.mark.parametrize("name", sorted({*VALID_METRICS["brute"], *VALID_METRICS["ball_tree"]} - {"pyfunc"}))
+@pytest.mark.parametrize(
+    "name", sorted({*VALID_METRICS["brute"], *VALID_METRICS["ball_tree"]} - {"pyfunc"})
+)
 def test_every_name_of_scikit_learn_is_accepted(name):
     assert Index([[0, 1], [1, 0]], name).search(None, 1)[1].tolist() == [[1], [0]]
 
@@ -165,7 +185,9 @@ def test_haversine_is_accurate_across_the_date_line_and_at_the_antipode():
 def test_mahalanobis_from_v_vi_or_the_rows(k):
     X = np.random.default_rng(0).normal(size=(5, 3)) * [1e-6, 1, 1e6]
     V = np.cov(X.T)
-    expected = np.sort(cdist(X / X.std(0), X / X.std(0), "mahalanobis", VI=np.linalg.inv(np.cov((X / X.std(0)).T))))
+    expected = np.sort(
+        cdist(X / X.std(0), X / X.std(0), "mahalanobis", VI=np.linalg.inv(np.cov((X / X.std(0)).T)))
+    )
     for params in ({"V": V}, {"VI": np.linalg.inv(V)}, None):
         distances = Index(X, "mahalanobis", metric_params=params).search(X, k)[0]
         np.testing.assert_allclose(distances, expected[:, :k], rtol=1e-9)
@@ -176,14 +198,18 @@ def test_singular_mahalanobis_uses_the_pseudo_inverse():
     X, Q = rng.normal(size=(300, 2)), rng.normal(size=(9, 4))
     X = np.column_stack([X, X @ [2, -30], np.full(300, 0.1)])
     expected = cdist(Q, X, "mahalanobis", VI=np.linalg.pinv(np.cov(X.T), rtol=1e-12))
-    np.testing.assert_allclose(assert_engines_agree(Index(X, "mahalanobis"), Q, 4), expected, rtol=1e-8)
+    np.testing.assert_allclose(
+        assert_engines_agree(Index(X, "mahalanobis"), Q, 4), expected, rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_seuclidean_estimates_variances_and_ignores_constant_columns(container):
     X = np.column_stack([np.random.default_rng(0).integers(0, 3, (30, 3)), np.full(30, 0.1)])
     expected = cdist(X[:, :3], X[:, :3], "seuclidean", V=X[:, :3].var(axis=0, ddof=1))
-    np.testing.assert_allclose(full_matrix(Index(container(X), "seuclidean"), X + np.eye(4)[3]), expected)
+    np.testing.assert_allclose(
+        full_matrix(Index(container(X), "seuclidean"), X + np.eye(4)[3]), expected
+    )
 
 
 def test_nan_euclidean():
@@ -191,7 +217,9 @@ def test_nan_euclidean():
     X = np.where(rng.random((60, 3)) < 0.4, np.nan, rng.normal(size=(60, 3)))
     expected = np.nan_to_num(nan_euclidean_distances(X), nan=np.inf)
     for rows in (X, sparse.csr_array(X)):
-        np.testing.assert_allclose(full_matrix(Index(rows, "nan_euclidean"), X), expected, atol=1e-7)
+        np.testing.assert_allclose(
+            full_matrix(Index(rows, "nan_euclidean"), X), expected, atol=1e-7
+        )
 
 
 def test_an_undefined_distance_gets_no_vote():
@@ -205,7 +233,11 @@ def test_gower(frame):
     Q = frame({"kind": ["b", "new", None], "ok": [True, None, None], "size": [2.0, 99, None]})
     expected = [[1.2 / 3, 1.8 / 3, 1], [1, 1, 1], [np.inf] * 3]
     np.testing.assert_allclose(full_matrix(Index(X, "gower"), Q), expected)
-    assert KNeighborsClassifier(1, metric="gower").fit(X, [0, 1, 0]).predict(X).tolist() == [0, 1, 0]
+    assert KNeighborsClassifier(1, metric="gower").fit(X, [0, 1, 0]).predict(X).tolist() == [
+        0,
+        1,
+        0,
+    ]
 
 
 def test_gower_takes_dates_and_categories_that_are_numbers():
@@ -217,7 +249,10 @@ def test_gower_takes_dates_and_categories_that_are_numbers():
 @pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series])
 def test_hamming_on_strings(container):
     index = Index(container(["karolin", "kathrin", "kërstin"]), "hamming")
-    assert (full_matrix(index, ["kathrin", "k😀rstin"]) * 7).round().tolist() == [[3, 0, 4], [3, 4, 1]]
+    assert (full_matrix(index, ["kathrin", "k😀rstin"]) * 7).round().tolist() == [
+        [3, 0, 4],
+        [3, 4, 1],
+    ]
 
 
 def test_hamming_on_categories():
@@ -247,7 +282,9 @@ def lopsided(x, y, scale=1.0):
 def test_own_function(function):
     X = np.random.default_rng(0).integers(0, 256, (120, 3), np.uint8)
     index = Index(X[:100], function, metric_params={"scale": 2.0})
-    np.testing.assert_array_equal(full_matrix(index, X[100:]), cdist(X[100:] * 1.0, X[:100] * 1.0, lopsided, scale=2.0))
+    np.testing.assert_array_equal(
+        full_matrix(index, X[100:]), cdist(X[100:] * 1.0, X[:100] * 1.0, lopsided, scale=2.0)
+    )
 
 
 def test_own_function_does_not_wrap_narrow_integers():

@@ -74,8 +74,9 @@ def test_grid_search_in_two_processes_with_a_cold_cache(tmp_path):
     ids=["portable path", "bounds checks"],
 )
 def test_properties_hold_under_other_compiler_settings(environment):
-    tests = Path(__file__).with_name("test_properties.py")
-    source = f"import pytest; raise SystemExit(pytest.main(['-q', {str(tests)!r}]))"
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("properties", "metrics")]
+    arguments = ["-q", *files, "-k", "every_engine or left_out or bytes_give or sparse_engines"]
+    source = f"import pytest; raise SystemExit(pytest.main({arguments!r}))"
     assert "passed" in run_python(source, **environment)
 
 
@@ -92,3 +93,14 @@ def test_thread_count_honours_omp_num_threads(monkeypatch):
 def test_an_error_on_any_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         for_each(lambda item: 1 / (item - 50), range(100), threads=3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the cache folder the Linux way")
+def test_code_is_kept_in_a_private_temporary_folder_if_home_is_unusable(tmp_path):
+    (tmp_path / "home").write_text("a file, in which no folder can be made")
+    source = "import nearkin; print(nearkin.Index([[0], [3]]).search([[2]], 1)[1])"
+    places = {"XDG_CACHE_HOME": tmp_path / "home", "TMPDIR": tmp_path, "NUMBA_CACHE_DIR": ""}
+    assert run_python(source, **places) == "[[1]]"
+    (folder,) = tmp_path.glob("nearkin-*")
+    assert list(folder.rglob("*measure*"))
+    assert folder.stat().st_mode & 0o077 == 0

@@ -6,8 +6,11 @@ That error covers the query and any row near it, so a total gives both bounds on
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiler import helper
+from nearkin.kernels.compress import LANES, append_where
+from nearkin.kernels.emit import F32, Array, Code, Value, Variable, emitted
 from nearkin.kernels.norms import Norm, Slack, power, root
 from nearkin.kernels.ordering import kth_or_above
 
@@ -16,6 +19,19 @@ from nearkin.kernels.ordering import kth_or_above
 def total_within(norm: Norm, slack: Slack, length: float, error: float) -> float:
     """Return the largest total of a row that may truly lie within `length`."""
     return power(norm, (length + error) * slack.fuzz, slack.p)
+
+
+@emitted(types.int64)
+def _keep_within(
+    code: Code, totals: Array, rows: Array, first: Value, count: Value, limit: Value
+) -> Value:
+    held = Variable(code.constant(0))
+    with code.loop(0, count, LANES) as i:
+        some = totals.load(i, LANES)
+        chosen = (some <= limit.to(F32)) & code.first_lanes(count - i, LANES)
+        targets = (totals, some), (rows.after(first), rows.load(first + i, LANES))
+        held.value = append_where(chosen, held.value, targets)
+    return held.value
 
 
 @helper
@@ -36,9 +52,4 @@ def narrow(
     """
     kth = root(norm, kth_or_above(totals, 0, count, k), slack.p)
     limit = min(limit, total_within(norm, slack, kth * slack.stretch + error, error))
-    held = np.uint64(0)
-    for i in range(np.uint64(count)):
-        total = totals[i]
-        totals[held], rows[first + held] = total, rows[first + i]
-        held += np.uint64(total <= limit)
-    return held, limit
+    return np.uint64(_keep_within(totals, rows, np.int64(first), count, limit)), limit

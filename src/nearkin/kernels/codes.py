@@ -156,6 +156,6 @@ def _snap(
 
 @kernel
 def snap(norm: Norm, points: np.ndarray, lows: np.ndarray, step: float, out: Codes) -> None:
-    """Round points to a grid of 256 steps from `lows`, and measure the error in the 1- or ∞-norm."""
+    """Round points to 256 steps from `lows`, and measure the error in the 1- or ∞-norm."""
     for line in range(len(points)):
         out.facts[line, ERROR] = _snap(norm, points, line, lows, step, out.words)

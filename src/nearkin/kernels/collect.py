@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.emit import Code, Value, emitted
 from nearkin.kernels.ordering import Neighbours, kth_or_above, merge, sort
 
 HIDDEN = -1  # the tag of a row that no query may find
@@ -47,6 +48,7 @@ def collect(
     held: Answers,
     found: Pairs,
     row_ids: np.ndarray,
+    has_no_gaps: bool,
     exclusion: Exclusion,
     k: int,
     keeps_ties: bool,
@@ -58,6 +60,7 @@ def collect(
     """Write the best k of `held` and `found` to `out`, and lower `cutoffs` to the k-th distance.
 
     A pair beyond its query's cutoff is dropped, so a radius is a first cutoff with no limit on k.
+    `has_no_gaps` says that the ids count up one by one, which saves looking each one up.
     `fresh` and `spare` are scratch, each with room for one query's pairs.
     """
     one = np.uint64(1)
@@ -76,7 +79,8 @@ def collect(
                 fresh.distances[n], fresh.ids[n] = distance, fresh.ids[i]
                 n += np.uint64(distance <= cutoff)
         for i in range(n):
-            fresh.ids[i] = row_ids[np.uint64(fresh.ids[i])]
+            row = fresh.ids[i]
+            fresh.ids[i] = row_ids[0] + row if has_no_gaps else row_ids[np.uint64(row)]
         count = np.int64(n)
         ordered = sort(fresh, count, spare)
 
@@ -90,3 +94,24 @@ def collect(
                 cut += 1
             end = cut
         out.starts[query + 1] = end
+
+
+@emitted()
+def _prefetch(code: Code, out: Neighbours, line: Value) -> None:
+    for array in out:
+        array[line].prefetch(0)
+        array[line].prefetch(array.shape[1] - 1)
+
+
+@kernel
+def scatter(found: Neighbours, lines: np.ndarray, out: Neighbours) -> None:
+    """Copy answers of k neighbours each into the given lines of two matrices."""
+    k = out.ids.shape[1]
+    for i in range(len(lines)):
+        _prefetch(out, lines[min(i + 8, len(lines) - 1)])
+        line, start = np.uint64(lines[i]), np.uint64(i * k)
+        for j in range(np.uint64(k)):
+            out.distances[line, j], out.ids[line, j] = (
+                found.distances[start + j],
+                found.ids[start + j],
+            )

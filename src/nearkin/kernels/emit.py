@@ -216,6 +216,12 @@ class Array:
             index = length * (index.to(I64) if isinstance(index, Value) else index)
         return Array(self.code, self._address(index, self.kind), self.shape[1:], self.signed)
 
+    def after(self, start: Value) -> Array:
+        """Return the elements from `start` on."""
+        return Array(
+            self.code, self._address(start, self.kind), [self.shape[0] - start], self.signed
+        )
+
     def __setitem__(self, index: Value | int, value: Value) -> None:
         """Store a number, or a whole vector from `index` on."""
         self.code.builder.store(value.ir, self._address(index, value.ir.type), align=1)
@@ -267,6 +273,12 @@ class Code:
 
     def vector(self, numbers: Sequence[float], kind: Any) -> Value:
         return Value(self, ir.VectorType(kind, len(numbers))([kind(n) for n in numbers]))
+
+    def vector_of(self, numbers: Sequence[Value]) -> Value:
+        vector = ir.VectorType(numbers[0].kind, len(numbers))(None)
+        for lane, number in enumerate(numbers):
+            vector = self.builder.insert_element(vector, number.ir, I32(lane))
+        return Value(self, vector)
 
     def first_lanes(self, count: Value, lanes: int) -> Value:
         """Return the condition that holds in the first `count` lanes."""

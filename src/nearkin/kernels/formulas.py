@@ -251,6 +251,23 @@ class Boolean(Formula):
         return 2 * crossed / (both * (width - differ - both) + crossed).maximum(1)
 
 
+_SERIES = {
+    "sin": (1 / 362880, -1 / 5040, 1 / 120, -1 / 6),
+    "asin": (35 / 1152, 5 / 112, 3 / 40, 1 / 6),
+}
+
+
+def _small_angle(code: Code, function: str, x: Value) -> Value:
+    """Neighbours are mostly close, and below 1/32 five terms are exact and quicker than a call."""
+    series = x.like(0)
+    for coefficient in _SERIES[function]:
+        series = (series + coefficient) * (x * x)
+    result = Variable(x + x * series)
+    with code.when(abs(x) > 1 / 32, likely=False):
+        result.value = code.call(function, F64, x)
+    return result.value
+
+
 @dataclass(frozen=True)
 class Haversine(Formula):
     summary_width = 4  # the point on the unit sphere, and the cosine of its latitude
@@ -268,10 +285,12 @@ class Haversine(Formula):
         # rounded away matters. There the cosine of half the turn is about -1.
         subtracted = east - turn
         lost = (east - (turn + subtracted)) + (subtracted - other_east)
-        across = (turn * 0.5).apply("sin") - (abs(abs(turn) - 2 * np.pi) < 1).where(lost * 0.5, 0)
-        along = ((north - other_north) * 0.5).apply("sin")
+        across = _small_angle(pair.code, "sin", turn * 0.5) - (
+            abs(abs(turn) - 2 * np.pi) < 1
+        ).where(lost * 0.5, 0)
+        along = _small_angle(pair.code, "sin", (north - other_north) * 0.5)
         near = (_square(along) + rings * _square(across)).maximum(0)
-        distance = Variable(2 * pair.code.call("asin", F64, near.minimum(1).apply("sqrt")))
+        distance = Variable(2 * _small_angle(pair.code, "asin", near.minimum(1).apply("sqrt")))
         # The arcsine loses digits near 1, so a far point is measured from its antipode.
         with pair.code.when(near > 0.9, likely=False):
             far = _square(((north + other_north) * 0.5).apply("sin"))

@@ -13,9 +13,11 @@ from nearkin.kernels.candidates import narrow, total_within
 from nearkin.kernels.collect import Exclusion, is_excluded
 from nearkin.kernels.compiler import kernel
 from nearkin.kernels.emit import (
+    F32,
     I8,
     I32,
     I64,
+    Array,
     Buffer,
     Code,
     Spec,
@@ -28,7 +30,7 @@ from nearkin.kernels.formulas import Boolean
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.ordering import PADDING
 
-CHUNK = 32  # rows
+CHUNK, BLOCK = 32, 64  # rows
 # Scores start at -0.0. No term is -0.0, and no sum of other numbers is, so a score that still has
 # these bits belongs to a row that shares no column with the query.
 _UNTOUCHED = -(2**31)
@@ -38,8 +40,8 @@ _UNTOUCHED = -(2**31)
 class Overlap(Spec):
     """Squared Euclidean distance, with sums of squares as sizes. The base of the others."""
 
-    def term(self, x: Value, q: Value) -> Value:
-        return x * q
+    def add(self, score: Value, x: Value, q: Value) -> Value:
+        return x.times_plus(q, score)
 
     def estimate(self, score: Value, row_size: Value, query_size: Value, width: Value) -> Value:
         return (row_size + query_size - 2 * score).maximum(0)
@@ -49,8 +51,8 @@ class Overlap(Spec):
 class AbsoluteOverlap(Overlap):
     """Manhattan distance, with sums of absolute values as sizes."""
 
-    def term(self, x: Value, q: Value) -> Value:
-        return (abs(x) + abs(q) - abs(x - q)) * 0.5
+    def add(self, score: Value, x: Value, q: Value) -> Value:
+        return score + (abs(x) + abs(q) - abs(x - q)) * 0.5
 
 
 @dataclass(frozen=True)
@@ -69,51 +71,79 @@ class Lists(NamedTuple):
     starts: Buffer  # int64
     members: Buffer  # int32
     weights: Buffer  # float32, never so small that a product vanishes
-    sizes: Buffer  # float32, one for each point; the rows' are padded to whole chunks
 
 
 class Inverted(NamedTuple):
     """Rows are in such an order that, without shared columns, estimates never fall."""
 
     lists: Lists
-    dense_line: Buffer  # int32, for each column: its line in `dense`, or -1
-    dense: Buffer  # float32: the commonest columns in full, which are quicker than their lists
+    common: Buffer  # float32, blocks × columns × BLOCK: the commonest columns, written out in full
+    sizes: Buffer  # float32, padded to whole blocks
     positions: Buffer  # int32: each row's place in the segment
     tie_ends: Buffer  # int32: up to here, rows that share no column are at exactly one distance
     width: Any  # float32
 
 
+class Queries(NamedTuple):
+    common: Lists  # columns are numbered as in `Inverted.common`
+    rare: Lists
+    sizes: Buffer  # float32
+    errors: Buffer  # float32
+    limits: Buffer  # float32
+
+
 class Scratch(NamedTuple):
-    scores: Buffer  # float32, all -0.0 between queries
+    scores: Buffer  # float32, a line for each query of a group; -0.0 unless in use
     touched: Buffer  # uint8, for each chunk; all 0 between queries
     chunk_totals: Buffer
     totals: Buffer
 
 
+@emitted()
+def _score_common(
+    code: Code,
+    overlap: Overlap,
+    rows: Inverted,
+    queries: Lists,
+    start: Value,
+    stop: Value,
+    scores: Array,
+) -> None:
+    """Start the scores of a group of queries, which share each block while it is in the cache."""
+    with code.loop(0, rows.common.shape[0]) as block, code.loop(start, stop) as query:
+        first, last = queries.starts[query], queries.starts[query + 1]
+        with code.when(first < last):
+            sums = Variable(code.constant(0, F32, BLOCK))
+            with code.loop(first, last) as entry:
+                values = rows.common[block][queries.members[entry]].load(0, BLOCK)
+                sums.value = overlap.add(sums.value, values, queries.weights[entry].spread(BLOCK))
+            scores[query - start][block * BLOCK] = sums.value
+
+
 @emitted(types.int64)
-def _score(
-    code: Code, overlap: Overlap, rows: Inverted, queries: Lists, query: Value, scratch: Scratch
+def _score_rare(
+    code: Code,
+    overlap: Overlap,
+    lists: Lists,
+    queries: Lists,
+    query: Value,
+    scores: Array,
+    touched: Array,
+    is_marked: Value,
 ) -> Value:
-    """Add up a query's scores, and return roughly the cycles that this took."""
-    lists, scores, one = rows.lists, scratch.scores, code.constant(1, I8)
-    cycles = Variable(code.constant(0))
+    """Walk the lists of a query's other columns, and return the number of entries."""
+    entries = Variable(code.constant(0))
     with code.loop(queries.starts[query], queries.starts[query + 1]) as entry:
         column, weight = queries.members[entry].to(I64), queries.weights[entry]
-        line = rows.dense_line[column]
-        with code.when(line >= 0):
-            with code.loop(0, scores.shape[0], CHUNK) as row:
-                values = rows.dense[line].load(row, CHUNK)
-                scores[row] = scores.load(row, CHUNK) + overlap.term(values, weight.spread(CHUNK))
-                scratch.touched[row / CHUNK] = one
-            cycles.value += scores.shape[0] >> 2
-        with code.when(line < 0):
-            start, stop = lists.starts[column], lists.starts[column + 1]
-            with code.loop(start, stop) as i:
-                row = lists.members[i]
-                scores[row] += overlap.term(lists.weights[i], weight)
-                scratch.touched[row >> 5] = one
-            cycles.value += (stop - start) * 2 + 100
-    return cycles.value
+        start, stop = lists.starts[column], lists.starts[column + 1]
+        for marks in (False, True):  # After a common column, every chunk is marked already.
+            with code.when(is_marked.equals(not marks)), code.loop(start, stop) as i:
+                row = lists.members[i].to(I64, signed=False)
+                scores[row] = overlap.add(scores[row], lists.weights[i], weight)
+                if marks:
+                    touched[row >> 5] = code.constant(1, I8)
+        entries.value += stop - start
+    return entries.value
 
 
 @emitted(types.int64)
@@ -124,18 +154,15 @@ def _open_chunk(
     chunk: Value,
     size: Value,
     limit: Value,
-    scratch: Scratch,
+    line: Array,
+    out: Array,
 ) -> Value:
     """Estimate a chunk's rows. The low bits of the result mark the touched rows within the limit,
     and the high bits the untouched ones."""
-    scores, sizes = (
-        array.load(chunk * CHUNK, CHUNK) for array in (scratch.scores, rows.lists.sizes)
-    )
-    scratch.chunk_totals[0] = totals = overlap.estimate(scores, sizes, size, rows.width)
-    near, untouched = (
-        (totals <= limit.to(totals.kind)).mask(),
-        scores.view(I32).equals(_UNTOUCHED).mask(),
-    )
+    scores, sizes = line.load(chunk * CHUNK, CHUNK), rows.sizes.load(chunk * CHUNK, CHUNK)
+    out[0] = totals = overlap.estimate(scores, sizes, size, rows.width)
+    near = (totals <= limit.to(F32)).mask()
+    untouched = scores.view(I32).equals(_UNTOUCHED).mask()
     return (near & ~untouched) | ((near & untouched) << CHUNK)
 
 
@@ -144,15 +171,15 @@ def _is_beyond(
     code: Code, overlap: Overlap, rows: Inverted, chunk: Value, size: Value, limit: Value
 ) -> Value:
     """Say whether all untouched rows from this chunk on are beyond the limit."""
-    least = overlap.estimate(size.like(0), rows.lists.sizes[chunk * CHUNK], size, rows.width)
+    least = overlap.estimate(size.like(0), rows.sizes[chunk * CHUNK], size, rows.width)
     return least > limit.to(least.kind)
 
 
 @emitted()
-def _reset(code: Code, scratch: Scratch) -> None:
-    with code.loop(0, scratch.touched.shape[0]) as chunk, code.when(scratch.touched[chunk] > 0):
-        scratch.scores[chunk * CHUNK] = code.constant(_UNTOUCHED, I32, CHUNK)
-        scratch.touched[chunk] = code.constant(0, I8)
+def _reset(code: Code, scores: Array, touched: Array) -> None:
+    with code.loop(0, touched.shape[0]) as chunk, code.when(touched[chunk] > 0):
+        scores[chunk * CHUNK] = code.constant(_UNTOUCHED, I32, CHUNK)
+        touched[chunk] = code.constant(0, I8)
 
 
 @kernel
@@ -161,9 +188,7 @@ def search(
     norm: Norm,
     slack: Slack,
     rows: Inverted,
-    queries: Lists,
-    errors: np.ndarray,
-    limits: np.ndarray,
+    queries: Queries,
     k: int,
     keeps_ties: bool,
     exclusion: Exclusion,
@@ -174,25 +199,36 @@ def search(
 ) -> tuple[int, int]:
     """List the rows that may be among the k nearest, from `query` on, until `out` is full.
 
-    Return the first query that is not done, and the cycles spent.
+    Return the first query that is not done, and roughly the cycles spent.
     """
     cycles, count, chunks = 0, len(rows.positions), len(scratch.touched)
-    while query < len(errors):
-        cycles += _score(overlap, rows, queries, query, scratch) + 2 * chunks
-        error, size, first = errors[query], queries.sizes[query], np.uint64(starts[query])
-        limit = total_within(norm, slack, limits[query], error)
+    group_start = group_stop = query
+    while query < len(queries.sizes):
+        if query == group_stop:
+            group_start, group_stop = query, min(query + len(scratch.scores), len(queries.sizes))
+            _score_common(overlap, rows, queries.common, group_start, group_stop, scratch.scores)
+        scores = scratch.scores[query - group_start]
+        common = queries.common.starts[query + 1] - queries.common.starts[query]
+        for chunk in range(chunks if common else 0):
+            scratch.touched[chunk] = 1
+        entries = _score_rare(
+            overlap, rows.lists, queries.rare, query, scores, scratch.touched, common > 0
+        )
+        cycles += 3 * entries + (2 + 3 * common) * chunks
+
+        error, size, first = queries.errors[query], queries.sizes[query], np.uint64(starts[query])
+        limit = total_within(norm, slack, queries.limits[query], error)
         held, tighten_at = np.uint64(0), np.int64(k)
         # The touched rows come first. Of the others, only the first k of those that tie can matter.
-        for wants_untouched in (False, True):
+        for wants_untouched in range(1 if common else 2):
             chunk, skip_to, tie_end, tied = 0, 0, 0, 0
             while chunk < chunks:
                 if not (wants_untouched or scratch.touched[chunk]):
                     chunk += 1
                     continue
                 if np.int64(first + held) + CHUNK + PADDING > len(out):
-                    _reset(scratch)
                     return query, cycles
-                mask = _open_chunk(overlap, rows, chunk, size, limit, scratch)
+                mask = _open_chunk(overlap, rows, chunk, size, limit, scores, scratch.chunk_totals)
                 mask = (mask >> CHUNK * wants_untouched) & (2**CHUNK - 1)
                 if wants_untouched and not mask and _is_beyond(overlap, rows, chunk, size, limit):
                     break
@@ -224,7 +260,7 @@ def search(
             held, limit = narrow(
                 norm, slack, error, k, limit, scratch.totals, np.int64(held), out, first
             )
-        _reset(scratch)
+        _reset(scores, scratch.touched)
         query += 1
         starts[query] = first + held
     return query, cycles

@@ -8,8 +8,6 @@ from nearkin.kernels.emit import Code, Value, emitted
 from nearkin.kernels.formulas import Formula, Parameters
 from nearkin.kernels.points import Points, pair_of
 
-_ROWS_AHEAD = 6
-
 
 @emitted(types.float64)
 def _distance(
@@ -37,15 +35,18 @@ def measure(
     queries: Points,
     starts: np.ndarray,
     picks: np.ndarray,
-    scattered: bool,
+    ahead: int,
     out: np.ndarray,
 ) -> None:
-    """Set out[i] to the distance from query q to row picks[i], for i in starts[q]:starts[q + 1]."""
+    """Set out[i] to the distance from query q to row picks[i], for i in starts[q]:starts[q + 1].
+
+    Rows are fetched `ahead` pairs early, unless that is 0.
+    """
     last = starts[-1] - 1
     for query in range(len(starts) - 1):
         for i in range(np.uint64(starts[query]), np.uint64(starts[query + 1])):
-            if scattered:
-                _prefetch(rows, picks[np.uint64(min(np.int64(i) + _ROWS_AHEAD, last))])
+            if ahead:
+                _prefetch(rows, picks[np.uint64(min(np.int64(i) + ahead, last))])
             out[i] = _distance(formula, parameters, rows, picks[i], queries, query)
 
 

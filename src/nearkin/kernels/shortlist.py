@@ -5,39 +5,57 @@ bound is above u cannot be in the answer or tie with it. So the k-th upper bound
 `limit`, and most rows are dropped without ever being measured.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.compress import LANES, append_where
+from nearkin.kernels.emit import F32, Array, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.ordering import kth_or_above
 
 
 class Shortlist(NamedTuple):
     """Query q has `counts[q]` entries in the flat arrays, from q · capacity on."""
 
-    rows: np.ndarray  # int32
-    lower: np.ndarray  # float32
-    upper: np.ndarray  # float32
-    counts: np.ndarray  # int64
+    rows: Buffer  # int32
+    lower: Buffer  # float32
+    upper: Buffer  # float32
+    counts: Buffer  # int64
     limits: np.ndarray  # float32
     tighten_at: np.ndarray  # int64: the count at which a new limit is worth working out
-    capacity: int
+    capacity: Any  # a multiple of LANES
     k: int
 
 
-@helper
-def _prune(shortlist: Shortlist, query: int) -> None:
-    start, limit = np.uint64(query * shortlist.capacity), shortlist.limits[query]
-    kept = start
-    for i in range(start, start + np.uint64(shortlist.counts[query])):
-        lower = shortlist.lower[i]
-        shortlist.lower[kept], shortlist.upper[kept] = lower, shortlist.upper[i]
-        shortlist.rows[kept] = shortlist.rows[i]
-        kept += np.uint64(lower <= limit)
-    count = np.int64(kept - start)
-    shortlist.counts[query] = count
-    shortlist.tighten_at[query] = max(int(count), shortlist.k) * 3 // 2 + 4
+@emitted(types.int64)
+def _keep(code: Code, shortlist: Shortlist, query: Value, above: Value, up_to: Value) -> Value:
+    """Keep the rows whose lower bounds are in a range, and return their number."""
+    start = query * shortlist.capacity
+    stop, kept = start + shortlist.counts[query], Variable(start)
+    with code.loop(start, stop, LANES) as i:
+        targets = [(array, array.load(i, LANES)) for array in shortlist[:3]]
+        lower = targets[1][1]
+        chosen = (
+            (lower > above.to(F32)) & (lower <= up_to.to(F32)) & code.first_lanes(stop - i, LANES)
+        )
+        kept.value = append_where(chosen, kept.value, targets)
+    return kept.value - start
+
+
+@emitted(types.int64)
+def _copy_rows(
+    code: Code, shortlist: Shortlist, query: Value, up_to: Value, out: Array, place: Value
+) -> Value:
+    start = query * shortlist.capacity
+    stop, end = start + shortlist.counts[query], Variable(place)
+    with code.loop(start, stop, LANES) as i:
+        chosen = (shortlist.lower.load(i, LANES) <= up_to.to(F32)) & code.first_lanes(
+            stop - i, LANES
+        )
+        end.value = append_where(chosen, end.value, [(out, shortlist.rows.load(i, LANES))])
+    return end.value
 
 
 @helper
@@ -47,13 +65,14 @@ def tighten(shortlist: Shortlist, query: int) -> None:
     if count >= shortlist.k:
         kth = kth_or_above(shortlist.upper, query * shortlist.capacity, count, shortlist.k)
         shortlist.limits[query] = min(shortlist.limits[query], kth)
-    _prune(shortlist, query)
+    count = shortlist.counts[query] = _keep(shortlist, query, -1.0, shortlist.limits[query])
+    shortlist.tighten_at[query] = max(count, shortlist.k) * 3 // 2 + 4
 
 
 @kernel
 def take(shortlist: Shortlist, above: int, most: int, starts: np.ndarray, out: np.ndarray) -> None:
     """From each query with more than `above` rows, move about the `most` nearest ones to `out`."""
-    taken = np.uint64(0)
+    taken = 0
     for query in range(len(starts) - 1):
         if shortlist.counts[query] > above:
             tighten(shortlist, query)
@@ -62,12 +81,6 @@ def take(shortlist: Shortlist, above: int, most: int, starts: np.ndarray, out: n
             bar = np.float32(np.inf)
             if count > most:
                 bar = kth_or_above(shortlist.lower, first, count, most)
-            kept = start = np.uint64(first)
-            for i in range(start, start + np.uint64(count)):
-                lower = shortlist.lower[i]
-                out[taken] = shortlist.rows[kept] = shortlist.rows[i]
-                shortlist.lower[kept], shortlist.upper[kept] = lower, shortlist.upper[i]
-                taken += np.uint64(lower <= bar)
-                kept += np.uint64(lower > bar)
-            shortlist.counts[query] = kept - start
+            taken = _copy_rows(shortlist, query, bar, out, taken)
+            shortlist.counts[query] = _keep(shortlist, query, bar, np.inf)
         starts[query + 1] = taken

@@ -84,6 +84,10 @@ class Tile(Spec):
         """Return the norm's total between the coded query and each coded row, as float32."""
         return totals
 
+    def screen(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        """The same, or a quicker stand-in with fewer lanes, whose least is no larger."""
+        return self.estimate(totals, row_facts, query_facts)
+
 
 @dataclass(frozen=True)
 class FloatDifferences(Tile):
@@ -243,6 +247,12 @@ class SharedBits(Tile):
         both, counts = totals.to(F32, signed=False), row_facts[COUNT].load(0, self.rows)
         return self.formula.from_counts(both, counts, query_facts[COUNT], query_facts[SCALE])
 
+    def screen(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        """Distances fall with shared bits and rise with a row's own. Rows come sorted by those."""
+        both = totals.fold(lambda one, other: one.apply("umax", other), 8).to(F32, signed=False)
+        counts = row_facts[COUNT].load(0, self.rows).fold(Value.minimum, 8).maximum(both)
+        return self.formula.from_counts(both, counts, query_facts[COUNT], query_facts[SCALE])
+
 
 def totals(
     code: Code, tile: Tile, panel: Array, queries: Codes, first: Value, p: Value
@@ -296,17 +306,23 @@ def compare(
     Return a bit for each query that has any. For those, `masks` gets a bit for each such row, and
     `lengths` the norm's total.
     """
-    facts, margins = rows.facts[panel], []
-    for offset, total in enumerate(totals(code, tile, rows.words[panel], queries, first, p)):
-        lengths[offset][0] = estimate = tile.estimate(total, facts, queries.facts[first + offset])
-        allowed = facts[ERROR].load(0, tile.rows) + reach[first + offset]
-        margins.append(tile.norm.margin(allowed, estimate, p).view(I32))
+    facts, sums = rows.facts[panel], totals(code, tile, rows.words[panel], queries, first, p)
+
+    def margin(offset: int, estimate: Value) -> Value:
+        allowed = facts[ERROR].load(0, estimate.lanes) + reach[first + offset]
+        return tile.norm.margin(allowed, estimate, p).view(I32)
+
+    screened = [tile.screen(total, facts, queries.facts[first + i]) for i, total in enumerate(sums)]
     # Nearly always every margin is negative, which the sign bits show all at once.
-    signs = reduce(Value.__and__, margins).fold(Value.__and__, 8)
+    signs = reduce(Value.__and__, (margin(*pair) for pair in enumerate(screened)))
     found = Variable(code.constant(0))
-    with code.when((signs >= 0).mask().differs(0), likely=False):
-        for offset, margin in enumerate(margins):
-            masks[offset] = mask = (margin >= 0).mask()
+    with code.when((signs.fold(Value.__and__, 8) >= 0).mask().differs(0), likely=False):
+        estimates = [
+            tile.estimate(total, facts, queries.facts[first + i]) for i, total in enumerate(sums)
+        ]
+        found_masks = [(margin(*pair) >= 0).mask() for pair in enumerate(estimates)]
+        for offset, (estimate, mask) in enumerate(zip(estimates, found_masks, strict=True)):
+            lengths[offset][0], masks[offset] = estimate, mask
             found.value |= mask.differs(0).to(I64) << offset
     return found.value
 

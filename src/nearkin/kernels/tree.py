@@ -12,6 +12,7 @@ from numba import types
 from nearkin.kernels.candidates import narrow, total_within
 from nearkin.kernels.collect import Exclusion, is_excluded
 from nearkin.kernels.compiler import kernel
+from nearkin.kernels.compress import append_where
 from nearkin.kernels.emit import (
     F32,
     I32,
@@ -22,7 +23,6 @@ from nearkin.kernels.emit import (
     Value,
     Variable,
     emitted,
-    lowest_bit,
 )
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.ordering import PADDING
@@ -39,13 +39,12 @@ class Tree(NamedTuple):
     bottom_nodes: int
     leaf_starts: Buffer
     values: Buffer  # flat, with LEAF spare elements at the end
-    positions: Buffer  # the row in the segment of each point
+    positions: Buffer  # the row in the segment of each point, with LEAF spare elements too
 
 
 class Scratch(NamedTuple):
     path: np.ndarray  # int64: the node at each depth
     keys: np.ndarray  # int32, depth × FAN_OUT: the children still to visit
-    leaf_totals: np.ndarray  # float32
     totals: np.ndarray  # float32: one query's candidates
 
 
@@ -92,9 +91,12 @@ def _open_leaf(
     queries: Array,
     query: Value,
     limit: Value,
-    out: Array,
+    out_totals: Array,
+    out_rows: Array,
+    first: Value,
+    held: Value,
 ) -> Value:
-    """Write the total to each point into `out`, and return a bit for each within the limit."""
+    """Add the points within the limit to a query's candidates, and return how many it now has."""
     point, width, kind = queries[query], tree.boxes.shape[1], tree.values.kind
     start = tree.leaf_starts[leaf]
     count = tree.leaf_starts[leaf + 1] - start
@@ -102,8 +104,12 @@ def _open_leaf(
     with code.loop(0, width) as j:
         column = tree.values.load(start * width + j * count, LEAF)
         totals.value = norm.add(totals.value, column - point[j], p.to(kind))
-    out[0] = narrow = totals.value.to(F32)
-    return (narrow <= limit.to(F32)).mask() & ((count.like(1) << count) - 1)
+    rounded, new = totals.value.to(F32), Variable(held)
+    chosen = (rounded <= limit.to(F32)) & code.first_lanes(count, LEAF)
+    with code.when(chosen.mask().differs(0)):
+        targets = (out_totals, rounded), (out_rows.after(first), tree.positions.load(start, LEAF))
+        new.value = append_where(chosen, held, targets)
+    return new.value
 
 
 @kernel
@@ -146,19 +152,29 @@ def search(
                 if np.int64(parent) >= tree.bottom_nodes:
                     node, depth = child, depth + 1
                     continue
-                mask = _open_leaf(
-                    norm, slack.p, tree, child, queries, query, limit, scratch.leaf_totals
-                )
-                opened += 1
                 if np.int64(first + held) + LEAF + PADDING > len(out):
                     return query, opened
-                while mask:
-                    lane = lowest_bit(mask)
-                    mask &= mask - 1
-                    row = tree.positions[np.uint64(tree.leaf_starts[np.uint64(child)] + lane)]
-                    out[first + held] = row
-                    scratch.totals[held] = scratch.leaf_totals[np.uint64(lane)]
-                    held += np.uint64(not is_excluded(exclusion, query, row))
+                before, opened = held, opened + 1
+                held = np.uint64(
+                    _open_leaf(
+                        norm,
+                        slack.p,
+                        tree,
+                        child,
+                        queries,
+                        query,
+                        limit,
+                        scratch.totals,
+                        out,
+                        first,
+                        held,
+                    )
+                )
+                if len(exclusion.row_tags):
+                    added, held = held, before
+                    for i in range(before, added):
+                        scratch.totals[held], out[first + held] = scratch.totals[i], out[first + i]
+                        held += np.uint64(not is_excluded(exclusion, query, out[first + i]))
             count = np.int64(held)
             if count >= tighten_at or (depth < 0 and count > k):
                 held, limit = narrow(

@@ -6,8 +6,11 @@ ranges without sharing anything.
 """
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.compiler import helper, kernel
+from nearkin.kernels.compress import LANES, append_where
+from nearkin.kernels.emit import I64, Array, Code, Value, Variable, emitted
 
 LEAF = 32  # rows, at most
 FAN_OUT = 16
@@ -39,6 +42,35 @@ def _choose_split(
     return widest, points[origin, widest] + moments[0, widest] / samples
 
 
+@emitted(types.int64)
+def _partition(
+    code: Code,
+    points: Array,
+    column: Value,
+    pivot: Value,
+    order: Array,
+    spare: Array,
+    start: Value,
+    stop: Value,
+) -> Value:
+    """Move the rows below the pivot to the front, in order, and return where they end."""
+    left, right, pivot = Variable(start), Variable(start), pivot.to(points.kind)
+    full = stop - ((stop - start) & (LANES - 1))
+    with code.loop(start, full, LANES) as i:
+        is_left = code.vector_of([points[order[i + lane]][column] for lane in range(LANES)]) < pivot
+        rows = order.load(i, LANES)
+        left.value = append_where(is_left, left.value, [(order, rows)])
+        right.value = append_where(~is_left, right.value, [(spare, rows)])
+    # One at a time at the end, since the next range may belong to another thread.
+    with code.loop(full, stop) as i:
+        order[left.value] = spare[right.value] = row = order[i]
+        is_left = (points[row][column] < pivot).to(I64)
+        left.value, right.value = left.value + is_left, right.value + 1 - is_left
+    with code.loop(start, right.value) as i:
+        order[left.value + (i - start)] = spare[i]
+    return left.value
+
+
 @kernel
 def split(
     points: np.ndarray,
@@ -62,15 +94,7 @@ def split(
         middle = start
         if depth <= _DEEPEST_BY_VALUE:
             column, mean = _choose_split(points, order, start, stop, moments)
-            left = right = np.uint64(start)
-            for i in range(np.uint64(start), np.uint64(stop)):
-                order[left] = spare[right] = row = order[i]
-                is_left = np.uint64(points[np.uint64(row), np.uint64(column)] < mean)
-                left += is_left
-                right += np.uint64(1) - is_left
-            for i in range(right - np.uint64(start)):
-                order[left + i] = spare[np.uint64(start) + i]
-            middle = int(np.int64(left))
+            middle = _partition(points, column, mean, order, spare, start, stop)
         if middle == start or middle == stop:  # noqa: SIM109 (a tuple compiles slowly)
             middle = (start + stop) // 2
         cuts[middle], stack[pending] = depth, middle

@@ -1,5 +1,6 @@
 """Check the caller's matrices, and copy them into the forms that kernels read."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ def row_blocks(rows: int, width: int, multiple: int = 1) -> list[slice]:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Allocate on a cache line; vector loads that straddle two lines run at half speed."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
@@ -63,7 +64,8 @@ def _canonical(values: Matrix, name: str) -> Matrix:
     if values.dtype not in (np.float32, np.float64):
         values = values.astype(np.float64)
     if not values.has_canonical_format:
-        values = values.copy()
+        # Transposing twice sorts the columns too, and in less time, unless most are empty.
+        values = values.tocsc().tocsr() if values.shape[1] < values.nnz else values.copy()
         values.sum_duplicates()
     return values
 
@@ -124,6 +126,12 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
 
     for_each(narrow_block, row_blocks(*values.shape), threads)
     return None if failed else stored
+
+
+def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:
+    # `take` is several times quicker on short rows, but it first copies a matrix in another order.
+    is_plain = isinstance(values, np.ndarray) and values.flags.c_contiguous
+    return values.take(picks, axis=0) if is_plain else values[picks]
 
 
 def query_rows(values: Matrix, rows: Matrix) -> Matrix:

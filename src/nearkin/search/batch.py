@@ -60,9 +60,8 @@ class Batch:
         stop_if_abandoned()
         if starts[-1] == 0:
             return
-        distances = self.rows.metric.measure(
-            self.rows.points, self.queries, starts, picks, scattered
-        )
+        ahead = min(4 + 1024 // self.rows.row_bytes, 24) if scattered else 0
+        distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks, ahead)
         found = Pairs(starts, picks, distances)
         self.collector.add(found, self.rows.ids, self.member_exclusion, self.twins)
         self.survivor_cycles += len(distances) * self.rows.verify_cycles
@@ -86,9 +85,9 @@ class Batch:
 
     def verify_all(self, positions: np.ndarray) -> None:
         """Measure and collect these rows for every query, a cacheful at a time."""
-        size = max(16, (1 << 16) // len(self))
-        if len(self) > 1:
-            size = min(size, max(16, _CACHE_BYTES // self.rows.row_bytes))
+        # With few queries, larger blocks save more calls than the cache would save time.
+        block_bytes = max(_CACHE_BYTES, 32 * _CACHE_BYTES // len(self))
+        size = max(16, min((1 << 16) // len(self), block_bytes // self.rows.row_bytes))
         for start in range(0, len(positions), size):
             block = positions[start : start + size]
             starts = np.arange(len(self) + 1) * len(block)
@@ -99,6 +98,7 @@ class Engine:
     """A way to propose, for each query, every row that could be in its answer."""
 
     batch_size: int  # the number of queries that it works best on
+    query_bytes = 20_000  # its scratch for each query
     twins: Twins | None = None  # set if it proposes only the first of identical rows
     splits_rows = True  # whether it honours `Batch.share`
     locates = False  # whether it has `locate`, and is quicker on nearby queries in turn

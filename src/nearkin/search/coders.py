@@ -29,6 +29,10 @@ class Coder:
     def pair_cycles(cls, width: int) -> float:
         return 0.5 + width / cls.columns_per_cycle
 
+    def in_order(self, rows: Rows) -> np.ndarray:
+        """Return the positions to index, with those that should share a panel together."""
+        return rows.distinct.positions
+
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
         raise NotImplementedError
 
@@ -55,12 +59,14 @@ class PlacedCoder(Coder):
     def limits(self, distances: np.ndarray) -> np.ndarray:
         return self.space.limits(distances)
 
-    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+    def _place(self, points: Points, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._projection:
-            coordinates, errors = self._projection.place(points, picks)
-        else:
-            placed = self.space.place(points, picks)
-            coordinates, errors = placed.coordinates, placed.errors()
+            return self._projection.place(points, picks)
+        placed = self.space.place(points, picks)
+        return placed.coordinates, placed.errors()
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        coordinates, errors = self._place(points, picks)
         codes = self.narrow(coordinates, as_queries)
         # Narrowing measures its error in float32. In doing so it also rounds each code's value,
         # by less than `errors`, which is at least twice the rounding of the coordinates.
@@ -116,7 +122,9 @@ class GridCoder(PlacedCoder):
         super().__init__(rows, projection)
         space = rows.space
         self.tile = (tiles.ByteDifferences if self.slack.p == 1 else tiles.ByteMaxima)(space.norm)
-        if rows.values.dtype == np.uint8 and not rows.metric.parameters.columns.size:
+        if rows.values.dtype == np.uint8 and not (
+            projection or rows.metric.parameters.columns.size
+        ):
             # Bytes are their own codes. The centre is one of them, so all this is exact.
             self._step = space.scale
             self._lows = np.pad(-space.centre * space.scale, (0, -space.width % 8)).astype(
@@ -124,10 +132,12 @@ class GridCoder(PlacedCoder):
             )
             return
         picks = sample(rows.distinct.positions, max(32, min(512, (1 << 20) // space.width)))
-        ordered = np.sort(space.place(rows.points, picks).coordinates, axis=0)
+        ordered = np.sort(self._place(rows.points, picks)[0], axis=0)
         low, high = ordered[len(picks) // 100], ordered[-1 - len(picks) // 100]
-        # Wide enough for a normal distribution's tails. What lies beyond counts as error.
-        self._step = float(np.float32(max(1.7 * (high - low).max() / 255, 2.0**-40)))
+        # Room for a normal distribution's tails, if there are tails. What lies beyond is error.
+        widest = (high - low).max()
+        span = min(1.7 * widest, widest + 4 * ((ordered[-1] - ordered[0]).max() - widest))
+        self._step = float(np.float32(max(span / 255, 2.0**-40)))
         self._lows = (low + high) / 2 - np.float32(127 * self._step)
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:

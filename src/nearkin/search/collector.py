@@ -35,14 +35,22 @@ class Collector:
     def add(
         self, found: Pairs, row_ids: np.ndarray, exclusion: Exclusion, twins: Twins | None = None
     ) -> None:
-        """Take in measured pairs. With `twins`, each row stands for all rows identical to it."""
+        """Take in measured pairs of rows whose ids rise. With `twins`, each row stands for all the
+        rows identical to it."""
         if twins is not None:
             found, exclusion = self._with_twins(found, twins, exclusion), NOTHING_EXCLUDED
+        self._merge(found, row_ids, row_ids[-1] - row_ids[0] == len(row_ids) - 1, exclusion)
+
+    def _merge(
+        self, found: Pairs, ids: np.ndarray, has_no_gaps: bool, exclusion: Exclusion
+    ) -> None:
         new, held = len(found.distances), self.answers
         out = Answers(np.zeros(len(held.starts), np.int64), _room(held.starts[-1] + new))
         k, _, keeps_ties = self.goal
         scratch = _room(new), _room(new)
-        collect(held, found, row_ids, exclusion, k, keeps_ties, self.cutoffs, *scratch, out)
+        collect(
+            held, found, ids, has_no_gaps, exclusion, k, keeps_ties, self.cutoffs, *scratch, out
+        )
         self.answers = out
 
     def absorb(self, other: "Collector", members: np.ndarray | slice = slice(None)) -> None:
@@ -51,7 +59,7 @@ class Collector:
         starts[1:][members] = np.diff(other.answers.starts)
         np.cumsum(starts, out=starts)
         found = Pairs(starts, np.arange(starts[-1], dtype=np.int32), distances[: starts[-1]])
-        self.add(found, ids, NOTHING_EXCLUDED)
+        self._merge(found, ids, False, NOTHING_EXCLUDED)
 
     def _with_twins(self, found: Pairs, twins: Twins, exclusion: Exclusion) -> Pairs:
         k, _, keeps_ties = self.goal

@@ -7,12 +7,22 @@ from nearkin.kernels.formulas import Boolean, Hamming
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import COUNT, ERROR, SCALE, Codes
+from nearkin.search.arrays import row_blocks
 from nearkin.search.coders import Coder, blank_codes
 from nearkin.search.rows import Rows
 from nearkin.search.space import rounding_fuzz
+from nearkin.search.threads import for_each
 
 _FOUR_BITS = np.arange(16, dtype=np.uint8)
 _SHARED = np.bitwise_count(_FOUR_BITS[:, None] & _FOUR_BITS)
+
+
+def _packed(values: np.ndarray) -> np.ndarray:
+    return np.packbits(values if values.dtype == np.uint8 else values != 0, axis=1)
+
+
+def _count_bits(packed: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->i", np.bitwise_count(packed), dtype=np.uint16)
 
 
 def boolean_formula(rows: Rows) -> Boolean | None:
@@ -30,7 +40,7 @@ class Counter(Coder):
 
     def __init__(self, rows: Rows) -> None:
         self.width = rows.width
-        self.slack = Slack(*np.float32([1, rounding_fuzz(0), rounding_fuzz(0), self.unseen]))
+        self.slack = Slack.of(rounding_fuzz(0), unseen=self.unseen)
 
     def limits(self, distances: np.ndarray) -> np.ndarray:
         return np.minimum(distances, 3).astype(np.float32)  # None of these metrics exceeds 2.
@@ -48,14 +58,22 @@ class BitCoder(Counter):
             formula.name == "hamming",
         )
 
+    def in_order(self, rows: Rows) -> np.ndarray:
+        counts, positions = np.empty(len(rows), np.uint16), rows.distinct.positions
+
+        def count(block: slice) -> None:
+            counts[block] = _count_bits(_packed(rows.values[block]))
+
+        for_each(count, row_blocks(len(rows), rows.width // 4), rows.threads)
+        return positions[np.argsort(counts[positions], kind="stable")]
+
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
-        values = points.values.take(picks, axis=0)
-        packed = np.packbits(values if values.dtype == np.uint8 else values != 0, axis=1)
+        packed = _packed(values := points.values.take(picks, axis=0))
         fours = np.stack([packed >> 4, packed & 15], axis=-1).reshape(len(picks), -1)
         codes = blank_codes(
             _SHARED.take(fours, axis=0).reshape(len(picks), -1) if as_queries else fours
         )
-        codes.facts[:, COUNT] = np.bitwise_count(packed).sum(axis=1, dtype=np.int32)
+        codes.facts[:, COUNT] = _count_bits(packed)
         codes.facts[:, SCALE] = self.width
         if as_queries and self._compares_values:  # A 2 differs from a 1, though its bit does not.
             codes.facts[:, ERROR] = ((values != 0) & (values != 1)).mean(axis=1)

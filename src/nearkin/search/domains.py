@@ -47,7 +47,7 @@ class Domain:
         if value < 0 and not self.allows_negatives:
             raise ValueError(f"Negative values in data: {name} has the distance {value:g} {where}")
         raise ValueError(
-            f"{name} contains {value:.3g} {where}: distances would overflow beyond ±{self.largest:.3g}"
+            f"{name} contains {value:.3g} {where}; beyond ±{self.largest:.3g}, distances overflow"
         )
 
 

@@ -9,18 +9,18 @@ import numpy as np
 from nearkin.kernels.collect import HIDDEN, UNTAGGED, Answers, Exclusion
 from nearkin.kernels.points import Points
 from nearkin.kernels.twins import tag_sets
-from nearkin.search.arrays import Matrix, query_rows
+from nearkin.search.arrays import Matrix, query_rows, take_rows
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.planner import Planner, Work
 from nearkin.search.rows import Rows
 from nearkin.search.space import sample
 from nearkin.search.threads import for_each, spans
+from nearkin.search.twins import first_twins
 
 _WORKING_BYTES = 100 << 20  # for the batches on all threads together
+_PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
 _THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
-
-Numbers = np.ndarray | slice  # of some queries
 
 
 class Segment:
@@ -48,6 +48,13 @@ class Queries:
     def __len__(self) -> int:
         return self.values.shape[0] if self.picks is None else len(self.picks)
 
+    def first_twins(self, threads: int) -> np.ndarray | None:
+        """If many queries repeat, return for each the first that must get the same answer."""
+        is_plain = isinstance(self.values, np.ndarray) and self.values.dtype in _PLAIN_TYPES
+        if is_plain and self.picks is None and 1000 < len(self) < 1 << 30:
+            return first_twins(self.values, threads)
+        return None
+
     def most_excluded(self) -> int:
         """Return the largest number of rows that any one query skips."""
         if self.row_tags is None:
@@ -57,12 +64,13 @@ class Queries:
             sizes[0] + (0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0))
         )
 
-    def points(self, numbers: Numbers, rows: Rows) -> Points:
-        values = self.values[numbers if self.picks is None else self.picks[numbers]]
+    def points(self, numbers: np.ndarray, rows: Rows) -> Points:
+        picks = numbers if self.picks is None else self.picks[numbers]
+        values = take_rows(self.values, picks)
         return rows.metric.points(query_rows(values, rows.values))
 
 
-Deliver = Callable[[Numbers, Answers], None]
+Deliver = Callable[[np.ndarray, Answers], None]
 
 
 class Search:
@@ -85,24 +93,27 @@ class Search:
         engines = [plan.engine for plan in plans]
         size = self._batch_size(engines[0], threads)
         if threads > 1 and count < 12 * threads and all(e.splits_rows for e in engines):
-            for numbers in spans(count, size):
+            for span in spans(count, size):
+                numbers = np.arange(span.start, span.stop)
                 deliver(numbers, self._split_by_rows(engines, numbers, threads).answers)
             return
         # Equal batches, in a number that the threads share evenly.
-        batches = spans(count, -(-count // (-(-count // (size * threads)) * threads)))
-        order = (
-            self._locality_order(engines[0], batches, threads) if len(batches) > threads else None
-        )
+        rounds = -(-count // (size * threads))
+        if threads > 1 and rounds < 4:  # Queries differ in cost, so smaller batches share better.
+            rounds = max(rounds, min(4, count // (1000 * threads)))
+        batches = spans(count, -(-count // (rounds * threads)))
+        order = np.arange(count)
+        if rounds > 1 and engines[0].locates:
+            order = self._nearby_together(engines[0], order, batches, threads)
 
         def answer(batch: slice) -> None:
-            numbers = batch if order is None else order[batch]
-            deliver(numbers, self._search(engines, numbers).answers)
+            deliver(order[batch], self._search(engines, order[batch]).answers)
 
         for_each(answer, batches, threads)
 
     def _batch_size(self, engine: Engine, threads: int) -> int:
         k = self._goal.k if self._goal.k < EVERY else 1000
-        query_bytes = 20_000 + 400 * k + self._segments[0].rows.query_bytes
+        query_bytes = engine.query_bytes + 300 * k + self._segments[0].rows.query_bytes
         return max(1, min(engine.batch_size, _WORKING_BYTES // (threads * query_bytes)))
 
     def _tags(self, rows: Rows, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
@@ -116,7 +127,7 @@ class Search:
         return self._row_tags[key]
 
     def _batch(
-        self, rows: Rows, engine: Engine, points: Points, numbers: Numbers, collector: Collector
+        self, rows: Rows, engine: Engine, points: Points, numbers: np.ndarray, collector: Collector
     ) -> Batch:
         proposed = single = NOTHING_EXCLUDED
         tags = self._queries.tags
@@ -126,7 +137,7 @@ class Search:
         return Batch(rows, points, collector, engine.twins, proposed, single)
 
     def _search(
-        self, engines: list[Engine], numbers: Numbers, share: tuple[int, int] = (0, 1)
+        self, engines: list[Engine], numbers: np.ndarray, share: tuple[int, int] = (0, 1)
     ) -> Collector:
         points = self._queries.points(numbers, self._segments[0].rows)
         collector = Collector(self._goal, len(points.summaries))
@@ -136,7 +147,7 @@ class Search:
             engine.search(batch)
         return collector
 
-    def _split_by_rows(self, engines: list[Engine], numbers: slice, threads: int) -> Collector:
+    def _split_by_rows(self, engines: list[Engine], numbers: np.ndarray, threads: int) -> Collector:
         parts: list[Collector] = []
         shares = [(part, threads) for part in range(threads)]
         for_each(lambda share: parts.append(self._search(engines, numbers, share)), shares, threads)
@@ -144,16 +155,17 @@ class Search:
             parts[0].absorb(part)
         return parts[0]
 
-    def _locality_order(
-        self, engine: Engine, batches: list[slice], threads: int
-    ) -> np.ndarray | None:
-        if not engine.locates:
-            return None
-        keys = np.empty(len(self._queries), np.uint16)
+    def _nearby_together(
+        self, engine: Engine, order: np.ndarray, batches: list[slice], threads: int
+    ) -> np.ndarray:
+        keys = np.empty(len(order), np.uint16)
 
-        def locate(numbers: slice) -> None:
-            keys[numbers] = engine.locate(self._queries.points(numbers, self._segments[0].rows))
+        def locate(batch: slice) -> None:
+            keys[batch] = engine.locate(self._queries.points(order[batch], self._segments[0].rows))
 
+        locate(middle := batches[len(batches) // 2])
+        if len(np.unique(keys[middle])) < 64 and np.mean(np.diff(keys[middle]) == 0) > 0.6:
+            return order  # They are together already.
         for_each(locate, batches, threads)
         return np.argsort(keys, kind="stable")
 

@@ -51,7 +51,7 @@ class FunctionMetric(Metric):
     function: Callable[..., float]
 
     def measure(
-        self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, scattered: bool
+        self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int
     ) -> np.ndarray:
         picks = picks[: starts[-1]]
         first = int(picks.min())

@@ -43,7 +43,7 @@ class Scaled(Geometry):
         self.scales = scales
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        scaled = points.values[picks] * self.scales
+        scaled = points.values.take(picks, axis=0) * self.scales
         largest = max(scaled.max(), -scaled.min())
         return _in_order(scaled, largest * np.sqrt(len(self.scales)) * 2.0**-52)
 
@@ -67,7 +67,7 @@ class Whitened(Geometry):
         self._reach = np.linalg.norm(whitening, axis=0)
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        centred = points.values[picks] - self._centre
+        centred = points.values.take(picks, axis=0) - self._centre
         whitened = centred @ self._whitening.T
         # The products cancel, here and in the formula, so errors go by the sizes of the terms.
         terms = np.einsum("ij,j->i", np.abs(centred, out=centred), self._reach).max()
@@ -81,9 +81,11 @@ class Directions(Geometry):
         squares, unit, *means = points.summaries[picks].T[:, :, None]
         with np.errstate(all="ignore"):
             if means:
-                directions = (points.values[picks] * unit - means[0] - means[1]) / np.sqrt(squares)
+                directions = (
+                    points.values.take(picks, axis=0) * unit - means[0] - means[1]
+                ) / np.sqrt(squares)
             else:
-                directions = points.values[picks] * (unit / np.sqrt(squares))
+                directions = points.values.take(picks, axis=0) * (unit / np.sqrt(squares))
         # The formula's three sums and this map are each within (width / 8 + 8) roundings.
         formula_error = (directions.shape[1] + 64) * 2.0**-53
         return _in_order(directions, np.sqrt(2 * formula_error))

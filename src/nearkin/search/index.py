@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from nearkin.kernels.collect import HIDDEN, Answers
+from nearkin.kernels.collect import HIDDEN, Answers, scatter
+from nearkin.kernels.ordering import Neighbours
 from nearkin.search.arrays import Matrix, as_matrix, check_all, stored_rows
 from nearkin.search.catalogue import resolve
 from nearkin.search.collector import Goal
@@ -107,7 +108,14 @@ class Index:
         ids : int64 array of shape (queries, k)
         """
         queries = self._queries(Q)
-        return self._nearest(queries if allowed is None else self._only(allowed, queries), k)
+        if allowed is not None:
+            queries = self._only(allowed, queries)
+        if (firsts := queries.first_twins(thread_count(self.n_jobs))) is None:
+            return self._nearest(queries, k)
+        is_first = firsts == np.arange(len(firsts))
+        distances, ids = self._nearest(replace(queries, picks=np.flatnonzero(is_first)), k)
+        lines = (np.cumsum(is_first) - 1)[firsts]
+        return distances.take(lines, axis=0), ids.take(lines, axis=0)
 
     def search_stored(
         self, ids: Any, k: int = 10, groups: Any = None
@@ -134,7 +142,7 @@ class Index:
         queries = self._queries(Q)
         distances, ids = np.empty(len(queries), object), np.empty(len(queries), object)
 
-        def deliver(numbers: np.ndarray | slice, answers: Answers) -> None:
+        def deliver(numbers: np.ndarray, answers: Answers) -> None:
             edges = answers.starts.tolist()
             for out, found in zip((distances, ids), answers.neighbours, strict=True):
                 found = found[: edges[-1]].copy()  # without the collector's spare room
@@ -157,9 +165,9 @@ class Index:
             )
         distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
-        def deliver(numbers: np.ndarray | slice, answers: Answers) -> None:
-            for out, found in zip((distances, ids), answers.neighbours, strict=True):
-                out[numbers] = found[: answers.starts[-1]].reshape(-1, k)
+        def deliver(numbers: np.ndarray, answers: Answers) -> None:
+            assert answers.starts[-1] == len(numbers) * k
+            scatter(answers.neighbours, numbers, Neighbours(distances, ids))
 
         self._run(queries, Goal(int(k)), deliver)
         return distances, ids

@@ -5,9 +5,10 @@ from scipy import sparse
 
 from nearkin.kernels import formulas
 from nearkin.kernels import inverted as kernels
-from nearkin.kernels.inverted import CHUNK, Lists, Overlap
+from nearkin.kernels.inverted import BLOCK, CHUNK, Lists, Overlap
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.points import Points, Sparse
+from nearkin.search.arrays import aligned_zeros
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.counters import boolean_formula
 from nearkin.search.rows import Rows
@@ -35,7 +36,7 @@ def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
 class InvertedIndex(Engine):
     """Totals are the metric's distances (squared if Euclidean) times `_unit`."""
 
-    batch_size = 256
+    batch_size = 480
     splits_rows = False
 
     def __init__(self, rows: Rows) -> None:
@@ -69,15 +70,15 @@ class InvertedIndex(Engine):
         width = rows.width if self._columns is None else len(self._columns) + 1
         parts = matrix.data, self._renumbered(matrix.indices), matrix.indptr
         by_column = sparse.csr_array(parts, (len(order), width)).tocsc()
-        padded = np.pad(sizes[order], (0, -len(order) % CHUNK)).astype(np.float32)
         lists = Lists(
             by_column.indptr.astype(np.int64),
             by_column.indices.astype(np.int32, copy=False),
             by_column.data,
-            padded,
         )
+        sizes = np.pad(sizes[order], (0, -len(order) % BLOCK)).astype(np.float32)
+        self._common_numbers, common = _common_columns(lists, len(sizes))
         self._inverted = kernels.Inverted(
-            lists, *_dense_columns(lists), order, tie_ends.astype(np.int32), np.float32(rows.width)
+            lists, common, sizes, order, tie_ends.astype(np.int32), np.float32(rows.width)
         )
 
     def _weighted(self, points: Points) -> np.ndarray:
@@ -149,21 +150,35 @@ class InvertedIndex(Engine):
         if isinstance(self._metric.formula, formulas.Hamming):  # A 2 differs from a 1.
             errors += _sums(~np.isin(points.values, (0, 1)), points.starts) / points.width
         fuzz = rounding_fuzz(2 * int(np.max(roundings)))
-        slack = Slack(*np.float32([1, fuzz, fuzz, 0]))
+        slack = Slack.of(fuzz)
         columns = self._renumbered(points.columns[: len(weights)])
-        queries = Lists(
-            points.starts, columns, weights, np.where(sizes < np.inf, sizes, 0).astype(np.float32)
+        numbers = self._common_numbers[columns]
+        queries = kernels.Queries(
+            _only(Lists(points.starts, numbers, weights), numbers >= 0),
+            _only(Lists(points.starts, columns, weights), numbers < 0),
+            np.where(sizes < np.inf, sizes, 0).astype(np.float32),
+            (errors * fuzz).astype(np.float32),
+            self._limits(batch.collector.cutoffs),
         )
-        errors, limits = (errors * fuzz).astype(np.float32), self._limits(batch.collector.cutoffs)
         k, _, keeps_ties = batch.collector.goal
-        scores = np.full(len(self._inverted.lists.sizes), -0.0, np.float32)
-        touched = np.zeros(len(scores) // CHUNK, np.uint8)
+        count = len(self._inverted.sizes)
+        group = (
+            max(1, min(len(batch), 24, (1 << 20) // max(count, 1)))
+            if len(queries.common.members)
+            else 1
+        )
 
         def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
-            totals = np.empty(CHUNK, np.float32), np.empty(len(rows), np.float32)
+            scratch = kernels.Scratch(
+                aligned_zeros((group, count), np.float32),
+                np.zeros(count // CHUNK, np.uint8),
+                np.empty(CHUNK, np.float32),
+                np.empty(len(rows), np.float32),
+            )
+            scratch.scores.fill(-0.0)
             reached, cycles = kernels.search(
-                self._overlap, Norm(), slack, self._inverted, queries, errors, limits, k, keeps_ties,
-                batch.exclusion, done, starts, rows, kernels.Scratch(scores, touched, *totals),
+                self._overlap, Norm(), slack, self._inverted, queries, k, keeps_ties,
+                batch.exclusion, done, starts, rows, scratch,
             )  # fmt: skip
             batch.bound_cycles += cycles
             return reached
@@ -171,16 +186,27 @@ class InvertedIndex(Engine):
         batch.verify_proposals(propose)
 
 
-def _dense_columns(lists: Lists) -> tuple[np.ndarray, np.ndarray]:
-    """Write out the columns that over an eighth of the rows have, in no more room than the lists."""
-    count, lengths = len(lists.sizes), np.diff(lists.starts)
+def _only(lists: Lists, wanted: np.ndarray) -> Lists:
+    starts = np.append(0, np.cumsum(wanted))[lists.starts]
+    return Lists(starts, lists.members[wanted], lists.weights[wanted])
+
+
+def _common_columns(lists: Lists, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Write out the commonest columns in full, in no more room than the lists take.
+
+    Return each column's number among them, or -1, and the blocks.
+    """
+    lengths = np.diff(lists.starts)
     common = np.flatnonzero(lengths > count // 8 + 16)
     common = common[np.argsort(-lengths[common])][: 2 * len(lists.members) // max(count, 1)]
-    lines, dense = np.full(len(lengths), -1, np.int32), np.zeros((len(common), count), np.float32)
-    for line, column in enumerate(common):
-        entries = slice(*lists.starts[column : column + 2])
-        lines[column], dense[line, lists.members[entries]] = line, lists.weights[entries]
-    return lines, dense
+    numbers = np.full(len(lengths), -1, np.int32)
+    numbers[common] = np.arange(len(common))
+    blocks = aligned_zeros((count // BLOCK, len(common), BLOCK), np.float32)
+    for number, column in enumerate(common):
+        entries, line = slice(*lists.starts[column : column + 2]), np.zeros(count, np.float32)
+        line[lists.members[entries]] = lists.weights[entries]
+        blocks[:, number] = line.reshape(-1, BLOCK)
+    return numbers, blocks
 
 
 class Edges(Engine):

@@ -43,9 +43,9 @@ class Metric:
         return points
 
     def measure(
-        self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, scattered: bool
+        self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int
     ) -> np.ndarray:
         """Return the distances from each query q to the rows picks[starts[q]:starts[q + 1]]."""
         distances = np.empty(starts[-1])
-        measure(self.formula, self.parameters, rows, queries, starts, picks, scattered, distances)
+        measure(self.formula, self.parameters, rows, queries, starts, picks, ahead, distances)
         return distances

@@ -57,8 +57,9 @@ def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     found: list[Option | Lead] = [_scans(rows, coders), _trees(rows)]
     if rows.width > 8 and rows.metric.geometry.p == 2:
         found.append(_islands(rows, coders))
-    if rows.width >= 64 and rows.metric.geometry.p == 2:
-        found += [_projections(rows, coders, family, k, queries) for family in projection.FAMILIES]
+    for family in projection.FAMILIES:
+        if rows.width >= 64 and rows.metric.geometry.p in family.powers:
+            found.append(_projections(rows, coders, family, k, queries))
     return found
 
 
@@ -81,7 +82,7 @@ def _scans(
     return Option(
         f"{coder.name} scan" + (f" of {onto}" if onto else ""),
         lambda: Scan(rows, coder(rows, onto)),
-        _SETUP_CYCLES + len(rows) * (40 + 2 * rows.width + (onto.cycles if onto else 0)),
+        _SETUP_CYCLES + len(rows) * (180 + 2 * rows.width + (onto.cycles if onto else 0)),
         len(rows) * coder.pair_cycles(onto.width if onto else rows.width) * rows.norm_effort
         + _SHORTLIST_CYCLES
         + survivors,
@@ -127,7 +128,7 @@ def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
 
 def _trees(rows: Rows) -> Option:
     width = rows.width
-    build = _SETUP_CYCLES + len(rows) * (150 + 8 * width)
+    build = _SETUP_CYCLES + len(rows) * (250 + 8 * width)
     query: float = 1500 + 200 * width * rows.norm_effort
     if width > 64:
         query = len(rows) * width / 8  # only for far-apart clusters, which defeat the scans

@@ -6,13 +6,12 @@ it has tried. It expects as many queries to come as have gone by, so that one qu
 gets an index in the end.
 """
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
 from typing import NamedTuple
-
-import numpy as np
 
 from nearkin.search.batch import Engine
 from nearkin.search.collector import EVERY, Goal
@@ -50,7 +49,7 @@ class Planner:
         self._plans: dict[tuple[int, int], tuple[Plan, int]] = {}  # with their horizons
 
     def plan(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
-        key = (goal.k.bit_length(), int(np.frexp(goal.radius)[1]))
+        key = (goal.k.bit_length(), math.frexp(goal.radius)[1])
         with self._locks.setdefault(os.getpid(), Lock()):
             self._queries_seen += queries
             plan, horizon = self._plans.get(key, (None, 0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.kernels.codes import add_neighbours
 from nearkin.kernels.points import Points
-from nearkin.kernels.tiles import FloatProducts
+from nearkin.kernels.tiles import FloatDifferences, FloatProducts
 from nearkin.search.panels import as_panels, tile_totals
 from nearkin.search.rows import Rows
 from nearkin.search.space import Space, sample
@@ -43,7 +43,10 @@ class Averages(Projection):
 
     def __init__(self, space: Space, halvings: int) -> None:
         super().__init__(space)
+        # A sum of n differences is at most their 1-norm, and at most √n times their 2-norm. As a
+        # Euclidean error counts √width times in the 1-norm, it covers the sums there too.
         self._halvings, self._roundings = halvings, halvings + 2
+        self._factor = 2 ** (-halvings / 2) if space.p == 2 else 1.0
         self.width, self.cycles = -(-space.width // (8 << halvings)) * 8, space.width / 4
 
     def __str__(self) -> str:
@@ -52,7 +55,7 @@ class Averages(Projection):
     def apply(self, coordinates: np.ndarray) -> np.ndarray:
         out = np.empty((len(coordinates), self.width), np.float32)
         line = np.empty(self.width << self._halvings, np.float32)
-        add_neighbours(coordinates, 2 ** (-self._halvings / 2), line, out)
+        add_neighbours(coordinates, self._factor, line, out)
         return out
 
 
@@ -84,6 +87,7 @@ class Family(NamedTuple):
     """Projections of several widths, proposed from a sample that comes back projected."""
 
     propose: Callable[[Space, np.ndarray], Iterator[tuple[Projection, np.ndarray]]]
+    powers: tuple[float, ...]  # the p of the norms that it bounds
     sample_rows: int
     sample_cycles: float  # for each value of the sample
 
@@ -103,18 +107,20 @@ def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, flo
     points = rows.space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
     expected = k * len(points) / len(rows.distinct.positions)
     rank = int(np.clip(expected, 1, len(points) // 4))
-    bars = np.partition(_squared_distances(points), rank - 1, axis=1)[:, rank - 1 : rank]
+    bars = np.partition(_totals(rows.space, points), rank - 1, axis=1)[:, rank - 1 : rank]
     # Neighbours among all the rows are nearer than in the sample, and harder to single out.
     scale = k / rank * max(1, rank / expected) ** 0.3
     for projection, projected in family.propose(rows.space, points):
-        survivors = scale * np.count_nonzero(_squared_distances(projected) <= bars) / _PROBES
+        survivors = scale * np.count_nonzero(_totals(rows.space, projected) <= bars) / _PROBES
         yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 300)
 
 
-def _squared_distances(points: np.ndarray) -> np.ndarray:
+def _totals(space: Space, points: np.ndarray) -> np.ndarray:
     """From the probes, which come first, to the other points."""
-    norms = np.einsum("ij,ij->i", points, points)
-    return norms[:_PROBES, None] + norms[_PROBES:] - 2 * (points[:_PROBES] @ points[_PROBES:].T)
+    tile = FloatDifferences(space.norm)
+    return tile_totals(
+        tile, np.ascontiguousarray(points[_PROBES:]), as_panels(tile, points[:_PROBES])
+    ).T
 
 
 def _energy(points: np.ndarray) -> float:
@@ -122,10 +128,13 @@ def _energy(points: np.ndarray) -> float:
 
 
 def _averages(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
-    whole = _energy(points)
+    def size(values: np.ndarray) -> float:
+        return _energy(values) if space.p == 2 else float(np.abs(values).sum())
+
+    whole = size(points)
     for halvings in range(1, 7):
         averages = Averages(space, halvings)
-        if averages.width < 32 or _energy(projected := averages.apply(points)) < 0.6 * whole:
+        if averages.width < 32 or size(projected := averages.apply(points)) < 0.6 * whole:
             return
         yield averages, projected
 
@@ -139,7 +148,7 @@ def _components(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, 
     basis = _orthonormal(known.T @ (known @ _orthonormal(known[:most].T)))
     scores = points @ basis
     order = np.linalg.eigh(scores[_PROBES:].T @ scores[_PROBES:])[1][:, ::-1]
-    basis, scores = basis @ order, scores @ order
+    basis, scores = basis @ order, (scores @ order).astype(np.float32)
     for width in (16, 32, 48, 64, 96, 128, 192, 256, 320):
         if width <= most:
             yield Components(space, basis[:, :width]), scores[:, :width]
@@ -161,4 +170,4 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
     return (wide @ np.linalg.inv(np.linalg.cholesky(products)).T).astype(np.float32)
 
 
-FAMILIES = (Family(_averages, 512, 10), Family(_components, 2048, 100))
+FAMILIES = (Family(_averages, (1, 2), 512, 10), Family(_components, (2,), 2048, 100))

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.twins import Twins, find_firsts, gather, hash_rows
-from nearkin.search.arrays import Matrix, row_blocks
+from nearkin.kernels.twins import Twins
+from nearkin.search.arrays import Matrix
 from nearkin.search.metrics import Metric
-from nearkin.search.space import Space, sample
-from nearkin.search.threads import for_each
+from nearkin.search.space import Space
+from nearkin.search.twins import first_twins, sets_of
 
 
 class Distinct(NamedTuple):
@@ -73,33 +73,7 @@ class Rows:
     @cached_property
     def distinct(self) -> Distinct:
         """Identical rows tie, so no bound can separate them. If they are common, index one each."""
-        values, positions = self.values, self.positions
-        picked = values[
-            sample(positions, min(int(4 * np.sqrt(len(self))), (1 << 22) // self.width))
-        ]
-        # A sample of s rows holds about s² t / 2n pairs of twins if each row has t twins.
-        twins_per_row = _pairs_of_twins(picked) * 2 * len(self) / max(len(picked), 1) ** 2
-        if twins_per_row < 2:
+        positions, firsts = self.positions, first_twins(self.values, self.threads)
+        if firsts is None:
             return Distinct(positions, None)
-        hashes = np.empty(len(self), np.uint64)
-        blocks = row_blocks(*values.shape)
-        for_each(lambda rows: hash_rows(_words(values[rows]), hashes[rows]), blocks, self.threads)
-        table = np.full(1 << (len(self) * 3 // 2).bit_length(), -1, np.int32)
-        firsts = np.empty_like(positions)
-        find_firsts(values, hashes, table, firsts)
-        twins = Twins(np.empty_like(positions), np.zeros((len(self), 2), np.int32))
-        gather(firsts, twins)
-        return Distinct(positions[firsts == positions], twins)
-
-
-def _words(values: np.ndarray) -> np.ndarray:
-    """Return the bits of rows, in the widest words that fit. Adding 0 turns -0.0 into 0.0."""
-    size = next(size for size in (8, 4, 1) if values.shape[1] * values.itemsize % size == 0)
-    return (values + 0).view(f"u{size}")
-
-
-def _pairs_of_twins(values: np.ndarray) -> int:
-    keys = np.empty(len(values), np.uint64)
-    hash_rows(_words(values), keys)
-    sizes = np.unique(keys, return_counts=True)[1]
-    return int((sizes * (sizes - 1)).sum()) // 2
+        return Distinct(positions[firsts == positions], sets_of(firsts))

@@ -16,6 +16,7 @@ from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
 OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
+_CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return to Python
 
 
 class Scan(Engine):
@@ -25,7 +26,7 @@ class Scan(Engine):
         self.batch_size = 960 if coder.width <= 32 else 480 if coder.width <= 256 else 240
 
         lanes = self._tile.rows
-        self._positions = _scrambled(rows.distinct.positions, lanes)
+        self._positions = _scrambled(coder.in_order(rows), lanes)
         words = empty_panels(self._tile, len(self._positions), coder.width * coder.column_bytes)
         self._codes = Codes(words, aligned_zeros((len(words), FACTS, lanes), np.float32), NO_STARTS)
         self._block = int(np.clip((1 << 18) // words.shape[1], 1, 512 // lanes))
@@ -54,7 +55,7 @@ class Scan(Engine):
             np.empty((tile.queries, tile.rows), np.float32),
             np.empty(tile.queries, np.int64),
         )
-        room = 512 + (4 * k if k < EVERY else 0)
+        room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
         shortlist = _empty_shortlist(count, room + self._block * tile.rows, k)
         shortlist.limits[:] = self._coder.limits(batch.collector.cutoffs)
         starts, taken = np.zeros(count + 1, np.int64), np.empty_like(shortlist.rows)
@@ -67,7 +68,9 @@ class Scan(Engine):
                 np.minimum(shortlist.limits, limits, out=shortlist.limits)
 
         part = batch.part(len(self._codes.words))
-        panel, checkpoint = part.start, part.start + self._block
+        panel_cycles = count * tile.rows * self._pair_cycles
+        panel = part.start
+        checkpoint = panel + max(self._block, int(_CHECKPOINT_CYCLES / panel_cycles))
         if self._coder.slack.unseen:  # There is no limit at all before the first checkpoint.
             checkpoint = part.start + min(self._block, 4 + 4 * k // tile.rows)
         while panel < part.stop:
@@ -85,9 +88,10 @@ class Scan(Engine):
                 verify(min(4 * k + 16, room * 3 // 4), k)
                 verify(room, EVERY)
                 checkpoint += 2 * (panel - part.start)
-        verify(2 * k, k)
+        if count > 1 or self._coder.slack.unseen:
+            verify(2 * k, k)
         verify(0, EVERY)
-        batch.bound_cycles += count * (part.stop - part.start) * tile.rows * self._pair_cycles
+        batch.bound_cycles += (part.stop - part.start) * panel_cycles
 
 
 def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:

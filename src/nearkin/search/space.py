@@ -53,7 +53,8 @@ class Space:
     """Centring comes first and is done in float64, so that an offset costs no precision."""
 
     def __init__(self, geometry: Geometry, points: Points, positions: np.ndarray) -> None:
-        self._geometry, p = geometry, geometry.p
+        self._geometry = geometry
+        self.p = p = geometry.p
         self.norm = {1.0: Norm(), 2.0: SquareNorm()}.get(p) or (
             MaxNorm() if p > _HIGHEST_POWER else AnyNorm()
         )
@@ -81,11 +82,11 @@ class Space:
         return Placed(coordinates, norms, mapped.error * self.scale)
 
     def _length(self, norms: np.ndarray) -> np.ndarray:
-        return norms**self._geometry.p if self._geometry.p < 1 else norms
+        return norms**self.p if self.p < 1 else norms
 
     def error_length(self, euclidean: np.ndarray) -> np.ndarray:
         """Turn a bound on a Euclidean error into one on the error in a length."""
-        p_norms = euclidean * self.width ** max(0, 1 / self._geometry.p - 1 / 2)
+        p_norms = euclidean * self.width ** max(0, 1 / self.p - 1 / 2)
         return self._length(p_norms) + self._floor
 
     def limits(self, distances: np.ndarray) -> np.ndarray:
@@ -97,8 +98,8 @@ class Space:
         """Return the slack of lengths whose totals take this many float32 roundings."""
         fuzz = rounding_fuzz(roundings)
         if isinstance(self.norm, AnyNorm):
-            fuzz *= ROUGH_POWER_FUZZ * (1 + 2 * _share_of_length_lost(self._geometry.p, self.width))
-        return Slack(*np.float32([self._geometry.p, fuzz, fuzz * self._shortfall, unseen]))
+            fuzz *= ROUGH_POWER_FUZZ * (1 + 2 * _share_of_length_lost(self.p, self.width))
+        return Slack.of(fuzz, self.p, self._shortfall, unseen)
 
 
 def rounding_fuzz(roundings: float) -> float:

@@ -16,7 +16,8 @@ from nearkin.search.threads import for_each
 
 
 class KdTree(Engine):
-    batch_size = 2048
+    batch_size = 8192
+    query_bytes = 200
     splits_rows = False
 
     def __init__(self, rows: Rows, dtype: Any) -> None:
@@ -79,7 +80,9 @@ class KdTree(Engine):
             fill_leaves(placed.coordinates, starts, values, boxes[leaves])
 
         for_each(fill, row_blocks(len(boxes), max(width, 8) * LEAF // 2), rows.threads)
-        return kernels.Tree(*_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, order)
+        return kernels.Tree(
+            *_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, np.pad(order, (0, LEAF))
+        )
 
     def locate(self, queries: Points) -> np.ndarray:
         assert self._tree is not None
@@ -103,7 +106,6 @@ class KdTree(Engine):
             scratch = kernels.Scratch(
                 np.empty(MAX_DEPTH, np.int64),
                 np.empty((MAX_DEPTH, FAN_OUT), np.int32),
-                np.empty(LEAF, np.float32),
                 np.empty(len(rows), np.float32),
             )
             reached, opened = kernels.search(

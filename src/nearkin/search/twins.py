@@ -1,0 +1,40 @@
+"""Find identical rows, if a sample shows that they are common enough to repay it."""
+
+import numpy as np
+
+from nearkin.kernels.twins import Twins, find_firsts, gather, hash_rows
+from nearkin.search.arrays import row_blocks
+from nearkin.search.space import sample
+from nearkin.search.threads import for_each
+
+
+def _hashes(values: np.ndarray, threads: int) -> np.ndarray:
+    hashes = np.empty(len(values), np.uint64)
+
+    def hash_block(rows: slice) -> None:
+        block = np.add(values[rows], 0, order="C")  # Adding 0 turns -0.0 into 0.0.
+        word = next(size for size in (8, 4, 1) if block[0].nbytes % size == 0)
+        hash_rows(block.view(f"u{word}"), hashes[rows])
+
+    for_each(hash_block, row_blocks(*values.shape), threads)
+    return hashes
+
+
+def first_twins(values: np.ndarray, threads: int) -> np.ndarray | None:
+    """Return, for each row, the first row identical to it; or None if twins are rare."""
+    count, width = values.shape
+    picks = sample(np.arange(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
+    sizes = np.unique(_hashes(values[picks], 1), return_counts=True)[1]
+    # If each of n rows has t twins, a sample of s holds about s² t / n ordered pairs of them.
+    if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
+        return None
+    firsts = np.empty(count, np.int32)
+    table = np.full(1 << (count * 3 // 2).bit_length(), -1, np.int32)
+    find_firsts(values, _hashes(values, threads), table, firsts)
+    return firsts
+
+
+def sets_of(firsts: np.ndarray) -> Twins:
+    twins = Twins(np.empty_like(firsts), np.zeros((len(firsts), 2), np.int32))
+    gather(firsts, twins)
+    return twins
