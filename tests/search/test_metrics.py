@@ -1,3 +1,4 @@
+import tracemalloc
 import warnings
 from decimal import Decimal, localcontext
 from fractions import Fraction
@@ -18,6 +19,7 @@ from sklearn.neighbors import VALID_METRICS
 
 from benchmarks.traps import TRAPS
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor
+from nearkin.search.twins import first_twins
 
 BOOLEAN = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 PLAIN = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation"]
@@ -329,3 +331,27 @@ X = np.eye(3)
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message), warnings.catch_warnings(action="error"):
         call()
+
+
+def test_precomputed_rows_and_queries_may_be_stored_differently():
+    rows = 1 - np.eye(3)
+    listed = full_matrix(Index(rows, "precomputed"), sparse.csr_array([[0, 0, 5.0]]))
+    assert listed.tolist() == [[np.inf, np.inf, 5]]
+    assert full_matrix(Index(sparse.csr_array(rows), "precomputed"), [[0, 1, 2]]).tolist() == [
+        [0, 1, 2]
+    ]
+
+
+def test_repeated_queries_with_gaps_count_as_twins():
+    assert not first_twins(np.tile([1, np.nan], (5000, 1)), 1).any()
+
+
+def test_compiled_function_expands_only_a_few_sparse_rows_at_a_time():
+    rows = sparse.eye_array(3000, 20_000, format="csr")
+    index = Index(rows, numba.njit(lambda x, y: abs(x[7] - y[7])))
+    index.search(rows[[0]], 1)
+    tracemalloc.start()
+    assert index.search(rows[[7]], 1)[1].tolist() == [[7]]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # All the rows would take 480 MB.

@@ -115,3 +115,16 @@ def scatter(found: Neighbours, lines: np.ndarray, out: Neighbours) -> None:
                 found.distances[start + j],
                 found.ids[start + j],
             )
+
+
+@kernel
+def scatter_lists(found: Answers, places: np.ndarray, out: Neighbours) -> None:
+    """Copy each query's answer, whatever its length, to its place in two flat arrays."""
+    for query in range(len(places)):
+        place = np.uint64(places[query])
+        for i in range(np.uint64(found.starts[query]), np.uint64(found.starts[query + 1])):
+            out.distances[place], out.ids[place] = (
+                found.neighbours.distances[i],
+                found.neighbours.ids[i],
+            )
+            place += np.uint64(1)

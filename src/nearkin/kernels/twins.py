@@ -35,7 +35,8 @@ def hash_rows(words: np.ndarray, out: np.ndarray) -> None:
 def _same(values: np.ndarray, one: int, other: int) -> bool:
     same = True
     for j in range(values.shape[1]):
-        same &= values[one, j] == values[other, j]
+        a, b = values[one, j], values[other, j]
+        same &= (a == b) | ((a != a) & (b != b))  # Gaps hash alike, so they must match too.
     return same
 
 

@@ -128,6 +128,10 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
     return None if failed else stored
 
 
+def as_dense(values: Matrix) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:
     # `take` is several times quicker on short rows, but it first copies a matrix in another order.
     is_plain = isinstance(values, np.ndarray) and values.flags.c_contiguous
@@ -138,8 +142,7 @@ def query_rows(values: Matrix, rows: Matrix) -> Matrix:
     """Store queries like the rows: in their type if that loses nothing, or else as float64."""
     if not isinstance(rows, np.ndarray):
         return sparse.csr_array(values, dtype=np.float64)
-    if not isinstance(values, np.ndarray):
-        values = values.toarray()
+    values = as_dense(values)
     if values.dtype == rows.dtype:
         return np.ascontiguousarray(values)
     if rows.dtype == np.uint8 and (narrow := as_bytes(values)) is not None:

@@ -88,10 +88,16 @@ class Batch:
         # With few queries, larger blocks save more calls than the cache would save time.
         block_bytes = max(_CACHE_BYTES, 32 * _CACHE_BYTES // len(self))
         size = max(16, min((1 << 16) // len(self), block_bytes // self.rows.row_bytes))
-        for start in range(0, len(positions), size):
-            block = positions[start : start + size]
-            starts = np.arange(len(self) + 1) * len(block)
-            self.verify(starts, np.tile(block, len(self)), scattered=False)
+        start = 0
+        while start < len(positions):
+            # Each merge copies the answers so far, so blocks grow with those.
+            block = positions[
+                start : start + max(size, self.collector.answers.starts[-1] // (4 * len(self)))
+            ]
+            self.verify(
+                np.arange(len(self) + 1) * len(block), np.tile(block, len(self)), scattered=False
+            )
+            start += len(block)
 
 
 class Engine:

@@ -12,11 +12,11 @@ from scipy import sparse
 from nearkin.kernels import formulas
 from nearkin.kernels.formulas import Parameters
 from nearkin.search import geometry, whitening
-from nearkin.search.arrays import Matrix, check_all
+from nearkin.search.arrays import Matrix, as_dense, check_all
 from nearkin.search.domains import Domain, Places
 from nearkin.search.encoding import Categories, Encoding
 from nearkin.search.functions import FunctionMetric
-from nearkin.search.metrics import NO_PARAMETERS, Metric
+from nearkin.search.metrics import NO_PARAMETERS, GivenDistances, Metric
 
 _ROOMY = 1e150  # Squares of such values can be summed a hundred million times.
 _MOST_MAHALANOBIS_COLUMNS = 10_000
@@ -105,7 +105,7 @@ def _mahalanobis(request: _Request) -> Metric:
             matrix = whitening.covariance(request.checked_rows(Domain(_ROOMY)))
         lines, params = whitening.from_covariance(matrix), {"V": matrix}
     some = request.rows[:: request.rows.shape[0] // 50 + 1]
-    centre = np.sort(some.toarray() if sparse.issparse(some) else some, axis=0)[some.shape[0] // 2]
+    centre = np.sort(as_dense(some), axis=0)[some.shape[0] // 2]
     return Metric(
         request.name,
         formulas.Mahalanobis(),
@@ -135,7 +135,15 @@ def _gower(request: _Request) -> Metric:
     if isinstance(request.encoding, Categories):
         ranges[[codes is not None for codes in request.encoding.codes]] = 0
     parameters = Parameters(ranges[None], 1.0)
-    return Metric(request.name, formulas.Gower(), None, domain, parameters, 4, {"ranges": ranges})
+    return Metric(
+        request.name,
+        formulas.Gower(),
+        None,
+        domain,
+        parameters,
+        effort=4,
+        params={"ranges": ranges},
+    )
 
 
 def _precomputed(request: _Request) -> Metric:
@@ -144,7 +152,7 @@ def _precomputed(request: _Request) -> Metric:
             f"Precomputed matrix must be square, but X has the shape {request.rows.shape}"
         )
     effort = 20 / (request.width + 20)
-    return Metric(
+    return GivenDistances(
         request.name, formulas.Precomputed(), None, Domain(allows_negatives=False), effort=effort
     )
 
@@ -192,7 +200,12 @@ def resolve(
     if callable(metric):
         name, effort = getattr(metric, "__name__", repr(metric)), 2 if is_jitted(metric) else 200
         return FunctionMetric(
-            name, formulas.Formula(), effort=effort, params=params, function=metric
+            name,
+            formulas.Formula(),
+            effort=effort,
+            makes_dense=is_jitted(metric),
+            params=params,
+            function=metric,
         )
     if metric not in NAMES:
         raise ValueError(f"unknown metric {metric!r}; give a function or one of {', '.join(NAMES)}")

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from nearkin.search.arrays import Matrix
+from nearkin.search.arrays import Matrix, as_dense
 
 ANY_FINITE = float(np.finfo(np.float64).max)
 
@@ -56,7 +55,7 @@ class Places(Domain):
 
     def check(self, name: str, block: Matrix, first_row: int) -> None:
         super().check(name, block, first_row)
-        places = block.toarray() if sparse.issparse(block) else block
+        places = as_dense(block)
         for column, limit in enumerate((np.pi / 2, 2 * np.pi)):
             # The margin lets through a pole that was rounded to float32.
             outside = np.abs(places[:, column], dtype=np.float64) > limit * (1 + 1e-7)

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.kernels.collect import HIDDEN, UNTAGGED, Answers, Exclusion
 from nearkin.kernels.points import Points
 from nearkin.kernels.twins import tag_sets
-from nearkin.search.arrays import Matrix, query_rows, take_rows
+from nearkin.search.arrays import Matrix, take_rows
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.planner import Planner, Work
@@ -37,7 +37,8 @@ class Segment:
 class Queries:
     """The rows of `values`, or only those in `picks`.
 
-    `row_tags` has a tag for each id. A query skips rows that are HIDDEN or have its own tag.
+    A query skips the rows that have its tag, or HIDDEN. `row_tags` has a tag for each id; without
+    it, a row's tag is its id.
     """
 
     values: Matrix
@@ -58,7 +59,7 @@ class Queries:
     def most_excluded(self) -> int:
         """Return the largest number of rows that any one query skips."""
         if self.row_tags is None:
-            return 0
+            return int(self.tags is not None)
         sizes = np.bincount(self.row_tags - HIDDEN, minlength=len(self.row_tags) + 1)
         return int(
             sizes[0] + (0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0))
@@ -67,7 +68,7 @@ class Queries:
     def points(self, numbers: np.ndarray, rows: Rows) -> Points:
         picks = numbers if self.picks is None else self.picks[numbers]
         values = take_rows(self.values, picks)
-        return rows.metric.points(query_rows(values, rows.values))
+        return rows.metric.points(rows.metric.as_queries(values, rows.values))
 
 
 Deliver = Callable[[np.ndarray, Answers], None]
@@ -118,9 +119,9 @@ class Search:
 
     def _tags(self, rows: Rows, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
         """Return the tags of the rows that an engine proposes, and those of single rows."""
-        assert self._queries.row_tags is not None
         if (key := (rows, engine.twins is None)) not in self._row_tags:
-            proposed = single = self._queries.row_tags[rows.ids]
+            by_id = self._queries.row_tags
+            proposed = single = rows.ids if by_id is None else by_id[rows.ids]
             if engine.twins is not None:
                 tag_sets(engine.twins, single, proposed := np.empty_like(single))
             self._row_tags[key] = proposed, single
@@ -131,7 +132,7 @@ class Search:
     ) -> Batch:
         proposed = single = NOTHING_EXCLUDED
         tags = self._queries.tags
-        if self._queries.row_tags is not None:
+        if tags is not None or self._queries.row_tags is not None:
             own = np.full(len(collector.cutoffs), UNTAGGED) if tags is None else tags[numbers]
             proposed, single = (Exclusion(each, own) for each in self._tags(rows, engine))
         return Batch(rows, points, collector, engine.twins, proposed, single)

@@ -8,6 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from nearkin.search.arrays import as_dense
+
 
 def _is_gap(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and np.isnan(cell))
@@ -40,7 +42,7 @@ def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
     """Return the names, if any, and each column: numbers as float64, categories as objects."""
     if isinstance(frame := nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame):
         return frame.columns, [_frame_column(series) for series in frame.iter_columns()]
-    cells = np.asarray(data, object)
+    cells = np.asarray(as_dense(data), object)
     if cells.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but its shape is {cells.shape}")
     return None, [_array_column(column) for column in cells.T]

@@ -12,7 +12,7 @@ from numba.extending import is_jitted
 from scipy import sparse
 
 from nearkin.kernels.points import Dense, Points
-from nearkin.search.arrays import Matrix
+from nearkin.search.arrays import Matrix, as_dense
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import stop_if_abandoned
 
@@ -43,7 +43,7 @@ def _matrix(points: Points) -> Matrix:
 def _own_copy(matrix: Matrix, dense: bool) -> Matrix:
     """Functions get float64, where narrow integers cannot wrap, and cannot alter the index."""
     copy = matrix.astype(np.float64)
-    return copy.toarray() if dense and sparse.issparse(copy) else copy
+    return as_dense(copy) if dense else copy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

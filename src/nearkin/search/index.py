@@ -3,16 +3,16 @@
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse, vstack
 
-from nearkin.kernels.collect import HIDDEN, Answers, scatter
+from nearkin.kernels.collect import HIDDEN, Answers, scatter, scatter_lists
 from nearkin.kernels.ordering import Neighbours
-from nearkin.search.arrays import Matrix, as_matrix, check_all, stored_rows
+from nearkin.search.arrays import Matrix, as_matrix, check_all, row_blocks, stored_rows, take_rows
 from nearkin.search.catalogue import resolve
-from nearkin.search.collector import Goal
+from nearkin.search.collector import EVERY, Goal
 from nearkin.search.driver import Deliver, Queries, Search, Segment
 from nearkin.search.encoding import encoding_for
 from nearkin.search.rows import Rows
@@ -20,6 +20,13 @@ from nearkin.search.threads import spans, thread_count
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _SEGMENT_ROWS = 1 << 30  # Kernels number a segment's rows in 32 bits.
+
+
+class Stored(NamedTuple):
+    """Stored rows as queries. Each skips itself or, with a label for every row, its whole group."""
+
+    ids: Any
+    groups: Any = None
 
 
 class Index:
@@ -107,15 +114,7 @@ class Index:
         distances : float64 array of shape (queries, k)
         ids : int64 array of shape (queries, k)
         """
-        queries = self._queries(Q)
-        if allowed is not None:
-            queries = self._only(allowed, queries)
-        if (firsts := queries.first_twins(thread_count(self.n_jobs))) is None:
-            return self._nearest(queries, k)
-        is_first = firsts == np.arange(len(firsts))
-        distances, ids = self._nearest(replace(queries, picks=np.flatnonzero(is_first)), k)
-        lines = (np.cumsum(is_first) - 1)[firsts]
-        return distances.take(lines, axis=0), ids.take(lines, axis=0)
+        return self._nearest(self._queries(Q, allowed), k)
 
     def search_stored(
         self, ids: Any, k: int = 10, groups: Any = None
@@ -125,21 +124,14 @@ class Index:
         Each is left out of its own neighbours. With `groups`, which has a label for every stored
         row, its whole group is.
         """
-        ids = np.asarray(ids)
-        if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
-            raise ValueError("ids must be a list of whole numbers")
-        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
-            raise ValueError(f"ids must lie between 0 and {len(self) - 1}")
-        return self._nearest(self._stored(ids.astype(np.int64), groups), k)
+        return self._nearest(self._queries(Stored(ids, groups), None), k)
 
     def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
         """Find all the rows within a radius of each query, the boundary included.
 
         `Q` is as in `search`. Each of the two results holds one sorted array for each query.
         """
-        if not (isinstance(radius, Real) and radius >= 0):
-            raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
-        queries = self._queries(Q)
+        goal, queries = Goal(radius=_checked_radius(radius)), self._queries(Q, None)
         distances, ids = np.empty(len(queries), object), np.empty(len(queries), object)
 
         def deliver(numbers: np.ndarray, answers: Answers) -> None:
@@ -149,13 +141,50 @@ class Index:
                 pieces = map(found.__getitem__, map(slice, edges, edges[1:]))
                 out[numbers] = np.fromiter(pieces, object, len(edges) - 1)
 
-        self._run(queries, Goal(radius=float(radius)), deliver)
+        self._run(queries, goal, deliver)
         return distances, ids
+
+    def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
+        """The general form of `search` and `within`, for the estimators: answers in flat arrays.
+
+        `Q` may also be `Stored`.
+        """
+        queries = self._queries(Q, allowed)
+        if goal.k < EVERY and not goal.keeps_ties:
+            found = (part.ravel() for part in self._nearest(queries, goal.k))
+            return Answers(np.arange(len(queries) + 1) * goal.k, Neighbours(*found))
+        if goal.k < EVERY:
+            self._check_k(queries, goal.k)
+        parts, starts = [], np.zeros(len(queries) + 1, np.int64)
+
+        def deliver(numbers: np.ndarray, answers: Answers) -> None:
+            parts.append((numbers, answers))
+            starts[numbers + 1] = np.diff(answers.starts)
+
+        self._run(queries, goal._replace(radius=_checked_radius(goal.radius)), deliver)
+        np.cumsum(starts, out=starts)
+        whole = Neighbours(np.empty(starts[-1]), np.empty(starts[-1], np.int64))
+        for numbers, answers in parts:
+            scatter_lists(answers, starts[numbers], whole)
+        return Answers(starts, whole)
+
+    def rows(self, ids: Any) -> Matrix:
+        """Return a copy of some stored rows, as numbers."""
+        return take_rows(self._values(), self._checked_ids(ids))
+
+    @property
+    def metric_name(self) -> str:
+        return self._metric.name
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        """The metric's parameters, the estimated ones included."""
+        return dict(self._metric.params)
 
     def _run(self, queries: Queries, goal: Goal, deliver: Deliver) -> None:
         Search(self._segments, queries, goal, thread_count(self.n_jobs)).run(deliver)
 
-    def _nearest(self, queries: Queries, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _check_k(self, queries: Queries, k: int) -> None:
         if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
             raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
         if k > (available := len(self) - queries.most_excluded()):
@@ -163,45 +192,80 @@ class Index:
             raise ValueError(
                 f"k = {k} is too large: a query can find only {available} rows{others}"
             )
+
+    def _nearest(self, queries: Queries, k: int) -> tuple[np.ndarray, np.ndarray]:
+        self._check_k(queries, k)
         distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        firsts = queries.first_twins(thread_count(self.n_jobs))
+        lines = None if firsts is None else np.flatnonzero(firsts == np.arange(len(firsts)))
 
         def deliver(numbers: np.ndarray, answers: Answers) -> None:
             assert answers.starts[-1] == len(numbers) * k
-            scatter(answers.neighbours, numbers, Neighbours(distances, ids))
+            scatter(
+                answers.neighbours,
+                numbers if lines is None else lines[numbers],
+                Neighbours(distances, ids),
+            )
 
-        self._run(queries, Goal(int(k)), deliver)
+        self._run(
+            queries if lines is None else replace(queries, picks=lines), Goal(int(k)), deliver
+        )
+        if firsts is not None:
+            for block in row_blocks(*ids.shape):
+                distances[block], ids[block] = (
+                    distances.take(firsts[block], 0),
+                    ids.take(firsts[block], 0),
+                )
         return distances, ids
 
     def _matrix(self, data: Any, name: str) -> Matrix:
         return as_matrix(self._encoding.encode(data, name) if self._encoding else data, name)
 
-    def _queries(self, Q: Any) -> Queries:
-        if Q is None:
-            return self._stored(np.arange(len(self)), None)
-        values, width = self._matrix(Q, "Q"), self._segments[0].rows.width
-        if values.shape[1] != width:
-            raise ValueError(f"Q has {values.shape[1]} columns, but the index has {width}")
-        check_all(values, partial(self._metric.domain.check, "Q"), thread_count(self.n_jobs))
-        return Queries(values)
-
-    def _stored(self, ids: np.ndarray, groups: Any) -> Queries:
-        if groups is None:
-            tags = np.arange(len(self))
-        elif np.shape(groups) == (len(self),):
-            tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)
-        else:
-            raise ValueError(f"groups must have one label for each of the {len(self)} rows")
+    def _values(self) -> Matrix:
         parts = [segment.rows.values for segment in self._segments]
-        values = (
-            parts[0]
-            if len(parts) == 1
-            else (vstack(parts) if issparse(parts[0]) else np.concatenate(parts))
-        )
-        return Queries(values, ids, tags[ids], tags)
+        if len(parts) == 1:
+            return parts[0]
+        return vstack(parts) if issparse(parts[0]) else np.concatenate(parts)
 
-    def _only(self, allowed: Any, queries: Queries) -> Queries:
+    def _checked_ids(self, ids: Any) -> np.ndarray:
+        ids = np.asarray(ids)
+        if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
+            raise ValueError("ids must be a list of whole numbers")
+        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
+            raise ValueError(f"ids must lie between 0 and {len(self) - 1}")
+        return ids.astype(np.int64, copy=False)
+
+    def _queries(self, Q: Any, allowed: Any) -> Queries:
+        if Q is None or isinstance(Q, Stored):
+            queries = self._stored(Q or Stored(np.arange(len(self))))
+        else:
+            queries, width = Queries(self._matrix(Q, "Q")), self._segments[0].rows.width
+            if queries.values.shape[1] != width:
+                raise ValueError(
+                    f"Q has {queries.values.shape[1]} columns, but the index has {width}"
+                )
+            check_all(
+                queries.values, partial(self._metric.domain.check, "Q"), thread_count(self.n_jobs)
+            )
+        if allowed is None:
+            return queries
         allowed = np.asarray(allowed)
         if allowed.dtype != bool or allowed.shape != (len(self),):
             raise ValueError(f"allowed must be {len(self)} booleans, one for each row")
         tags = np.arange(len(self)) if queries.row_tags is None else queries.row_tags
         return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))
+
+    def _stored(self, stored: Stored) -> Queries:
+        ids = self._checked_ids(stored.ids)
+        if stored.groups is None:
+            return Queries(self._values(), ids, ids)
+        if np.shape(stored.groups) != (len(self),):
+            raise ValueError(f"groups must have one label for each of the {len(self)} rows")
+        tags = np.unique(stored.groups, return_inverse=True)[1].astype(np.int64)
+        return Queries(self._values(), ids, tags[ids], tags)
+
+
+def _checked_radius(radius: Any) -> float:
+    if not (isinstance(radius, Real) and float(radius) >= 0):
+        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+    return float(radius)

@@ -8,11 +8,12 @@ from nearkin.kernels import inverted as kernels
 from nearkin.kernels.inverted import BLOCK, CHUNK, Lists, Overlap
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.points import Points, Sparse
-from nearkin.search.arrays import aligned_zeros
+from nearkin.search.arrays import Matrix, aligned_zeros, matrix_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.counters import boolean_formula
 from nearkin.search.rows import Rows
 from nearkin.search.space import rounding_fuzz, typical_scale
+from nearkin.search.threads import for_each, spans
 
 _SMALLEST, _LARGEST = 2.0**-60, 2.0**45  # weights; their products and sums stay normal in float32
 
@@ -48,46 +49,70 @@ class InvertedIndex(Engine):
         self._power = 2 if type(overlap) is Overlap else 1
         self._scale = 1.0
         if not (self._is_cosine or self._counts):
-            some = np.abs(self._weighted(rows.points)[:: rows.values.nnz // 1000 + 1])
+            some = np.abs(self._weighted(rows.points, rows.values.nnz // 1000 + 1))
             self._scale = typical_scale(np.append(some, 0).astype(np.float64))
-        weights, sizes = self._embed(rows.points)
-        matrix = sparse.csr_array(
-            (weights, rows.values.indices[: len(weights)], rows.values.indptr), rows.values.shape
-        )
+        by_column, sizes = self._by_column(rows)
 
         keys = self._order_keys(sizes)
-        order = np.argsort(keys, kind="stable").astype(np.int32)
-        self._strays, order = order[sizes[order] == np.inf], order[sizes[order] < np.inf]
-        keys = keys[order]
+        order = np.argsort(np.where(sizes < np.inf, keys, np.inf), kind="stable").astype(np.int32)
+        places, members = (
+            np.argsort(order).astype(np.int32),
+            by_column.indices.astype(np.int32, copy=False),
+        )
         if not np.array_equal(order, rows.positions):
-            matrix = matrix[order]
+            for part in spans(len(members), 1 << 20):
+                members[part] = places[members[part]]
+        # Rows that do not fit come last. The kernel passes over them, and they are all measured.
+        order, self._strays = np.split(order, [np.count_nonzero(sizes < np.inf)])
         # Equal counts give equal distances, but equal sums of other values need not.
         ties = self._is_cosine or self._counts
-        tie_ends = np.searchsorted(keys, keys, "right") if ties else np.arange(len(order)) + 1
-
-        # Hashed features can have far more columns than entries.
-        self._columns = np.unique(matrix.indices) if rows.width > 2 * matrix.nnz + 1000 else None
-        width = rows.width if self._columns is None else len(self._columns) + 1
-        parts = matrix.data, self._renumbered(matrix.indices), matrix.indptr
-        by_column = sparse.csr_array(parts, (len(order), width)).tocsc()
-        lists = Lists(
-            by_column.indptr.astype(np.int64),
-            by_column.indices.astype(np.int32, copy=False),
-            by_column.data,
+        tie_ends = (
+            np.searchsorted(keys[order], keys[order], "right")
+            if ties
+            else np.arange(len(order)) + 1
         )
-        sizes = np.pad(sizes[order], (0, -len(order) % BLOCK)).astype(np.float32)
-        self._common_numbers, common = _common_columns(lists, len(sizes))
+
+        lists = Lists(by_column.indptr.astype(np.int64), members, by_column.data)
+        padded = np.zeros(len(rows) + -len(rows) % BLOCK, np.float32)
+        padded[: len(order)] = sizes[order]
+        self._common_numbers, common = _common_columns(lists, len(padded))
         self._inverted = kernels.Inverted(
-            lists, common, sizes, order, tie_ends.astype(np.int32), np.float32(rows.width)
+            lists, common, padded, order, tie_ends.astype(np.int32), np.float32(rows.width)
         )
 
-    def _weighted(self, points: Points) -> np.ndarray:
+    def _by_column(self, rows: Rows) -> tuple[Matrix, np.ndarray]:
+        """Return the rows' weights, compressed by column, and their sizes."""
+        points, entries = rows.points, rows.values.nnz
         assert isinstance(points, Sparse)
-        count, scales = points.starts[-1], self._metric.parameters.columns
+        weights, sizes = np.empty(entries, np.float32), np.empty(len(rows))
+
+        def embed(block: slice) -> None:
+            starts = points.starts[block.start : block.stop + 1]
+            cells = slice(starts[0], starts[-1])
+            part = Sparse(
+                starts - starts[0],
+                points.columns[cells],
+                points.values[cells],
+                0,
+                points.summaries[block],
+            )
+            weights[cells], sizes[block] = self._embed(part)
+
+        for_each(embed, matrix_blocks(rows.values), rows.threads)
+        # Hashed features can have far more columns than entries.
+        columns = points.columns[:entries]
+        self._columns = np.unique(columns) if rows.width > 2 * entries + 1000 else None
+        width = rows.width if self._columns is None else len(self._columns) + 1
+        parts = weights, self._renumbered(columns), rows.values.indptr
+        return sparse.csr_array(parts, (len(rows), width)).tocsc(), sizes
+
+    def _weighted(self, points: Points, step: int = 1) -> np.ndarray:
+        assert isinstance(points, Sparse)
+        cells, scales = slice(0, points.starts[-1], step), self._metric.parameters.columns
         return (
-            points.values[:count] * scales[0, points.columns[:count]]
+            points.values[cells] * scales[0, points.columns[cells]]
             if len(scales)
-            else points.values[:count]
+            else points.values[cells]
         )
 
     def _embed(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
@@ -192,13 +217,13 @@ def _only(lists: Lists, wanted: np.ndarray) -> Lists:
 
 
 def _common_columns(lists: Lists, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Write out the commonest columns in full, in no more room than the lists take.
+    """Write out the commonest columns in full, in at most half the room that the lists take.
 
     Return each column's number among them, or -1, and the blocks.
     """
     lengths = np.diff(lists.starts)
     common = np.flatnonzero(lengths > count // 8 + 16)
-    common = common[np.argsort(-lengths[common])][: 2 * len(lists.members) // max(count, 1)]
+    common = common[np.argsort(-lengths[common])][: len(lists.members) // max(count, 1)]
     numbers = np.full(len(lengths), -1, np.int32)
     numbers[common] = np.arange(len(common))
     blocks = aligned_zeros((count // BLOCK, len(common), BLOCK), np.float32)

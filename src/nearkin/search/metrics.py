@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.kernels.formulas import Formula, Parameters
 from nearkin.kernels.measure import measure, summarise
 from nearkin.kernels.points import Dense, Points, Sparse
-from nearkin.search.arrays import Matrix, matrix_blocks
+from nearkin.search.arrays import Matrix, matrix_blocks, query_rows
 from nearkin.search.domains import Domain
 from nearkin.search.geometry import Geometry
 from nearkin.search.threads import for_each
@@ -24,7 +25,11 @@ class Metric:
     domain: Domain = field(default_factory=Domain)
     parameters: Parameters = NO_PARAMETERS
     effort: float = 1  # the cost of the formula, with Euclidean distance as 1
+    makes_dense: bool = False  # whether it expands sparse points to measure them
     params: dict[str, Any] = field(default_factory=dict)  # as the user would give them
+
+    def as_queries(self, values: Matrix, rows: Matrix) -> Matrix:
+        return query_rows(values, rows)
 
     def points(self, values: Matrix, threads: int = 1) -> Points:
         """Wrap a matrix for the kernels, with what the formula works out once for each point."""
@@ -49,3 +54,18 @@ class Metric:
         distances = np.empty(starts[-1])
         measure(self.formula, self.parameters, rows, queries, starts, picks, ahead, distances)
         return distances
+
+
+class GivenDistances(Metric):
+    """For precomputed distances, where a cell that a sparse matrix lacks is not 0 but infinite."""
+
+    def as_queries(self, values: Matrix, rows: Matrix) -> Matrix:
+        if sparse.issparse(values) == sparse.issparse(rows):
+            return super().as_queries(values, rows)
+        if sparse.issparse(values):
+            full, listed = np.full(values.shape, np.inf), values.tocoo()
+            full[listed.row, listed.col] = listed.data
+            return full
+        everything = sparse.csr_array(np.ones(values.shape))
+        everything.data[:] = values.ravel()
+        return everything

@@ -31,6 +31,7 @@ class Option:
     # The same method in more precise arithmetic, at about twice the cost. It is worth a try if
     # this one leaves too many rows to verify.
     finer: "Option | None" = None
+    drops_columns: bool = False  # If so, precision cannot rule out all of those rows.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def _scans(
         + _SHORTLIST_CYCLES
         + survivors,
         _scans(rows, finer, onto) if finer else None,
+        drops_columns=onto is not None,
     )
 
 

@@ -52,12 +52,11 @@ class Planner:
         key = (goal.k.bit_length(), math.frexp(goal.radius)[1])
         with self._locks.setdefault(os.getpid(), Lock()):
             self._queries_seen += queries
-            plan, horizon = self._plans.get(key, (None, 0))
-            if plan is None or self._queries_seen > 3 * horizon:
+            if key not in self._plans or self._queries_seen > 3 * self._plans[key][1]:
                 horizon = self._queries_seen
                 plan = self._cheapest(goal, horizon, pilot)
                 self._plans[key] = plan, horizon
-            return plan
+            return self._plans[key][0]
 
     def _cheapest(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
         rows = self._rows
@@ -84,7 +83,8 @@ class Planner:
                 if bound + survivors < best_cycles:
                     best, best_cycles, kept = option, bound + survivors, self._built
                 if option.finer:
-                    untried.append(replace(option.finer, query_cycles=1.85 * bound))
+                    hope = 1.85 * bound + option.drops_columns * survivors / 2
+                    untried.append(replace(option.finer, query_cycles=hope))
         if best is None:
             return Plan("direct", Direct(), best_cycles)
         self._built = kept or self._built

@@ -34,6 +34,8 @@ class Rows:
         else:
             self.row_bytes = self.width * values.itemsize
             cycles = self.width * (0.1 if values.itemsize == 1 else 0.45)
+        if metric.makes_dense:
+            self.row_bytes = 8 * self.width
         self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
         # One distance, with the row in the cache, and with the row fetched from memory.
         self.measure_cycles = (15 + cycles) * metric.effort

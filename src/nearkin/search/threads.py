@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
@@ -79,8 +80,10 @@ def for_each(work: Callable[[Item], object], items: Sequence[Item], threads: int
         except BaseException as error:
             failures.append(error)
 
-    pool = _pool(os.getpid())
-    helpers = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(items)) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # While Python shuts down, the caller works alone.
+        for _ in range(min(threads, len(items)) - 1):
+            helpers.append(_pool(os.getpid()).submit(copy_context().run, drain))
     try:
         copy_context().run(drain)
         for helper in helpers:

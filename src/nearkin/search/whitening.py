@@ -8,13 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from nearkin.search.arrays import Matrix, row_blocks
+from nearkin.search.arrays import Matrix, as_dense, row_blocks
 
 
 def _dense_blocks(values: Matrix) -> Iterator[np.ndarray]:
     for rows in row_blocks(*values.shape):
-        block = values[rows]
-        yield block.toarray() if sparse.issparse(block) else block
+        yield np.ascontiguousarray(as_dense(values[rows]))  # Sums depend on the memory order.
 
 
 def _centred_blocks(values: Matrix) -> Iterator[np.ndarray]:
