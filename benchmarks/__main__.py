@@ -1,13 +1,15 @@
-"""Print one Markdown table. Arguments pick the cases whose names contain any of them."""
+"""Print Markdown tables. Arguments pick the cases whose names contain any of them."""
 
 import pickle
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.cases import CASES
 from benchmarks.check import is_right
 from benchmarks.data import MissingData
+from benchmarks.selection import STUDIES
 from benchmarks.timing import checked_queries, measure
 
 COLUMNS = (
@@ -18,6 +20,14 @@ COLUMNS = (
 
 def _print_row(cells):
     print("| " + " | ".join(cells) + " |", flush=True)
+
+
+@contextmanager
+def _skipping_without_data(name):
+    try:
+        yield
+    except MissingData as missing:
+        print(f"Skipped {name}: no {missing}", file=sys.stderr)
 
 
 def _fastest_peer(case, inputs):
@@ -48,16 +58,21 @@ def run(case, inputs):
 
 
 def main(words):
+    def is_wanted(name):
+        return not words or any(word.lower() in name.lower() for word in words)
+
     _print_row(COLUMNS)
     _print_row(["---"] * len(COLUMNS))
     all_right = True
     with tempfile.TemporaryDirectory() as folder:
-        for case in CASES:
-            if not words or any(word.lower() in case.name.lower() for word in words):
-                try:
-                    all_right &= run(case, Path(folder, "inputs"))
-                except MissingData as missing:
-                    print(f"Skipped {case.name}: no {missing}", file=sys.stderr)
+        for case in (case for case in CASES if is_wanted(case.name)):
+            with _skipping_without_data(case.name):
+                all_right &= run(case, Path(folder, "inputs"))
+    print("\n| Other figure | Result |\n| --- | --- |")
+    for name in filter(is_wanted, STUDIES):
+        with _skipping_without_data(name):
+            for row in STUDIES[name]():
+                _print_row(row)
     return 0 if all_right else 1
 
 

@@ -53,10 +53,25 @@ def _standardised(values):
     return (values - values.mean(axis=0)) / np.where(values.std(axis=0), values.std(axis=0), 1)
 
 
+def letter():
+    cells = np.loadtxt(_path("tables", "letter-recognition.data"), str, delimiter=",")
+    return cells[:, 1:].astype(np.float64), cells[:, 0]
+
+
+def adult():
+    cells = np.loadtxt(_path("tables", "adult.data"), str, delimiter=",")
+    columns = [
+        column.astype(float)[:, None]
+        if column[0].strip().isdigit()
+        else column[:, None] == np.unique(column)
+        for column in cells.T[:-1]
+    ]
+    return np.hstack(columns), cells[:, -1]
+
+
 def table(name, standardise):
     if name == "letter":
-        file = _path("tables", "letter-recognition.data")
-        values = np.loadtxt(file, delimiter=",", usecols=range(1, 17))
+        values = letter()[0]
     else:
         values = np.load(_path("outliers", f"{name}.npz"))["X"].astype(np.float64)
     return _against_itself(np.ascontiguousarray(_standardised(values) if standardise else values))

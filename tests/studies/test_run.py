@@ -13,8 +13,9 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
+from nearkin.estimators import grids
+from nearkin.estimators.grids import k_values
 from nearkin.readers.errors import InputError
-from nearkin.studies.curves import best_k, k_values
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
 from nearkin.studies.split import split_rows
@@ -46,7 +47,9 @@ def test_matches_scikit_learn(table_of, textbook, metric, weights):
     np.testing.assert_array_equal(held_out_rows(study), test)
     assert curves.k == list(range(1, 48))
     assert results.best.k == (
-        5 if textbook else best_k(curves.k, np.array(curves.leave_one_out_error))
+        5
+        if textbook
+        else curves.k[grids.best(np.array(curves.k), -np.array(curves.leave_one_out_error))]
     )
 
     for k in (2, results.best.k):
@@ -131,4 +134,4 @@ def test_k_is_dense_then_sparse_and_ties_go_to_the_largest():
     assert ks[-1] == 500
     assert len(ks) < 60
     assert k_values(7, 7) == [7]
-    assert best_k([1, 3, 5, 7], np.array([0.1, 0.2, 0.1, 0.3])) == 5
+    assert grids.best(np.array([1, 3, 5, 7]), -np.array([0.1, 0.2, 0.1, 0.3])) == 2

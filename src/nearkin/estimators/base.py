@@ -1,32 +1,95 @@
-"""What all the estimators share: an `Index` behind scikit-learn's validation."""
+"""What all the estimators share: an `Index` behind scikit-learn's conventions."""
 
+import warnings
 from collections.abc import Iterator
-from numbers import Integral
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import validate_data
+from sklearn.metrics import DistanceMetric
+from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.search.index import Index
-from nearkin.search.threads import spans
+from nearkin.estimators import neighbourhoods
+from nearkin.estimators.parameters import check_count
+from nearkin.kernels.votes import Neighbourhoods
+from nearkin.search.collector import Goal
+from nearkin.search.index import Index, Stored
 
-_BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
+BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
+
+# scikit-learn reads an estimator's parameters from its constructor, which this writes.
+parameters = dataclass(eq=False, repr=False, kw_only=True)
 
 
-def _count(rows: Any) -> int:
+def count_rows(rows: Any) -> int:
+    if isinstance(rows, Stored):
+        return len(rows.ids)
     return rows.shape[0] if hasattr(rows, "shape") else len(rows)
 
 
+def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
+    if isinstance(rows, Stored):
+        return rows._replace(ids=rows.ids[picks])
+    return (
+        rows[picks]
+        if type(rows) is np.ndarray and not axis
+        else _safe_indexing(rows, picks, axis=axis)
+    )
+
+
+def _unpacked(metric: Any, params: Any) -> tuple[Any, Any]:
+    """Turn scikit-learn's `DistanceMetric` into a name and parameters, which it only pickles."""
+    if not isinstance(metric, DistanceMetric):
+        return metric, params
+    name, (p, vector, matrix, *more) = (
+        type(metric).__name__.partition("Distance")[0].lower(),
+        metric.__getstate__(),
+    )
+    if name == "pyfunc":
+        return more[0], more[1]
+    known = {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }
+    return name, known.get(name)
+
+
+@parameters
 class NeighborsBase(BaseEstimator):
-    algorithm: str
-    metric: Any
-    p: float
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_index")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric in ("nan_euclidean", "gower")
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_count("leaf_size", self.leaf_size)
+        if self.p is not None and not (isinstance(self.p, Real) and float(self.p) > 0):
+            raise ValueError(f"p must be a number above 0, or infinity, not {self.p!r}")
+        if (
+            isinstance(self.metric_params, dict)
+            and "p" in self.metric_params
+            and self.p is not None
+        ):
+            message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
+            warnings.warn(message, SyntaxWarning, stacklevel=4)
 
     def _validated(self, X: Any, reset: bool) -> Any:
         # A plain array needs none of scikit-learn's conversions, which outlast a small search.
@@ -36,65 +99,101 @@ class NeighborsBase(BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
-        if self.metric in ("gower", "hamming") and not issparse(X):  # These take categories too.
+        if sparse.issparse(X):
+            if self.metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
+                raise TypeError(
+                    f"The {X.format} format is not supported due to its handling of explicit zeros"
+                )
+        elif self.metric in ("gower", "hamming") and count_rows(X):  # These take categories too.
             return validate_data(self, X, reset=reset, skip_check_array=True)
         # `Index` looks for NaN and infinity as it copies.
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        checked = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        return X if isinstance(X, np.memmap) else checked
 
     def _fit_index(self, X: Any) -> None:
-        self._index = Index(
-            X, self.metric, self.p, self.metric_params, self.algorithm, n_jobs=self.n_jobs
-        )
+        """Index validated rows."""
+        p, params = 2 if self.p is None else self.p, self.metric_params
+        metric, params = _unpacked(self.metric, params)
+        self._index = Index(X, metric, p, params, self.algorithm, n_jobs=self.n_jobs)
+        self._allowed: np.ndarray | None = None
         self.n_samples_fit_ = len(self._index)
+        self.effective_metric_, self.effective_metric_params_ = (
+            self.metric,
+            self._index.metric_params,
+        )
+        if self.metric == "minkowski":
+            given: dict[str, Any] = {"p": p, "w": None} | self.effective_metric_params_
+            named = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(given["p"])
+            is_plain = named is not None and given["w"] is None
+            self.effective_metric_, self.effective_metric_params_ = (
+                (named, {}) if is_plain else (self.metric, given)
+            )
+
+    def _fit(self, X: Any, *targets: Any) -> None:
+        """Fit a copy and then take its state, so that a failure leaves this estimator as it was."""
+        fresh = object.__new__(type(self))
+        fresh.__dict__.update(self.__dict__)
+        fresh._check_parameters()
+        fresh._fit_in_place(X, *targets)
+        self.__dict__ = fresh.__dict__
+
+    def _fit_in_place(self, X: Any, *targets: Any) -> None:
+        if isinstance(X, NeighborsBase):
+            X = X._index.rows(np.arange(X.n_samples_fit_))
+        elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
+            X = np.asarray(X.data)
+        self._fit_index(self._validated(X, reset=True))
 
     def _queries(self, X: Any) -> Any:
-        """Validate queries. None stays None, and means each training row against the rest."""
-        if not hasattr(self, "_index"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        """Validate queries. None means each training row against the rest."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         self._index.n_jobs = self.n_jobs
-        return None if X is None else self._validated(X, reset=False)
+        return Stored(np.arange(self.n_samples_fit_)) if X is None else self._validated(X, False)
 
+    def _batches(
+        self, queries: Any, goal: Goal, per_query: int = 0
+    ) -> Iterator[tuple[Any, Neighbourhoods]]:
+        """Yield some of the queries at a time, with their neighbours.
 
-class KNeighborsBase(NeighborsBase):
-    n_neighbors: int
-
-    def _checked_k(self, n_neighbors: Any) -> int:
-        if not isinstance(n_neighbors, Integral) or n_neighbors < 1:
-            raise ValueError(f"n_neighbors must be a whole number above 0, not {n_neighbors!r}")
-        return int(n_neighbors)
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Find each query's nearest training rows, ordered by (distance, row number).
-
-        Parameters
-        ----------
-        X : array of shape (queries, columns), optional
-            None makes each training row a query, and leaves it out of its own neighbours.
-        n_neighbors : int, optional
-            Defaults to the estimator's own.
-        return_distance : bool, default=True
-
-        Returns
-        -------
-        distances, indices : arrays of shape (queries, n_neighbors)
+        `per_query` is the number of other values that the caller will hold for each.
         """
-        queries = self._queries(X)
-        k = self._checked_k(self.n_neighbors if n_neighbors is None else n_neighbors)
-        distances, ids = self._index.search(queries, k)
-        return (distances, ids) if return_distance else ids
+        count, start = count_rows(queries), 0
+        # A radius or ties can take in every row, so such batches grow from a size that is safe.
+        is_open = goal.k > self.n_samples_fit_ or goal.keeps_ties
+        size = max(
+            1, BATCH_NEIGHBOURS // (per_query + (self.n_samples_fit_ if is_open else goal.k))
+        )
+        while start < count:
+            some = (
+                queries
+                if start == 0 and size >= count
+                else some_rows(queries, slice(start, start + size))
+            )
+            answers = self._index.find(some, goal, self._allowed)
+            yield some, neighbourhoods.from_answers(answers, goal.radius)
+            start += size
+            if is_open:
+                usual = per_query + 1 + answers.starts[-1] // count_rows(some)
+                size = max(1, min(16 * size, BATCH_NEIGHBOURS // int(usual)))
 
-    def _neighbour_batches(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        queries, k = self._queries(X), self._checked_k(self.n_neighbors)
-        count = self.n_samples_fit_ if queries is None else _count(queries)
-        for batch in spans(count, max(1, _BATCH_NEIGHBOURS // k)):
-            if queries is None:
-                yield self._index.search_stored(np.arange(batch.start, batch.stop), k)
-            else:
-                yield self._index.search(
-                    queries
-                    if batch.stop - batch.start == count
-                    else _safe_indexing(queries, batch),
-                    k,
-                )
+    def _graph(self, parts: list[Neighbourhoods], mode: str) -> Any:
+        """Return a CSR matrix whose rows list the neighbours in order, zero distances included."""
+        ends = np.cumsum(np.concatenate([[0], *(part.stops - part.starts for part in parts)]))
+        ids = np.concatenate([part.ids for part in parts])
+        values = (
+            np.concatenate([part.distances for part in parts])
+            if mode == "distance"
+            else np.ones(len(ids))
+        )
+        is_array = get_config().get("sparse_interface") == "sparray"
+        graph = sparse.csr_matrix((values, ids, ends), shape=(len(ends) - 1, self.n_samples_fit_))
+        return sparse.csr_array(graph) if is_array else graph
+
+
+def check_mode(mode: Any) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            'Unsupported mode, must be one of "connectivity", or "distance"'
+            f' but got "{mode}" instead'
+        )

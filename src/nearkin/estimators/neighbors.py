@@ -1,43 +1,125 @@
-"""Neighbour search as an estimator."""
+"""Neighbour search as an estimator, as transformers, and as functions."""
 
 from typing import Any, Self
 
-from nearkin.estimators.base import KNeighborsBase
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from nearkin.estimators.base import NeighborsBase, check_mode, parameters
+from nearkin.estimators.finding import KNeighborsBase, RadiusBase
 
 
-class NearestNeighbors(KNeighborsBase):
-    """Exact neighbour search, with the parameters of scikit-learn's class of this name."""
-
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors, self.radius = n_neighbors, radius
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-
+class _Unsupervised(NeighborsBase):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Copy the training rows."""
-        self._checked_k(self.n_neighbors)
-        self._fit_index(self._validated(X, reset=True))
+        self._fit(X)
         return self
 
-    def radius_neighbors(
-        self,
-        X: Any = None,
-        radius: float | None = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """Find the training rows within a radius, the boundary included. They are always sorted."""
-        queries = self._queries(X)
-        distances, ids = self._index.within(queries, self.radius if radius is None else radius)
-        return (distances, ids) if return_distance else ids
+
+@parameters
+class NearestNeighbors(RadiusBase, KNeighborsBase, _Unsupervised):
+    """Exact neighbour search, in place of scikit-learn's class of this name.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    radius : float, default=1.0
+    metric, p, metric_params, algorithm, n_jobs
+        As in `Index`, except that the default metric is ``"minkowski"``.
+    leaf_size : int, default=30
+        Accepted for compatibility, and not used.
+
+    Examples
+    --------
+    >>> NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]]).kneighbors([[4]])
+    (array([[1.]]), array([[2]]))
+    """
+
+
+@parameters
+class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
+    mode: str = "distance"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_mode(self.mode)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+
+@parameters
+class KNeighborsTransformer(_GraphTransformer, KNeighborsBase):
+    """Turn rows into a sparse graph of their nearest training rows.
+
+    It has the parameters of `NearestNeighbors`, and `mode`. As in scikit-learn, ``"distance"``
+    gives one more neighbour than `n_neighbors`, since a training row is its own first.
+    """
+
+    def transform(self, X: Any) -> Any:
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X)._own_graph(self.n_neighbors + (self.mode == "distance"), self.mode)
+
+
+@parameters
+class RadiusNeighborsTransformer(_GraphTransformer, RadiusBase):
+    """Turn rows into a sparse graph of the training rows within a radius."""
+
+    def transform(self, X: Any) -> Any:
+        return self.radius_neighbors_graph(X, mode=self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X)._own_radius_graph(self.radius, self.mode)
+
+
+def _fitted(X: Any, n_jobs: int | None, **settings: Any) -> Any:
+    if not isinstance(X, NeighborsBase):
+        return NearestNeighbors(n_jobs=n_jobs, **settings).fit(X)
+    for name, value in settings.items():
+        if value != getattr(X, name):
+            raise ValueError(f"Got {value} for {name}, while the estimator has {getattr(X, name)}")
+    return X
+
+
+def _includes_self(include_self: Any, mode: str) -> bool:
+    if include_self not in (True, False, "auto"):
+        raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
+    return mode == "connectivity" if include_self == "auto" else bool(include_self)
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """Return the sparse graph that links each row to its nearest rows."""
+    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    if _includes_self(include_self, mode):
+        return model._own_graph(n_neighbors, mode)
+    return model.kneighbors_graph(None, n_neighbors, mode)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """Return the sparse graph that links each row to those within a radius."""
+    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    if _includes_self(include_self, mode):
+        return model._own_radius_graph(radius, mode)
+    return model.radius_neighbors_graph(None, radius, mode)

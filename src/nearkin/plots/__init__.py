@@ -1,1 +1,1 @@
-"""Pictures drawn on matplotlib axes. They take plain numbers and never touch pyplot's state."""
+"""Pictures, as scikit-learn's Display classes. pyplot is used only when no axes are given."""

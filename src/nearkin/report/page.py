@@ -6,7 +6,7 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from nearkin.plots.error_curves import draw_error_curves
+from nearkin.plots.error_curve import ErrorCurveDisplay
 from nearkin.studies.results import Results
 
 _MOST_CLASSES_IN_A_MATRIX = 30
@@ -38,8 +38,15 @@ def _curves_svg(results: Results) -> str:
     # Text stays text, which can be searched and read aloud. The salt makes the file repeatable.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}):
         figure = Figure(figsize=(7, 4.2), layout="constrained")
-        baseline_error = 1 - results.baseline.accuracy
-        draw_error_curves(figure.subplots(), results.curves, results.best.k, baseline_error)
+        ErrorCurveDisplay(
+            results.curves.k,
+            results.curves.training_error,
+            results.curves.leave_one_out_error,
+            test_error=results.curves.test_error,
+            chosen_k=results.best.k,
+            baseline_error=1 - results.baseline.accuracy,
+            validation_name="Leave-one-out",
+        ).plot(figure.subplots())
         svg = io.StringIO()
         figure.savefig(
             svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.estimators import grids
+from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.readers.errors import InputError, counted
-from nearkin.search.index import Index
-from nearkin.studies.curves import Sweep, best_k, k_values
+from nearkin.studies.curves import EveryK
 from nearkin.studies.progress import Progress
 from nearkin.studies.results import Model
 from nearkin.studies.settings import Settings
@@ -17,7 +18,7 @@ MOST_LEAVE_ONE_OUT_QUERIES = 2000
 @dataclass(frozen=True)
 class Choice:
     model: Model
-    sweep: Sweep
+    sweep: EveryK
     n_queries: int
     training_error: np.ndarray
     leave_one_out_error: np.ndarray
@@ -33,14 +34,13 @@ def ks_to_try(settings: Settings, groups: np.ndarray) -> list[int]:
         raise InputError(f"k = {fixed} is too large: {limit}. Give a smaller --k.")
     if low > most:
         raise InputError(f"--k-range starts at {low}, but {limit}.")
-    return sorted({*k_values(low, min(high, most)), fixed or low})
+    return sorted({*grids.k_values(low, min(high, most)), fixed or low})
 
 
 def choose_model(
     vectors: np.ndarray,
     classes: np.ndarray,
     groups: np.ndarray | None,
-    n_classes: int,
     ks: list[int],
     settings: Settings,
     progress: Progress,
@@ -48,11 +48,11 @@ def choose_model(
     n_queries = min(len(vectors), MOST_LEAVE_ONE_OUT_QUERIES)
     queries = np.sort(np.random.default_rng(settings.seed).permutation(len(vectors))[:n_queries])
     advance = progress("Leave-one-out search", n_queries)
-    index = Index(vectors, metric=settings.metric, copy=False)
-    sweep = Sweep(index, classes, n_classes, settings.weights, ks)
+    classifier = KNeighborsClassifier(metric=settings.metric, weights=settings.weights)
+    sweep = EveryK(classifier.fit(vectors, classes), classes, ks)
     training, leave_one_out = sweep.training_errors(queries, groups, advance)
 
-    k = settings.fixed_k or best_k(ks, leave_one_out)
+    k = settings.fixed_k or ks[grids.best(np.array(ks), -leave_one_out)]
     model = Model(
         k=k,
         k_chosen_by="user" if settings.k else "textbook" if settings.textbook else "leave-one-out",

@@ -27,9 +27,7 @@ def run_study(table: Table, settings: Settings, progress: Progress = no_progress
 
     train, test = data.features.vectors(split, not settings.textbook, progress)
     train_groups = None if data.groups.column is None else groups[split.train]
-    choice = choose_model(
-        train, classes[split.train], train_groups, len(names), ks, settings, progress
-    )
+    choice = choose_model(train, classes[split.train], train_groups, ks, settings, progress)
 
     truth = classes[split.test]
     advance = progress("Test search", len(test))

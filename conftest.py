@@ -1,3 +1,4 @@
+import matplotlib
 from hypothesis import HealthCheck, settings
 
 # No deadline, because a first call compiles.
@@ -10,3 +11,5 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+matplotlib.use("agg")

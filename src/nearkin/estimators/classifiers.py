@@ -1,0 +1,238 @@
+"""Classification by a vote of the neighbours."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from nearkin.estimators import conformal, neighbourhoods
+from nearkin.estimators.base import parameters
+from nearkin.estimators.parameters import check_between
+from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
+from nearkin.estimators.voting import Ballot
+from nearkin.search.index import Stored
+
+
+def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each label's place among them in the narrowest type."""
+    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 1 << 16:
+        classes = np.flatnonzero(is_class := np.bincount(labels.astype(np.intp)) > 0).astype(
+            labels.dtype
+        )
+        codes = (np.cumsum(is_class) - 1).take(labels)  # Sorting would outlast a tree's build.
+    else:
+        classes, codes = np.unique(labels, return_inverse=True)
+    return classes, codes.astype(np.uint8 if len(classes) <= 256 else np.int32)
+
+
+@parameters
+class _Classifier(ClassifierMixin, Predictor):
+    class_weight: Any = None
+    tie_break: str = "first"
+    alert_class: Any = None
+    alert_count: int = 1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _fit_targets(self, y: np.ndarray) -> None:
+        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
+        y = y if self.outputs_2d_ else column_or_1d(y, warn=True)
+        for place, label in enumerate(y.flat if y.dtype == object else ()):
+            if not isinstance(label, str) and (not np.isscalar(label) or label != label):
+                raise ValueError(f"y has no label in row {place // (y.size // len(y))}")
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        self._labels = [_numbered(output) for output in y.reshape(len(y), -1).T]
+        self.classes_ = self._by_output([classes for classes, _ in self._labels])
+
+    def _by_output(self, each: list[Any]) -> Any:
+        return each if self.outputs_2d_ else each[0]
+
+    def _fit_rule(self) -> None:
+        super()._fit_rule()
+        rule = self.class_weight, self.tie_break, self.alert_class, self.alert_count
+        self._ballots = [
+            Ballot(classes, codes, self._row_weights, *rule) for classes, codes in self._labels
+        ]
+
+    def _decide(self, poll: Poll) -> np.ndarray:
+        labels = [b.classes[b.winners(poll.hoods, poll.votes)] for b in self._ballots]
+        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+
+    def _shares(self, poll: Poll) -> np.ndarray:
+        """Return the shares of all the outputs' classes, side by side."""
+        shares = [ballot.shares(poll.hoods, poll.votes) for ballot in self._ballots]
+        return np.hstack(shares) if self.outputs_2d_ else shares[0]
+
+    def _split(self, shares: np.ndarray) -> list[np.ndarray]:
+        if not self.outputs_2d_:
+            return [shares]
+        return np.hsplit(shares, np.cumsum([len(ballot.classes) for ballot in self._ballots])[:-1])
+
+    def _all_shares(self, queries: Any) -> list[np.ndarray]:
+        classes = sum(len(ballot.classes) for ballot in self._ballots)
+        return self._split(self._answer(queries, self._shares, classes))
+
+    def _outputs(self, poll: Poll) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        places = neighbourhoods.entries(poll.hoods)[1]
+        for ballot in self._ballots:
+            votes = poll.votes.copy()
+            votes[places] /= ballot.divisors[ballot.codes[poll.hoods.ids[places]]]
+            yield ballot.classes[ballot.codes], votes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each query's class. `X=None` predicts each training row from the others."""
+        return self._answer(self._queries(X), self._decide)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote; with several outputs, a list of such arrays."""
+        return self._by_output(self._all_shares(self._queries(X)))
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return the classes that cannot be ruled out, as booleans shaped like `predict_proba`.
+
+        For each class separately, a new row of that class has it in its set with a probability of
+        about `coverage` or more. The thresholds come from leave-one-out votes on the training rows.
+        """
+        queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
+        sets = []
+        for shares, doubts in zip(
+            self._all_shares(queries), self._remember("doubts", self._doubts), strict=True
+        ):
+            sets.append(
+                -shares <= [conformal.worst_score_to_cover(each, coverage) for each in doubts]
+            )
+        return self._by_output(sets)
+
+    def _doubts(self) -> list[list[np.ndarray]]:
+        """For each output and class: minus the share that its own rows get when left out."""
+        counts = True if self._allowed is None else self._allowed
+        doubts = []
+        for output, ballot in enumerate(self._ballots):
+            rows = [
+                conformal.calibration_rows((ballot.codes == c) & counts)
+                for c in range(len(ballot.classes))
+            ]
+
+            def own_share(
+                poll: Poll, output: int = output, codes: np.ndarray = ballot.codes
+            ) -> np.ndarray:
+                shares = self._ballots[output].shares(poll.hoods, poll.votes)
+                return -shares[np.arange(len(shares)), codes[poll.queries.ids]]
+
+            scores = self._answer(Stored(np.concatenate(rows)), own_share, len(ballot.classes))
+            doubts.append(np.split(scores, np.cumsum([len(each) for each in rows])[:-1]))
+        return doubts
+
+
+@parameters
+class KNeighborsClassifier(_Classifier, KPredictor):
+    """A vote among the k nearest rows, in place of scikit-learn's class of this name.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : str or function, default="uniform"
+        Also ``"distance"``, ``"distance^2"``, ``"similarity^4"``, ``"rank"`` or a kernel such as
+        ``"gaussian"``; see the manual's page on decision rules.
+    class_weight : "balanced" or dict, optional
+        ``"balanced"`` divides votes by each class's share of the training rows.
+    tie_break : {"first", "nearest"}, default="first"
+        Which class wins a tied vote.
+    include_ties : bool, default=False
+        Lets all the rows tied at the k-th distance vote, so that their order cannot matter.
+    alert_class : label, optional
+        Is predicted exactly when at least `alert_count` of the neighbours have it.
+    alert_count : int, default=1
+    metric, p, metric_params, algorithm, leaf_size, n_jobs
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> KNeighborsClassifier(3).fit([[0], [1], [2], [9]], list("aabb")).predict([[0.5]])
+    array(['a'], dtype='<U1')
+    """
+
+    def _fit_rule(self) -> None:
+        super()._fit_rule()
+        if self.alert_class is not None and self.alert_count > self.n_neighbors:
+            raise ValueError(
+                f"alert_count is {self.alert_count}, more than n_neighbors = {self.n_neighbors}"
+            )
+
+
+@parameters
+class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
+    """A vote among the rows within a radius, in place of scikit-learn's class of this name.
+
+    It has the rules of `KNeighborsClassifier`, with kernels scaled by `radius`. A query with no
+    neighbours gets `outlier_label` (a label, one for each output, or ``"most_frequent"``); if that
+    is None, it is an error, unless `class_weight` is a dict, when all the rows vote.
+    """
+
+    outlier_label: Any = None
+
+    def _fit_rule(self) -> None:
+        super()._fit_rule()
+        given, ballots = self.outlier_label, self._ballots
+        if isinstance(given, str) and given == "most_frequent":
+            given = [ballot.classes[ballot.sizes.argmax()] for ballot in ballots]
+        elif given is not None:
+            given = [given] * len(ballots) if np.isscalar(given) else list(given)
+            if len(given) != len(ballots):
+                raise ValueError(
+                    f"outlier_label has {len(given)} labels for {len(ballots)} outputs"
+                )
+            for label, ballot in zip(given, ballots, strict=True):
+                kind = ballot.classes.dtype.kind
+                if (
+                    not np.isscalar(label)
+                    or np.append(ballot.classes, label).dtype.kind != kind
+                    or (kind == "U" and not isinstance(label, str))
+                ):
+                    raise TypeError(f"outlier_label {label!r} is not a label like {ballot.classes}")
+        self.outlier_label_ = given
+
+    def _lonely(self, poll: Poll) -> np.ndarray:
+        """Return the queries that are to get the outlier label."""
+        lonely = poll.hoods.starts == poll.hoods.stops
+        if not lonely.any():
+            return lonely
+        if self.outlier_label_ is None:
+            if isinstance(self.class_weight, dict):  # The weights say which guess is the safest.
+                return np.zeros_like(lonely)
+            raise ValueError(
+                "No neighbors found for some test samples, so they have no class. Use a larger"
+                " radius, or give an outlier_label"
+            )
+        for ballot, label in zip(self._ballots, self.outlier_label_, strict=True):
+            if label not in ballot.classes:
+                message = f"Outlier label {label} is not in training classes, so it has no share."
+                warnings.warn(message, stacklevel=5)
+        return lonely
+
+    def _decide(self, poll: Poll) -> np.ndarray:
+        labels, lonely = super()._decide(poll), self._lonely(poll)
+        if self.outlier_label_ is None:
+            return labels
+        outliers = np.array(self.outlier_label_, object if labels.dtype == object else None)
+        return np.where(lonely[:, None], outliers, labels.reshape(len(lonely), -1)).reshape(
+            labels.shape
+        )
+
+    def _shares(self, poll: Poll) -> np.ndarray:
+        shares, lonely = super()._shares(poll), self._lonely(poll)
+        if lonely.any():
+            for part, ballot, label in zip(
+                self._split(shares), self._ballots, self.outlier_label_, strict=True
+            ):
+                part[lonely] = ballot.classes == label
+        return shares

@@ -1,0 +1,170 @@
+"""The two ways to find neighbours: the k nearest, and all within a radius."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators import neighbourhoods
+from nearkin.estimators.base import NeighborsBase, check_mode, count_rows, parameters
+from nearkin.estimators.parameters import check_count
+from nearkin.kernels.collect import Answers
+from nearkin.kernels.ordering import Neighbours
+from nearkin.kernels.votes import Neighbourhoods
+from nearkin.search.collector import Goal
+from nearkin.search.index import Stored
+
+
+@parameters
+class KNeighborsBase(NeighborsBase):
+    n_neighbors: int = field(default=5, kw_only=False)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.n_neighbors is not None:
+            check_count("n_neighbors", self.n_neighbors)
+
+    def _available(self, queries: Any) -> int:
+        """Return the number of rows that every one of the queries can find."""
+        rows = self.n_samples_fit_ if self._allowed is None else int(self._allowed.sum())
+        if not isinstance(queries, Stored):
+            return rows
+        return rows - (1 if queries.groups is None else int(np.bincount(queries.groups).max()))
+
+    def _checked_k(self, queries: Any, n_neighbors: Any) -> int:
+        k = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
+        if k > (available := self._available(queries)):
+            raise ValueError(
+                f"Expected n_neighbors <{'' if isinstance(queries, Stored) else '='} n_samples_fit,"
+                f" but n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, n_samples ="
+                f" {count_rows(queries)}. A query can find only {available} rows"
+            )
+        return k
+
+    def _check_listed(self, hoods: Neighbourhoods, k: int) -> None:
+        if self.metric == "precomputed" and np.isinf(hoods.distances[hoods.starts + k - 1]).any():
+            raise ValueError(
+                f"{k} neighbors per sample are required, but the precomputed graph lists fewer for"
+                " some. Use a smaller n_neighbors, or a graph with more neighbors"
+            )
+
+    def _nearest(self, queries: Any, k: int) -> Neighbourhoods:
+        hoods = neighbourhoods.from_answers(self._index.find(queries, Goal(k), self._allowed))
+        self._check_listed(hoods, k)
+        return hoods
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows, ordered by (distance, row number).
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), optional
+            None makes each training row a query, and leaves it out of its own neighbours.
+        n_neighbors : int, optional
+            Defaults to the estimator's own.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances, indices : arrays of shape (queries, n_neighbors)
+        """
+        queries = self._queries(X)
+        hoods = self._nearest(queries, k := self._checked_k(queries, n_neighbors))
+        ids = hoods.ids.reshape(-1, k)
+        return (hoods.distances.reshape(-1, k), ids) if return_distance else ids
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        queries = self._queries(X)
+        check_mode(mode)
+        return self._graph([self._nearest(queries, self._checked_k(queries, n_neighbors))], mode)
+
+    def _own_graph(self, k: int, mode: str) -> Any:
+        """Link each training row to itself, however many twins it has, and to k − 1 others."""
+        queries = self._queries(None)
+        check_mode(mode)
+        if self._checked_k(queries.ids, k) > 1:
+            others = self._nearest(queries, k - 1)
+        else:
+            nobody = Neighbours(np.empty(0), np.empty(0, np.int64))
+            others = neighbourhoods.from_answers(
+                Answers(np.zeros(len(queries.ids) + 1, np.int64), nobody)
+            )
+        return self._graph([neighbourhoods.with_selves(others, queries.ids)], mode)
+
+
+@parameters
+class RadiusBase(NeighborsBase):
+    radius: float = field(default=1.0, kw_only=False)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not (self.radius is None or (isinstance(self.radius, Real) and float(self.radius) >= 0)):
+            raise ValueError(f"radius must be a number of at least 0, not {self.radius!r}")
+
+    def _within(self, queries: Any, radius: Any) -> Iterator[Neighbourhoods]:
+        """`radius` may also hold one radius for each query."""
+        radii = np.asarray(self.radius if radius is None else radius, np.float64)
+        if radii.size > 1 and radii.shape != (count_rows(queries),):
+            raise ValueError(f"radius must be one number or one for each query, not {radii.shape}")
+        done = 0
+        for _, hoods in self._batches(queries, Goal(radius=float(radii.max()))):
+            if radii.size > 1:
+                inside = hoods.distances <= radii[done + neighbourhoods.entries(hoods)[0]]
+                before = np.append(0, np.cumsum(inside))
+                kept = hoods.distances[inside], hoods.ids[inside]
+                hoods = Neighbourhoods(
+                    before[hoods.starts], before[hoods.stops], *kept, hoods.scales
+                )
+            done += len(hoods.starts)
+            yield hoods
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius of each query, the boundary included.
+
+        `X` is as in `kneighbors`. Each result holds one array for each query, which is sorted by
+        (distance, row number) whatever `sort_results` says.
+        """
+        queries = self._queries(X)
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        distances, ids = list[np.ndarray](), list[np.ndarray]()
+        for hoods in self._within(queries, radius):
+            pieces = list(map(slice, hoods.starts.tolist(), hoods.stops.tolist()))
+            ids.extend(map(hoods.ids.__getitem__, pieces))
+            distances.extend(map(hoods.distances.__getitem__, pieces if return_distance else ()))
+        found = tuple(np.fromiter(part, object, len(part)) for part in (distances, ids))
+        return found if return_distance else found[1]
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return `radius_neighbors` as a CSR matrix of ones, or of distances."""
+        queries = self._queries(X)
+        check_mode(mode)
+        return self._graph(list(self._within(queries, radius)), mode)
+
+    def _own_radius_graph(self, radius: float, mode: str) -> Any:
+        """Link each training row to itself and to the others within a radius."""
+        queries, parts, done = self._queries(None), [], 0
+        check_mode(mode)
+        for others in self._within(queries, radius):
+            parts.append(neighbourhoods.with_selves(others, done + np.arange(len(others.starts))))
+            done += len(others.starts)
+        return self._graph(parts, mode)

@@ -1,0 +1,131 @@
+"""The folds of a cross-validation, each fitted once and then asked about many decision rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from nearkin.estimators.base import some_rows
+from nearkin.estimators.scoring import Judge, Respond
+from nearkin.estimators.sweep import Sweep
+from nearkin.search.index import Stored
+from nearkin.search.space import sample
+from nearkin.search.threads import for_each
+
+_MOST_TRAINING_QUERIES = 2000
+_JACKKNIFE_BLOCKS = 20
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def _ask(model: Any, rows: np.ndarray, method: str) -> Any:
+    return getattr(model, method)(rows)
+
+
+def _part(respond: Respond, rows: np.ndarray, method: str) -> Any:
+    return respond(method)[rows]
+
+
+@dataclass
+class Problem:
+    """The data and its splits. No splits means leave-one-out, scored once over all the rows."""
+
+    X: Any
+    y: np.ndarray
+    groups: np.ndarray | None  # numbered from 0
+    splits: list[Split] | None
+    judge: Judge
+
+    def folds(self, estimator: Any, preprocessor: Any, most_k: int) -> Iterator["Fold"]:
+        everyone = np.arange(len(self.y))
+        for train, test in self.splits or [(everyone, everyone)]:
+            yield Fold(self, clone(estimator), preprocessor, train, test, most_k)
+
+    def baseline(self, estimator: Any) -> float:
+        """Return the score of guessing: the commonest class, or the mean."""
+        everyone, scores = np.arange(len(self.y)), []
+        for train, test in self.splits or [(everyone, everyone)]:
+            guess = (DummyClassifier if is_classifier(estimator) else DummyRegressor)().fit(
+                train, self.y[train]
+            )
+            scores.append(self.judge.on(test)(guess, partial(_ask, guess, test)))
+        return float(np.mean(scores))
+
+
+class Fold:
+    def __init__(
+        self,
+        problem: Problem,
+        model: Any,
+        preprocessor: Any,
+        train: np.ndarray,
+        test: np.ndarray,
+        most_k: int,
+    ) -> None:
+        self._problem, self._test_rows, X = problem, test, problem.X
+        # The rules that name classes come in with each variant.
+        self._alert = getattr(model, "alert_class", None)
+        if self._alert is not None:
+            model.alert_class = None
+        if problem.splits is None:
+            self._model, queries = model.fit(X, problem.y), Stored(test, problem.groups)
+        else:
+            rows, queries = some_rows(X, train), some_rows(X, test)
+            if model.metric == "precomputed":
+                rows, queries = (some_rows(part, train, axis=1) for part in (rows, queries))
+            if preprocessor is not None:
+                fitted = clone(preprocessor)
+                rows = fitted.fit_transform(rows, problem.judge.truth(train))
+                queries = fitted.transform(queries)
+            self._model = model.fit(rows, problem.y[train])
+            queries = model._queries(queries)
+        self._most_k, self._test = most_k, Sweep(model, queries, most_k)
+        own = sample(np.arange(len(train)), _MOST_TRAINING_QUERIES)
+        self._train = Sweep(model, Stored(own), most_k).with_selves()
+        self._judges = problem.judge.on(test), problem.judge.on(train[own])
+
+    def _variant(self, rule: dict[str, Any]) -> Any:
+        """Folds learn class numbers, and may lack a class, so labels in a rule are translated."""
+        if self._alert is not None:
+            rule = rule | {"alert_class": self._alert}
+        if (labels := self._problem.judge.labels) is not None:
+            codes = dict(
+                zip(labels[self._model.classes_].tolist(), self._model.classes_, strict=True)
+            )
+            rule = rule | {"alert_class": codes.get(self._alert)}
+            if isinstance(weights := rule["class_weight"], dict):
+                rule["class_weight"] = {codes[c]: w for c, w in weights.items() if c in codes}
+        return self._model._variant(**rule)
+
+    def scores(self, rules: list[dict[str, Any]]) -> np.ndarray:
+        """Return the test score and the training score of each rule."""
+        variants = [self._variant(rule) for rule in rules]
+        scores = np.empty((len(rules), 2))
+
+        def score(place: int) -> None:
+            for side, sweep in enumerate((self._test, self._train)):
+                respond = partial(sweep.answer, variants[place], others=variants)
+                scores[place, side] = self._judges[side](variants[place], respond)
+
+        score(
+            0
+        )  # This one searches. The rest share threads only if they run none of the user's code.
+        is_ours = self._problem.judge.is_quick and self._test.is_kept and self._train.is_kept
+        threads = min(each._threads_for(len(self._test_rows) * self._most_k) for each in variants)
+        for_each(score, range(1, len(rules)), threads if is_ours else 1)
+        return scores
+
+    def standard_error(self, rule: dict[str, Any]) -> float:
+        """Estimate that of the test score, by leaving out one block of rows or groups at a time."""
+        variant, rows, groups = self._variant(rule), self._test_rows, self._problem.groups
+        blocks = (rows if groups is None else groups[rows]) % _JACKKNIFE_BLOCKS
+        respond = cache(partial(self._test.answer, variant))
+        scores = [
+            self._problem.judge.on(rows[kept])(variant, partial(_part, respond, kept))
+            for kept in (blocks != block for block in np.unique(blocks))
+        ]
+        return float(np.std(scores) * np.sqrt(len(scores) - 1))

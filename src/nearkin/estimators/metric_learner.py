@@ -1,0 +1,226 @@
+"""Learn a metric by neighbourhood components analysis, a batch of rows at a time."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.estimators.base import parameters
+from nearkin.estimators.parameters import check_between, check_choice, check_count
+from nearkin.search.whitening import variances
+
+_QUERIES_PER_STEP = 256
+_USUAL_RANK = 256
+_MOST_WHOLE_CLASSES = 50  # A whole-number target with more values than this is taken as numbers.
+
+# Given the soft neighbours' shares and the rows of queries and neighbours, return the loss's slope
+# in each squared distance. It may overwrite the shares.
+Slopes = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def _class_slopes(codes: np.ndarray, weights: np.ndarray) -> Slopes:
+    """The loss is minus the log of the share that goes to the query's own class."""
+
+    def slopes(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
+        own = shares * (codes[queries, None] == codes[others])
+        right = own.sum(axis=1, keepdims=True)
+        # The floor keeps a mislabelled row, or one with no classmate here, from taking over.
+        shares *= right
+        own -= shares
+        own *= weights[queries, None] / (right + np.float32(0.01))
+        return own
+
+    return slopes
+
+
+def _number_slopes(targets: np.ndarray) -> Slopes:
+    """The loss is the squared error of the soft neighbours' mean."""
+
+    def slopes(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
+        means = shares @ targets[others]
+        misses = targets[queries] - means
+        shares *= misses @ targets[others].T - (misses * means).sum(axis=1, keepdims=True)
+        return shares
+
+    return slopes
+
+
+def _squared_distances(points: np.ndarray, queries: int) -> np.ndarray:
+    """From the first points to all of them, but infinite from each to itself."""
+    norms = np.einsum("ij,ij->i", points, points)
+    distances = (-2 * points[:queries]) @ points.T
+    distances += norms
+    distances += norms[:queries, None]
+    np.fill_diagonal(distances, np.inf)
+    return distances
+
+
+def _slope_in_points(points: np.ndarray, rows: np.ndarray, slopes: Slopes) -> np.ndarray:
+    queries = min(_QUERIES_PER_STEP, len(points))
+    shares = _squared_distances(points, queries)
+    np.subtract(shares.min(axis=1, keepdims=True), shares, out=shares)
+    # Far smaller shares would be denormal numbers, which are slow.
+    np.exp(np.maximum(shares, -40, out=shares), out=shares)
+    shares /= shares.sum(axis=1, keepdims=True)
+    pulls = slopes(shares, rows[:queries], rows)  # Each line sums to 0.
+    slope = points * pulls.sum(axis=0)[:, None] - pulls.T @ points[:queries]
+    slope[:queries] -= pulls @ points
+    return slope / queries
+
+
+@parameters
+class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learn a linear map after which near rows have like targets.
+
+    The columns are standardised, and the map is trained so that softly weighted neighbours predict
+    each row's target within a random batch. Beyond one pass for the means and spreads, time and
+    memory do not grow with the rows.
+
+    Parameters
+    ----------
+    kind : {"full", "diagonal"}, default="full"
+        A matrix, or one weight for each column.
+    n_components : int, optional
+        The number of columns that a full matrix gives. By default, as many as it takes, up to 256.
+    task : {"auto", "classification", "regression"}, default="auto"
+        ``"auto"`` takes fractions, or more than 50 different whole numbers, as regression.
+    class_weight : {None, "balanced"}, default=None
+    max_iter : int, default=500
+        The number of steps. Few rows get fewer: at most 40 passes over them.
+    batch_size : int, default=2048
+    learning_rate : float, default=0.03
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, columns), or (columns,) if diagonal
+        `transform` multiplies ``X - mean_`` by it, so it includes the standardising.
+    mean_ : array of shape (columns,)
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> useful, noise = MetricLearner(kind="diagonal").fit(X, X[:, 0] > 0).components_
+    >>> bool(useful > 3 * noise)
+    True
+    """
+
+    kind: str = "full"
+    n_components: int | None = None
+    task: str = "auto"
+    class_weight: str | None = None
+    max_iter: int = 500
+    batch_size: int = 2048
+    learning_rate: float = 0.03
+    random_state: Any = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_choice("kind", self.kind, ("full", "diagonal"))
+        check_choice("task", self.task, ("auto", "classification", "regression"))
+        check_between("learning_rate", self.learning_rate, 0, np.inf)
+        X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2)
+        batch = min(max(2, check_count("batch_size", self.batch_size)), len(X))
+        passes = 40 * -(-len(X) // _QUERIES_PER_STEP)
+        steps, slopes = min(check_count("max_iter", self.max_iter), passes), self._slopes(y)
+        mean, unit = _mean_and_unit(X)
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+        def draw() -> tuple[np.ndarray, np.ndarray]:
+            rows = random.choice(len(X), batch, replace=False)
+            return rows, ((X[rows] - mean) * unit).astype(np.float32)
+
+        matrix, stretch = self._start(draw()[1])
+        momentum, energy = np.zeros_like(matrix), np.zeros_like(matrix)
+        for step in range(1, steps + 1):
+            rows, points = draw()
+            points *= stretch
+            if step == steps // 3 + 1 and self.n_components is not None:
+                # A narrow map from the start would often miss a useful direction for good.
+                axes = _main_axes(points @ matrix.T, self.n_components)
+                matrix, momentum = axes @ matrix, axes @ momentum
+                energy = axes**2 @ energy
+            if matrix.ndim == 1:
+                slope = np.einsum(
+                    "ij,ij->j", _slope_in_points(points * matrix, rows, slopes), points
+                )
+            else:
+                slope = _slope_in_points(points @ matrix.T, rows, slopes).T @ points
+            # Adam. A wide matrix has more entries that add up, so each takes smaller steps.
+            momentum += 0.1 * (slope - momentum)
+            energy += 0.01 * (slope**2 - energy)
+            pace = self.learning_rate * (1 + np.cos(np.pi * step / (steps + 1))) / 2
+            pace *= min(1, 4 / np.sqrt(X.shape[1])) if matrix.ndim == 2 else 2
+            matrix -= (
+                pace * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
+            )
+        self.mean_, self.n_iter_ = mean, steps
+        self.components_ = (np.abs(matrix) if matrix.ndim == 1 else matrix) * (unit * stretch)
+        return self
+
+    def _slopes(self, y: np.ndarray) -> Slopes:
+        if self.class_weight not in (None, "balanced"):
+            raise ValueError(f"class_weight must be None or 'balanced', not {self.class_weight!r}")
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        is_numbers = self.task == "regression" or y.ndim > 1
+        if self.task == "auto" and y.dtype.kind in "iuf":
+            is_numbers |= bool((y % 1).any()) or len(np.unique(y)) > _MOST_WHOLE_CLASSES
+        if is_numbers:
+            targets = y.reshape(len(y), -1).astype(np.float64)
+            mean, unit = _mean_and_unit(targets)
+            return _number_slopes(((targets - mean) * unit).astype(np.float32))
+        _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        weights = len(y) / len(sizes) / sizes[codes] if self.class_weight else np.ones(len(y))
+        return _class_slopes(codes.astype(np.int32), weights.astype(np.float32))
+
+    def _start(self, points: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the first matrix, and a stretch at which a few neighbours share each vote."""
+        width = points.shape[1]
+        wanted = 1 if self.n_components is None else check_count("n_components", self.n_components)
+        if wanted > width or (self.n_components and self.kind == "diagonal"):
+            raise ValueError(f"n_components needs kind='full', and at most n_features = {width}")
+        if self.kind == "diagonal":
+            matrix: np.ndarray = np.ones(width)
+        elif width <= (rank := max(wanted, _USUAL_RANK)):
+            matrix = np.eye(width)
+        else:
+            matrix = np.zeros((rank, width))
+            axes = randomized_svd(points, rank, random_state=0)[2]
+            matrix[: len(axes)], points = axes, points @ axes.T
+        distances = np.sort(_squared_distances(points, min(_QUERIES_PER_STEP, len(points))))[:, :-1]
+        gaps = distances[:, min(20, len(points) - 2)] - distances[:, 0]
+        gaps = gaps[gaps > 1e-4]
+        return matrix.astype(np.float32), float(np.sqrt(2 / np.median(gaps))) if len(gaps) else 1.0
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        centred = validate_data(self, X, reset=False) - self.mean_
+        return (
+            centred * self.components_
+            if self.components_.ndim == 1
+            else centred @ self.components_.T
+        )
+
+
+def _main_axes(points: np.ndarray, count: int) -> np.ndarray:
+    return np.linalg.eigh(points.T @ points)[1].T[::-1][:count]
+
+
+def _mean_and_unit(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean, and one over its spread, or 0 if it is constant."""
+    spreads = np.sqrt(variances(values))
+    return values.mean(axis=0, dtype=np.float64), np.divide(
+        1, spreads, 0 * spreads, where=spreads > 0
+    )

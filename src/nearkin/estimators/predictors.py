@@ -1,0 +1,210 @@
+"""What classifiers and regressors share, and how each way of finding neighbours feeds them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin
+
+from nearkin.estimators import neighbourhoods, weighting
+from nearkin.estimators.base import NeighborsBase, count_rows, parameters, some_rows
+from nearkin.estimators.finding import KNeighborsBase, RadiusBase
+from nearkin.estimators.parameters import check_choice
+from nearkin.estimators.weighting import Weighting, Weights
+from nearkin.kernels.votes import Neighbourhoods
+from nearkin.search.collector import Goal
+from nearkin.search.threads import for_each, spans, thread_count
+
+_NEIGHBOURS_FOR_THREADS = 40_000
+
+
+class Poll(NamedTuple):
+    """A batch of queries, with their neighbours and those neighbours' votes."""
+
+    queries: Any
+    hoods: Neighbourhoods
+    votes: np.ndarray
+
+
+@parameters
+class Predictor(MultiOutputMixin, NeighborsBase):
+    weights: Weights = "uniform"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Copy the training rows and their targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            Multiplies each row's vote. A row of weight 0 is no neighbour.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _fit_in_place(self, X: Any, *targets: Any) -> None:
+        y, sample_weight = targets
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        super()._fit_in_place(X)
+        y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        if y.ndim not in (1, 2) or y.size == 0:
+            raise ValueError(f"y must have one or two dimensions, but its shape is {y.shape}")
+        if len(y) != self.n_samples_fit_:
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {self.n_samples_fit_} and {len(y)}"
+            )
+        self._row_weights = weighting.checked_row_weights(sample_weight, len(y))
+        self._allowed = None if self._row_weights.all() else self._row_weights > 0
+        self._fit_targets(y)
+        self._fit_rule()
+
+    def _fit_targets(self, y: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _fit_rule(self) -> None:
+        """Check and prepare the parameters of the decision rule."""
+        self._weighting()
+        self._remembered: dict[str, Any] = {}
+
+    def _variant(self, **changes: Any) -> Self:
+        """Return a fitted estimator on the same index and targets, with another decision rule."""
+        variant = object.__new__(type(self))
+        variant.__dict__.update(self.__dict__, **changes)
+        variant._fit_rule()
+        return variant
+
+    def _weighting(self) -> Weighting:
+        return weighting.parse(self.weights, self._index.metric_name)
+
+    def _neighbourhoods(self, queries: Any, per_query: int) -> Iterator[tuple[Any, Neighbourhoods]]:
+        raise NotImplementedError
+
+    def _poll(self, queries: Any, hoods: Neighbourhoods) -> Poll:
+        return Poll(queries, hoods, self._weighting().votes(hoods, self._row_weights))
+
+    def _answer(
+        self, queries: Any, decide: Callable[[Poll], np.ndarray], per_query: int = 0
+    ) -> np.ndarray:
+        """Apply a rule to validated queries, a batch at a time."""
+        out, done = None, 0
+        for some, hoods in self._neighbourhoods(queries, per_query):
+            answers = self._on_all_cores(decide, some, hoods)
+            if len(answers) == count_rows(queries):
+                return answers
+            if out is None:
+                out = np.empty((count_rows(queries), *answers.shape[1:]), answers.dtype)
+            out[done : done + len(answers)] = answers
+            done += len(answers)
+        assert out is not None
+        return out
+
+    def _threads_for(self, neighbours: int) -> int:
+        """A user's function is called from one thread only, since it may not expect more."""
+        is_worth_it = neighbours > _NEIGHBOURS_FOR_THREADS and not callable(self.weights)
+        return thread_count(self.n_jobs) if is_worth_it else 1
+
+    def _on_all_cores(
+        self, decide: Callable[[Poll], np.ndarray], queries: Any, hoods: Neighbourhoods
+    ) -> np.ndarray:
+        if (threads := self._threads_for(len(hoods.ids))) == 1:
+            return decide(self._poll(queries, hoods))
+        parts, answers = spans(len(hoods.starts), -(-len(hoods.starts) // threads)), {}
+
+        def work(part: slice) -> None:
+            answers[part.start] = decide(
+                self._poll(some_rows(queries, part), neighbourhoods.some(hoods, part))
+            )
+
+        for_each(work, parts, threads)
+        return np.concatenate([answers[part.start] for part in parts])
+
+    def _decide(self, poll: Poll) -> np.ndarray:
+        raise NotImplementedError
+
+    def _remember(self, topic: str, work_out: Callable[[], Any]) -> Any:
+        """Work something out once for the present parameters."""
+        key = f"{topic} {self.get_params(deep=False)}"
+        if key not in self._remembered:
+            self._remembered[key] = work_out()
+        return self._remembered[key]
+
+    def _outputs(self, poll: Poll) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield, for each output, the rows' labels and the votes as they finally count."""
+        raise NotImplementedError
+
+    def explain(self, X: Any) -> Any:
+        """List the neighbours behind each prediction.
+
+        Returns
+        -------
+        frame : a pandas frame if `X` is one, and otherwise a polars frame
+            One line for each query and neighbour, with the columns `query`, `rank`, `neighbor` (the
+            training row's number), `distance`, `label`, `share` (of the vote) and `prediction`.
+            With several outputs there is a line for each, and a column `output`.
+        """
+        parts, done = [], 0
+        for some, hoods in self._neighbourhoods(self._queries(X), 0):
+            poll, (queries, places) = self._poll(some, hoods), neighbourhoods.entries(hoods)
+            predictions, ids = self._decide(poll).reshape(len(hoods.starts), -1), hoods.ids[places]
+            for output, (labels, votes) in enumerate(self._outputs(poll)):
+                parts.append({
+                    "query": done + queries,
+                    "output": np.full(len(ids), output),
+                    "rank": places - hoods.starts[queries] + 1,
+                    "neighbor": ids,
+                    "distance": hoods.distances[places],
+                    "label": labels[ids],
+                    "share": weighting.shares(hoods, votes),
+                    "prediction": predictions[queries, output],
+                })  # fmt: skip
+            done += len(hoods.starts)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        columns = {name: c.tolist() if c.dtype == object else c for name, c in columns.items()}
+        frame = nw.from_dict(
+            columns, backend="pandas" if nw.dependencies.is_pandas_dataframe(X) else "polars"
+        )
+        return (
+            frame.sort("query", "output", "rank")
+            if predictions.shape[1] > 1
+            else frame.drop("output")
+        ).to_native()
+
+
+@parameters
+class KPredictor(KNeighborsBase, Predictor):
+    include_ties: bool = False
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("include_ties", self.include_ties, (False, True))
+
+    def _widest(
+        self, queries: Any, k: int, needs_scale: bool, per_query: int = 0
+    ) -> Iterator[tuple[Any, Neighbourhoods]]:
+        """Find enough neighbours for every number of them up to k."""
+        k = self._checked_k(queries, k)
+        reach = min(k + 1, self._available(queries)) if needs_scale else k
+        for some, hoods in self._batches(
+            queries, Goal(reach, keeps_ties=bool(self.include_ties)), per_query
+        ):
+            self._check_listed(hoods, k)
+            yield some, hoods
+
+    def _neighbourhoods(self, queries: Any, per_query: int) -> Iterator[tuple[Any, Neighbourhoods]]:
+        needs_scale = self._weighting().needs_scale
+        for some, hoods in self._widest(queries, self.n_neighbors, needs_scale, per_query):
+            yield some, self._own_part(hoods) if needs_scale else hoods
+
+    def _own_part(self, hoods: Neighbourhoods) -> Neighbourhoods:
+        return neighbourhoods.nearest(hoods, int(self.n_neighbors), self.include_ties)
+
+
+class RadiusPredictor(RadiusBase, Predictor):
+    def _neighbourhoods(self, queries: Any, per_query: int) -> Iterator[tuple[Any, Neighbourhoods]]:
+        return self._batches(queries, Goal(radius=self.radius), per_query)

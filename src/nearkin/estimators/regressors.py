@@ -1,0 +1,142 @@
+"""Regression from the neighbours' targets."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_array
+
+from nearkin.estimators import averaging, conformal
+from nearkin.estimators.base import parameters
+from nearkin.estimators.parameters import check_between, check_choice
+from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
+from nearkin.search.arrays import as_dense
+from nearkin.search.index import Stored
+from nearkin.search.space import sample
+
+_HALF = np.array([0.5])
+
+
+@parameters
+class _Regressor(RegressorMixin, Predictor):
+    aggregate: str = "mean"
+
+    def _fit_targets(self, y: np.ndarray) -> None:
+        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        self._is_flat, self._targets = y.ndim == 1, np.array(y.reshape(len(y), -1).T, order="C")
+
+    def _fit_rule(self) -> None:
+        super()._fit_rule()
+        check_choice("aggregate", self.aggregate, ("mean", "median", "linear"))
+        if self.aggregate == "linear":
+            if self._index.metric_name in ("precomputed", "gower", "hamming", "nan_euclidean"):
+                raise ValueError(
+                    f"aggregate='linear' needs complete numeric columns, not metric={self.metric!r}"
+                )
+            spreads = self._rows(sample(np.arange(self.n_samples_fit_), 2000)).std(axis=0)
+            self._spreads = np.where(spreads > 0, spreads, 1)
+
+    def _rows(self, ids: np.ndarray) -> np.ndarray:
+        return as_dense(self._index.rows(ids)).astype(np.float64)
+
+    def _shaped(self, answers: np.ndarray) -> np.ndarray:
+        return answers[:, 0] if self._is_flat else answers
+
+    def _decide(self, poll: Poll) -> np.ndarray:
+        queries = poll.queries
+        if self.aggregate == "mean":
+            return self._shaped(averaging.means(poll.hoods, poll.votes, self._targets))
+        if self.aggregate == "median":
+            return self._shaped(self._quantiles(poll, _HALF)[:, :, 0])
+        points = self._rows(queries.ids) if isinstance(queries, Stored) else as_dense(queries)
+        fitted = averaging.local_linear(
+            poll.hoods, poll.votes, self._targets, points, self._rows, self._spreads
+        )
+        return self._shaped(fitted)
+
+    def _quantiles(self, poll: Poll, levels: np.ndarray) -> np.ndarray:
+        return averaging.quantiles(poll.hoods, poll.votes, self._targets, levels)
+
+    def _all_quantiles(self, queries: Any, levels: np.ndarray) -> np.ndarray:
+        return self._answer(queries, lambda poll: self._quantiles(poll, levels), len(levels))
+
+    def _outputs(self, poll: Poll) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((targets, poll.votes) for targets in self._targets)
+
+    def _warn_of_gaps(self, answers: np.ndarray) -> np.ndarray:
+        if np.isnan(answers).any():
+            where = (
+                "within specified radius" if hasattr(self, "radius") else "at a defined distance"
+            )
+            warnings.warn(
+                f"One or more samples have no neighbors {where}; predicting NaN.", stacklevel=3
+            )
+        return answers
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each query's value. `X=None` predicts each training row from the others."""
+        return self._warn_of_gaps(self._answer(self._queries(X), self._decide))
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """Return weighted quantiles of the neighbours' targets.
+
+        `q` is a level from 0 to 1, or a list of them, which adds a last axis to the result.
+        """
+        queries, levels = self._queries(X), np.array(q, np.float64, ndmin=1)
+        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q must be a level from 0 to 1, or a list of them, not {q!r}")
+        found = self._shaped(self._all_quantiles(queries, levels))
+        return self._warn_of_gaps(found if np.ndim(q) else found[..., 0])
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return, along a last axis, the ends of an interval that holds the truth that often.
+
+        A few neighbours' quantiles cover too little, so they are moved out by as much as
+        leave-one-out on the training rows shows to be needed.
+        """
+        queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
+        levels = np.array([1 - coverage, 1 + coverage]) / 2
+
+        def margins() -> np.ndarray:
+            counts = np.ones(self.n_samples_fit_, bool) if self._allowed is None else self._allowed
+            rows = conformal.calibration_rows(counts)
+            ends, truth = self._all_quantiles(Stored(rows), levels), self._targets.T[rows]
+            misses = np.maximum(ends[..., 0] - truth, truth - ends[..., 1]).T
+            return np.array(
+                [conformal.worst_score_to_cover(m[~np.isnan(m)], coverage) for m in misses]
+            )
+
+        margin = np.maximum(self._remember(f"margins {coverage}", margins), 0)
+        ends = self._all_quantiles(queries, levels) + margin[:, None] * [-1, 1]
+        return self._warn_of_gaps(self._shaped(ends))
+
+
+@parameters
+class KNeighborsRegressor(_Regressor, KPredictor):
+    """A value from the k nearest rows, in place of scikit-learn's class of this name.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    aggregate : {"mean", "median", "linear"}, default="mean"
+        ``"linear"`` fits a plane to each query's neighbours. All three use the weights.
+    weights, include_ties
+        As in `KNeighborsClassifier`.
+    metric, p, metric_params, algorithm, leaf_size, n_jobs
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.5]])
+    array([15.])
+    """
+
+
+@parameters
+class RadiusNeighborsRegressor(_Regressor, RadiusPredictor):
+    """A value from the rows within a radius, in place of scikit-learn's class of this name.
+
+    It has the rules of `KNeighborsRegressor`. A query with no neighbours gets NaN, with a warning.
+    """

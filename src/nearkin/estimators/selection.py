@@ -1,0 +1,273 @@
+"""Choose k, the metric and the decision rule by cross-validation, with one search for each fold."""
+
+from collections.abc import Iterable
+from dataclasses import field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+)
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.estimators import grids
+from nearkin.estimators.base import parameters
+from nearkin.estimators.classifiers import KNeighborsClassifier
+from nearkin.estimators.folds import Problem, Split
+from nearkin.estimators.parameters import check_choice, check_count
+from nearkin.estimators.regressors import KNeighborsRegressor
+from nearkin.estimators.scoring import Judge
+from nearkin.estimators.trials import SPACE, Trials
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | dict)
+
+
+@parameters
+class _NeighborsCV(MultiOutputMixin, BaseEstimator):
+    n_neighbors: Any = field(default=None, kw_only=False)
+    weights: Any = "uniform"
+    metric: Any = "minkowski"
+    preprocessor: Any = None
+    scoring: Any = None
+    cv: Any = None
+    select: str = "best"
+    include_ties: bool = False
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+
+    def _listed(self) -> tuple[str, ...]:
+        """Return the parameters, n_neighbors aside, that may be lists."""
+        raise NotImplementedError
+
+    def _estimator(self) -> Any:
+        raise NotImplementedError
+
+    def _shared(self, estimator: Any) -> Any:
+        names = set(estimator.get_params()) & set(self.get_params(deep=False))
+        return estimator.set_params(
+            **{n: getattr(self, n) for n in names - {"n_neighbors", *self._listed()}}
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), self._estimator()
+        if not _is_list(self.metric):
+            inner.set_params(metric=self.metric)
+        tags.input_tags = get_tags(inner).input_tags
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Score every candidate, choose one, and fit it on all the rows.
+
+        Rows with the same label in `groups` are held out together.
+        """
+        check_choice("select", self.select, ("best", "one_se", "elbow"))
+        lists = {}
+        for name in self._listed():
+            value = getattr(self, name)
+            is_many = isinstance(value, list | tuple) if name == "preprocessor" else _is_list(value)
+            lists[name] = list(value) if is_many else [value]
+            if not lists[name]:
+                raise ValueError(f"{name} is an empty list")
+        listed = sorted(["n_neighbors", *(n for n in lists if lists[n][0] is not getattr(self, n))])
+        lists["preprocessor"] = [
+            None if step == "passthrough" else step for step in lists["preprocessor"]
+        ]
+        problem, estimator = self._problem(X, y, groups, lists["preprocessor"])
+        odd = problem.judge.labels is not None and len(problem.judge.labels) == 2
+        trials = Trials(problem, estimator, lists, self._ks(problem, odd))
+        if self.n_neighbors is None:
+            trials.refine(odd)
+        settings = trials.settings(chosen := trials.choose(self.select))
+        preprocessor, model = settings.pop("preprocessor"), self._estimator().set_params(**settings)
+        if preprocessor is not None:
+            model = Pipeline([("preprocessor", clone(preprocessor)), ("model", model)])
+        self.best_estimator_, self.baseline_score_ = model.fit(X, y), problem.baseline(estimator)
+        self.cv_results_, order = trials.results(listed)
+        self.best_index_, self.scorer_ = order.index(chosen), problem.judge.scorer
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.curve_indices_ = np.argsort(order)[trials.curve(chosen)]
+        self.n_splits_ = len(problem.splits or [0])
+        return self
+
+    def _problem(
+        self, X: Any, y: Any, groups: Any, preprocessors: list[Any]
+    ) -> tuple[Problem, Any]:
+        """Also return the estimator for the folds, which learns class numbers and not labels."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        X, y, groups = indexable(X, y.toarray() if sparse.issparse(y) else np.asarray(y), groups)
+        estimator, labels = self._estimator(), None
+        # A tiny fit checks and reshapes the targets just as the final one will.
+        checked = clone(estimator).set_params(metric_params=None).fit(np.zeros((len(y), 1)), y)
+        if is_classifier(self) and not checked.outputs_2d_:
+            labels, y = checked._labels[0]
+        elif not is_classifier(self):
+            y = checked._shaped(checked._targets.T)
+        judge = Judge(estimator, self.scoring, X, y, labels)
+        groups = None if groups is None else np.unique(groups, return_inverse=True)[1].ravel()
+        splits: list[Split] | None = None
+        if self.cv is not None or any(step is not None for step in preprocessors):
+            cv = 5 if self.cv is None else self.cv
+            if groups is not None and isinstance(cv, int):
+                cv = GroupKFold(cv) if labels is None else StratifiedGroupKFold(cv)
+            splits = list(
+                check_cv(cv, y, classifier=is_classifier(self)).split(
+                    X, judge.truth(slice(None)), groups
+                )
+            )
+            if not splits:
+                raise ValueError("cv gave no splits")
+        return Problem(X, y, groups, splits, judge), estimator
+
+    def _ks(self, problem: Problem, odd: bool) -> list[int]:
+        if problem.splits is not None:
+            rows = min(len(train) for train, _ in problem.splits)
+        else:
+            rows = len(problem.y) - (
+                1 if problem.groups is None else int(np.bincount(problem.groups).max())
+            )
+        if rows < 1:
+            raise ValueError(
+                f"n_samples = {len(problem.y)} leaves no training rows when some are held out"
+            )
+        if self.n_neighbors is None:
+            least = getattr(self, "alert_count", 1)
+            return [k for k in grids.default_ks(rows, odd) if k >= least] or [least]
+        given = self.n_neighbors if _is_list(self.n_neighbors) else [self.n_neighbors]
+        ks = list(dict.fromkeys(check_count("n_neighbors", k) for k in given))
+        if not ks or max(ks) > rows:
+            raise ValueError(
+                f"n_neighbors must list values from 1 to {rows}, the rows that a fold trains on"
+            )
+        return ks
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.best_estimator_.feature_names_in_
+
+    def _ask(self, method: str, X: Any, *arguments: Any) -> Any:
+        check_is_fitted(self)
+        model = self.best_estimator_
+        if isinstance(model, Pipeline):
+            model, X = model[-1], None if X is None else model[0].transform(X)
+        return getattr(model, method)(X, *arguments)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._ask("predict", X)
+
+    def explain(self, X: Any) -> Any:
+        return self._ask("explain", X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Score the chosen model by `scoring`."""
+        check_is_fitted(self)
+        return check_scoring(self.best_estimator_, self.scoring)(self.best_estimator_, X, y)
+
+
+@parameters
+class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
+    """`KNeighborsClassifier` with its settings chosen by cross-validation.
+
+    One search for each fold, metric and preprocessor serves every k and decision rule.
+
+    Parameters
+    ----------
+    n_neighbors : list of int, optional
+        By default a grid that is dense at small k, refined round the best, and odd for two classes.
+    weights, metric, class_weight : one value or a list
+    preprocessor : a transformer or a list of them, in which None stands for no transformer
+        Fitted inside each fold.
+    scoring : str or scorer, default="accuracy"
+    cv : int or splitter, optional
+        None is leave-one-out (leave-one-group-out with groups), scored once over all the
+        predictions; with a preprocessor it is five folds.
+    select : {"best", "one_se", "elbow"}, default="best"
+        Equal scores go to the largest k, and so do those within one standard error for
+        ``"one_se"``. ``"elbow"`` takes the k after which the score gains little.
+    include_ties, tie_break, alert_class, alert_count, p, metric_params, n_jobs
+        As in `KNeighborsClassifier`.
+
+    Attributes
+    ----------
+    cv_results_, best_params_, best_score_, best_index_, best_estimator_, scorer_, n_splits_
+        As in `GridSearchCV`. Training scores count the row itself, and use up to 2,000 rows.
+    baseline_score_ : float
+        The score of guessing, on the same folds.
+    curve_indices_ : array of int
+        The candidates that differ from the chosen one only in k, by rising k.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [10], [11], [12]], [0, 0, 0, 1, 1, 1]
+    >>> KNeighborsClassifierCV([1, 3, 5]).fit(X, y).best_params_
+    {'n_neighbors': 3}
+    """
+
+    class_weight: Any = None
+    tie_break: str = "first"
+    alert_class: Any = None
+    alert_count: int = 1
+
+    score = _NeighborsCV.score
+
+    def _listed(self) -> tuple[str, ...]:
+        return *SPACE, "weights", "class_weight"
+
+    def _estimator(self) -> Any:
+        return self._shared(
+            KNeighborsClassifier(max(5, self.alert_count) if self.alert_class is not None else 5)
+        )
+
+    @property
+    def classes_(self) -> Any:
+        return self.best_estimator_.classes_
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._ask("predict_proba", X)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        return self._ask("predict_set", X, coverage)
+
+
+@parameters
+class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
+    """`KNeighborsRegressor` with its settings chosen by cross-validation.
+
+    It works like `KNeighborsClassifierCV`. `aggregate` may be a list, and the default score is R².
+    """
+
+    aggregate: Any = "mean"
+
+    score = _NeighborsCV.score
+
+    def _listed(self) -> tuple[str, ...]:
+        return *SPACE, "weights", "aggregate"
+
+    def _estimator(self) -> Any:
+        return self._shared(KNeighborsRegressor())
+
+    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        return self._ask("predict_quantiles", X, q)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        return self._ask("predict_interval", X, coverage)

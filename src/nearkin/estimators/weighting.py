@@ -1,0 +1,92 @@
+"""How much each neighbour's vote counts."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.estimators.neighbourhoods import entries
+from nearkin.kernels.votes import GIVEN, KERNELS, KINDS, SIMILARITY, Neighbourhoods, weigh
+
+Weights = str | Callable[[np.ndarray], Any] | None
+
+NO_ROW_WEIGHTS = np.empty(0)
+_WITH_POWER = re.compile(r"(distance|similarity)\^(\d+\.?\d*)")
+_SIMILARITY_METRICS = ("cosine", "correlation", "jaccard")
+
+
+class Weighting(NamedTuple):
+    kind: int
+    power: float = 1.0
+    function: Callable[[np.ndarray], Any] | None = None
+
+    @property
+    def needs_scale(self) -> bool:
+        return self.kind < len(KERNELS)
+
+    def votes(self, hoods: Neighbourhoods, row_weights: np.ndarray) -> np.ndarray:
+        """Return a flat array like `hoods.distances`, set only between each start and stop."""
+        votes = np.empty(len(hoods.distances))
+        if self.function is not None:
+            _ask(self.function, hoods, votes)
+        weigh(self.kind, self.power, hoods, row_weights, votes)
+        return votes
+
+
+def parse(weights: Weights, metric: str) -> Weighting:
+    if callable(weights):
+        return Weighting(GIVEN, function=weights)
+    name, power = "uniform" if weights is None else weights, 1.0
+    if isinstance(name, str) and (match := _WITH_POWER.fullmatch(name)) and float(match[2]) > 0:
+        name, power = match[1], float(match[2])
+    if not isinstance(name, str) or name not in KINDS[:GIVEN]:
+        raise ValueError(
+            f"weights must be a function or one of {', '.join(sorted(KINDS[:GIVEN]))}, or distance"
+            f" or similarity with a power such as 'distance^2'; not {weights!r}"
+        )
+    if (kind := KINDS.index(name)) == SIMILARITY and metric not in _SIMILARITY_METRICS:
+        raise ValueError(
+            f"weights={weights!r} needs one of the metrics {', '.join(_SIMILARITY_METRICS)}"
+        )
+    return Weighting(kind, power)
+
+
+def _ask(function: Callable[[np.ndarray], Any], hoods: Neighbourhoods, votes: np.ndarray) -> None:
+    """Call the user's function on matrices of distances: one for each number of neighbours."""
+    counts = hoods.stops - hoods.starts
+    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+        places = hoods.starts[counts == count, None] + np.arange(count)
+        given = np.asarray(function(hoods.distances[places]), np.float64)
+        if given.shape != places.shape:
+            raise ValueError(
+                f"weights gave the shape {given.shape} for distances of shape {places.shape}"
+            )
+        if not 0 <= given.min() <= given.max() < np.inf:
+            given = np.where(hoods.distances[places] == np.inf, 0, given)
+            if not given.min() >= 0:
+                raise ValueError("weights gave a negative number or NaN")
+            # As under 1/d, neighbours with an infinite weight share the whole vote.
+            given = np.where(np.isinf(given).any(axis=1, keepdims=True), np.isinf(given), given)
+        votes[places] = given
+
+
+def shares(hoods: Neighbourhoods, votes: np.ndarray) -> np.ndarray:
+    """Return each neighbour's share of its query's vote, in the order of `entries`."""
+    queries, places = entries(hoods)
+    totals = np.bincount(queries, votes[places])[queries]
+    return np.divide(votes[places], totals, np.zeros(len(places)), where=totals > 0)
+
+
+def checked_row_weights(sample_weight: Any, count: int) -> np.ndarray:
+    if sample_weight is None:
+        return NO_ROW_WEIGHTS
+    weights = np.array(sample_weight, np.float64)
+    weights = np.full(count, weights) if weights.ndim == 0 else weights
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight must have the shape ({count},), not {weights.shape}")
+    if not 0 <= weights.min() <= weights.max() < np.inf:
+        raise ValueError("sample_weight must be finite and not negative")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
+    return weights
