@@ -41,8 +41,15 @@ def ham10000():
     return _held_out(np.reshape(pixels, (len(files), -1)), 2003)
 
 
-def glove():
-    return _held_out(np.load(_path("glove", "vectors.npy")), 10_000)
+def glove(queries=10_000):
+    return _held_out(np.load(_path("glove", "vectors.npy")), queries)
+
+
+def fashion_with_100_000_queries():
+    """There are only 10,000 test images, so each is taken with ten different draws of faint noise."""
+    rows, test = fashion(np.float32)
+    noise = np.random.default_rng(0).integers(-4, 5, (10, *test.shape), np.int8)
+    return rows, np.clip(test + noise, 0, 255).reshape(-1, test.shape[1])
 
 
 def _against_itself(values):

@@ -25,7 +25,7 @@ def checked_queries(count):
     return slice(None, None, max(1, count // CHECKED_QUERIES))
 
 
-def _peak_megabytes(run):
+def peak_megabytes(run):
     process, done = psutil.Process(), threading.Event()
     readings = [process.memory_info().rss]
 
@@ -48,7 +48,7 @@ def _work(name, inputs, pipe):
     pipe.send("ready")
     # The first run also loads compiled code, and is the one that is watched for memory.
     start = time.perf_counter()
-    answer, megabytes = _peak_megabytes(run)
+    answer, megabytes = peak_megabytes(run)
     times = [time.perf_counter() - start]
     pipe.send("ran once")
     some = checked_queries(queries.shape[0])

@@ -32,12 +32,18 @@ def _all_engines(rows):
             yield str(projection), Scan(rows, ShortCoder(rows, projection))
 
 
+def planner_of(index):
+    (segment,) = index._contents.segments
+    with segment.opened(index._contents.settings) as planner:
+        return planner
+
+
 def each_engine(index):
     """Yield the name of each engine while the index is bound to it, and then "planned"."""
-    (segment,) = index._segments
-    for name, engine in _all_engines(segment.rows):
+    planner = planner_of(index)
+    for name, engine in _all_engines(planner.rows):
         # The high cost makes the driver use every thread.
-        segment.planner.plan = Mock(return_value=Plan(name, engine, 1e9))
+        planner.plan = Mock(return_value=Plan(name, engine, 1e9))
         yield name
-    del segment.planner.plan
+    del planner.plan
     yield "planned"

@@ -12,6 +12,8 @@ from .estimators.selection import KNeighborsClassifierCV as KNeighborsClassifier
 from .estimators.selection import KNeighborsRegressorCV as KNeighborsRegressorCV
 from .plots.decision_surface import DecisionSurfaceDisplay as DecisionSurfaceDisplay
 from .plots.error_curve import ErrorCurveDisplay as ErrorCurveDisplay
+from .saving import load as load
+from .saving import save as save
 from .search.index import Index as Index
 
 __version__: str

@@ -29,10 +29,11 @@ def test_demo(capsys):
     assert "Test search: 360 of 360" in output.err
 
 
-def test_study_writes_its_three_files():
+def test_study_writes_its_files():
     assert main(["study", "trees.csv", "--target", "3", "--textbook"]) == 0
     out = Path("nearkin-study")
     assert {p.name for p in out.iterdir()} == {
+        "model.nearkin",
         "report.html",
         "results.json",
         "test_predictions.csv",

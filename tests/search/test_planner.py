@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engines import planner_of
 
 from benchmarks import traps
 from nearkin import Index
@@ -9,7 +10,7 @@ from nearkin import Index
 
 def engine_after(index, Q):
     index.search(Q, 10)
-    ((plan, _),) = index._segments[0].planner._plans.values()
+    ((plan, _),) = planner_of(index)._plans.values()
     return plan.name
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import Index
-from nearkin.search import index as index_module
+from nearkin.search import segments
 
 metrics = st.sampled_from(["euclidean", "cosine"])
 
@@ -81,8 +81,8 @@ def test_batch_size_and_storage_change_nothing(table, metric, size):
 def test_segments_merge_by_distance_and_id(monkeypatch):
     X = np.random.default_rng(0).integers(0, 5, (9000, 3))
     whole = Index(X)
-    monkeypatch.setattr(index_module, "_SEGMENT_ROWS", 4000)
+    monkeypatch.setattr(segments, "MOST_ROWS", 4000)
     pieces = Index(X)
-    assert len(pieces._segments) == 3
+    assert len(pieces._contents.segments) == 3
     reference.assert_same(pieces.search(None, 90), whole.search(None, 90))
     reference.assert_same(pieces.within(X[:50], 1), whole.within(X[:50], 1))

@@ -106,7 +106,7 @@ def test_an_id_of_the_class_is_neither_group_nor_feature(build):
 def test_preparation_learns_from_training_rows_only(table_of):
     table = table_of(x=[0, 2, "", 2, 0, 900, ""], c=list("ababazb"), label=list("pqpqpqp"))
     features = build_dataset(table, Settings(keep=("c",))).features
-    train, test = features.vectors(Split(np.arange(5), np.arange(5, 7)), True, no_progress)
+    train, test, _ = features.vectors(Split(np.arange(5), np.arange(5, 7)), True, no_progress)
     deviation = np.std([0, 2, 1, 2, 0])
     np.testing.assert_allclose(train[:, 0] * deviation, [-1, 1, 0, 1, -1])
     np.testing.assert_allclose(test, [[899 / deviation, 0, 0], [0, 0, 1]])

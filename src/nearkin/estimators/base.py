@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +20,8 @@ from nearkin.estimators import neighbourhoods
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
-from nearkin.search.index import Index, Stored
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored
 
 BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
 
@@ -68,6 +71,7 @@ class NeighborsBase(BaseEstimator):
     p: float | None = 2
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
+    recall: float = 1.0
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
@@ -114,9 +118,12 @@ class NeighborsBase(BaseEstimator):
         """Index validated rows."""
         p, params = 2 if self.p is None else self.p, self.metric_params
         metric, params = _unpacked(self.metric, params)
-        self._index = Index(X, metric, p, params, self.algorithm, n_jobs=self.n_jobs)
+        self._set_index(Index(X, metric, p, params, self.algorithm, self.recall, self.n_jobs))
+
+    def _set_index(self, index: Index) -> None:
+        self._index, self.n_samples_fit_, p = index, len(index), 2 if self.p is None else self.p
         self._allowed: np.ndarray | None = None
-        self.n_samples_fit_ = len(self._index)
+        self._findable = len(index)
         self.effective_metric_, self.effective_metric_params_ = (
             self.metric,
             self._index.metric_params,
@@ -129,27 +136,66 @@ class NeighborsBase(BaseEstimator):
                 (named, {}) if is_plain else (self.metric, given)
             )
 
-    def _fit(self, X: Any, *targets: Any) -> None:
-        """Fit a copy and then take its state, so that a failure leaves this estimator as it was."""
+    @contextmanager
+    def _changed(self) -> Iterator[Self]:
+        """Change a copy and then take its state, so that a failure leaves this estimator as it was."""
         fresh = object.__new__(type(self))
         fresh.__dict__.update(self.__dict__)
-        fresh._check_parameters()
-        fresh._fit_in_place(X, *targets)
+        yield fresh
         self.__dict__ = fresh.__dict__
+
+    def _fit(self, X: Any, *targets: Any) -> None:
+        with self._changed() as fresh:
+            fresh._check_parameters()
+            fresh._fit_in_place(X, *targets)
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         if isinstance(X, NeighborsBase):
-            X = X._index.rows(np.arange(X.n_samples_fit_))
+            X = X._index.rows(X._index.ids)
         elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
             X = np.asarray(X.data)
         self._fit_index(self._validated(X, reset=True))
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows, or fit if there are none yet. The metric's parameters stay as they are."""
+        return self._add(X)
+
+    def _add(self, X: Any, *targets: Any) -> Self:
+        if self.__sklearn_is_fitted__():
+            with self._changed() as fresh:
+                fresh._add_in_place(X, *targets)
+        else:
+            self._fit(X, *targets)
+        return self
+
+    def _add_in_place(self, X: Any, *targets: Any) -> None:
+        self._index = copy(self._index)
+        self._index.add(self._validated(X, reset=False))
+        self._set_index(self._index)
+
+    def remove(self, ids: Any) -> Self:
+        """Remove training rows by number. The others keep their numbers, and none is used again."""
+        check_is_fitted(self)
+        with self._changed() as fresh:
+            fresh._remove_in_place(ids)
+        return self
+
+    def _remove_in_place(self, ids: Any) -> None:
+        self._index = copy(self._index)
+        self._index.remove(ids)
+        self._set_index(self._index)
+
+    @property
+    def measured_recall_(self) -> float:
+        """The recall that the last search's engine reached on its sample; 1 if it was exact."""
+        return self._index.measured_recall
 
     def _queries(self, X: Any) -> Any:
         """Validate queries. None means each training row against the rest."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         self._index.n_jobs = self.n_jobs
-        return Stored(np.arange(self.n_samples_fit_)) if X is None else self._validated(X, False)
+        return Stored(self._index.ids) if X is None else self._validated(X, False)
 
     def _batches(
         self, queries: Any, goal: Goal, per_query: int = 0
@@ -187,7 +233,7 @@ class NeighborsBase(BaseEstimator):
             else np.ones(len(ids))
         )
         is_array = get_config().get("sparse_interface") == "sparray"
-        graph = sparse.csr_matrix((values, ids, ends), shape=(len(ends) - 1, self.n_samples_fit_))
+        graph = sparse.csr_matrix((values, ids, ends), shape=(len(ends) - 1, self._index.next_id))
         return sparse.csr_array(graph) if is_array else graph
 
 

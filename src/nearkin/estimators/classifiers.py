@@ -2,32 +2,19 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from nearkin.estimators import conformal, neighbourhoods
 from nearkin.estimators.base import parameters
+from nearkin.estimators.labels import Labels, checked_labels, joined
 from nearkin.estimators.parameters import check_between
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.estimators.voting import Ballot
-from nearkin.search.index import Stored
-
-
-def _numbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each label's place among them in the narrowest type."""
-    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 1 << 16:
-        classes = np.flatnonzero(is_class := np.bincount(labels.astype(np.intp)) > 0).astype(
-            labels.dtype
-        )
-        codes = (np.cumsum(is_class) - 1).take(labels)  # Sorting would outlast a tree's build.
-    else:
-        classes, codes = np.unique(labels, return_inverse=True)
-    return classes, codes.astype(np.uint8 if len(classes) <= 256 else np.int32)
+from nearkin.search.queries import Stored
 
 
 @parameters
@@ -42,16 +29,33 @@ class _Classifier(ClassifierMixin, Predictor):
         tags.classifier_tags.multi_label = True
         return tags
 
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None
+    ) -> Self:
+        """Add rows and their labels, or fit if there are none yet.
+
+        New classes may come at any time. `classes` can declare some before they have any rows.
+        """
+        with self._changed() as fresh:
+            fresh._add(X, y, sample_weight)
+            if classes is not None:
+                declared = classes if fresh.outputs_2d_ else [classes]
+                pairs = zip(fresh._labels, map(np.unique, declared), strict=True)
+                fresh._set_labels([joined(old, (more, old[1][:0])) for old, more in pairs])
+                fresh._fit_rule()
+        return self
+
     def _fit_targets(self, y: np.ndarray) -> None:
-        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
-        y = y if self.outputs_2d_ else column_or_1d(y, warn=True)
-        for place, label in enumerate(y.flat if y.dtype == object else ()):
-            if not isinstance(label, str) and (not np.isscalar(label) or label != label):
-                raise ValueError(f"y has no label in row {place // (y.size // len(y))}")
-        if y.dtype.kind not in "biuU":
-            check_classification_targets(y)
-        self._labels = [_numbered(output) for output in y.reshape(len(y), -1).T]
-        self.classes_ = self._by_output([classes for classes, _ in self._labels])
+        self._set_labels(checked_labels(y))
+
+    def _add_targets(self, y: np.ndarray) -> None:
+        if len(new := checked_labels(y)) != len(self._labels):
+            raise ValueError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
+        self._set_labels([joined(*pair) for pair in zip(self._labels, new, strict=True)])
+
+    def _set_labels(self, labels: list[Labels]) -> None:
+        self._labels, self.outputs_2d_ = labels, len(labels) > 1
+        self.classes_ = self._by_output([classes for classes, _ in labels])
 
     def _by_output(self, each: list[Any]) -> Any:
         return each if self.outputs_2d_ else each[0]
@@ -114,7 +118,7 @@ class _Classifier(ClassifierMixin, Predictor):
 
     def _doubts(self) -> list[list[np.ndarray]]:
         """For each output and class: minus the share that its own rows get when left out."""
-        counts = True if self._allowed is None else self._allowed
+        counts = self._counted_rows()
         doubts = []
         for output, ballot in enumerate(self._ballots):
             rows = [
@@ -152,7 +156,7 @@ class KNeighborsClassifier(_Classifier, KPredictor):
     alert_class : label, optional
         Is predicted exactly when at least `alert_count` of the neighbours have it.
     alert_count : int, default=1
-    metric, p, metric_params, algorithm, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
         As in `NearestNeighbors`.
 
     Examples

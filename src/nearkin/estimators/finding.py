@@ -14,7 +14,7 @@ from nearkin.kernels.collect import Answers
 from nearkin.kernels.ordering import Neighbours
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
-from nearkin.search.index import Stored
+from nearkin.search.queries import Stored
 
 
 @parameters
@@ -28,7 +28,7 @@ class KNeighborsBase(NeighborsBase):
 
     def _available(self, queries: Any) -> int:
         """Return the number of rows that every one of the queries can find."""
-        rows = self.n_samples_fit_ if self._allowed is None else int(self._allowed.sum())
+        rows = self._findable
         if not isinstance(queries, Stored):
             return rows
         return rows - (1 if queries.groups is None else int(np.bincount(queries.groups).max()))
@@ -165,6 +165,8 @@ class RadiusBase(NeighborsBase):
         queries, parts, done = self._queries(None), [], 0
         check_mode(mode)
         for others in self._within(queries, radius):
-            parts.append(neighbourhoods.with_selves(others, done + np.arange(len(others.starts))))
+            parts.append(
+                neighbourhoods.with_selves(others, queries.ids[done:][: len(others.starts)])
+            )
             done += len(others.starts)
         return self._graph(parts, mode)

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from nearkin.estimators.base import some_rows
 from nearkin.estimators.scoring import Judge, Respond
 from nearkin.estimators.sweep import Sweep
-from nearkin.search.index import Stored
+from nearkin.search.queries import Stored
 from nearkin.search.space import sample
 from nearkin.search.threads import for_each
 

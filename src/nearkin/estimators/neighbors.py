@@ -23,7 +23,7 @@ class NearestNeighbors(RadiusBase, KNeighborsBase, _Unsupervised):
     ----------
     n_neighbors : int, default=5
     radius : float, default=1.0
-    metric, p, metric_params, algorithm, n_jobs
+    metric, p, metric_params, algorithm, recall, n_jobs
         As in `Index`, except that the default metric is ``"minkowski"``.
     leaf_size : int, default=30
         Accepted for compatibility, and not used.
@@ -45,7 +45,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsu
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_samples_fit_
+        return self._index.next_id
 
 
 @parameters

@@ -45,26 +45,72 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         self._fit(X, y, sample_weight)
         return self
 
-    def _fit_in_place(self, X: Any, *targets: Any) -> None:
-        y, sample_weight = targets
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows and their targets, or fit if there are none yet.
+
+        The new rows are numbered on from the last, and the metric's parameters stay as they are.
+        """
+        return self._add(X, y, sample_weight)
+
+    def _checked_targets(self, y: Any, count: int) -> np.ndarray:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        super()._fit_in_place(X)
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
         if y.ndim not in (1, 2) or y.size == 0:
             raise ValueError(f"y must have one or two dimensions, but its shape is {y.shape}")
-        if len(y) != self.n_samples_fit_:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {self.n_samples_fit_} and {len(y)}"
-            )
-        self._row_weights = weighting.checked_row_weights(sample_weight, len(y))
-        self._allowed = None if self._row_weights.all() else self._row_weights > 0
-        self._fit_targets(y)
+        if len(y) != count:
+            raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}")
+        return y
+
+    def _fit_in_place(self, X: Any, *targets: Any) -> None:
+        super()._fit_in_place(X)
+        (y, sample_weight), count = targets, self.n_samples_fit_
+        self._fit_targets(self._checked_targets(y, count))
+        weights = weighting.checked_row_weights(sample_weight, count)
+        if len(weights) and not weights.any():
+            raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
+        self._set_row_weights(weights)
         self._fit_rule()
 
+    def _add_in_place(self, X: Any, *targets: Any) -> None:
+        (y, sample_weight), before = targets, self._index.next_id
+        super()._add_in_place(X)
+        count = self._index.next_id - before
+        self._add_targets(self._checked_targets(y, count))
+        old, new = self._row_weights, weighting.checked_row_weights(sample_weight, count)
+        if len(old) or len(new):
+            old = np.concatenate(
+                [old if len(old) else np.ones(before), new if len(new) else np.ones(count)]
+            )
+        self._set_row_weights(old)
+        self._fit_rule()
+
+    def _remove_in_place(self, ids: Any) -> None:
+        super()._remove_in_place(ids)
+        weights = (
+            self._row_weights.copy() if len(self._row_weights) else np.ones(self._index.next_id)
+        )
+        weights[np.asarray(ids, np.int64)] = 0  # So they leave the class shares too.
+        self._set_row_weights(weights)
+        self._fit_rule()
+
+    def _set_row_weights(self, weights: np.ndarray) -> None:
+        self._row_weights = weights
+        self._findable = int(np.count_nonzero(weights)) if len(weights) else len(self._index)
+        self._allowed = weights > 0 if self._findable < len(self._index) else None
+
+    def _counted_rows(self) -> np.ndarray:
+        """Return, for each row number, whether that row votes."""
+        return (
+            self._row_weights > 0 if len(self._row_weights) else np.ones(self._index.next_id, bool)
+        )
+
     def _fit_targets(self, y: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _add_targets(self, y: np.ndarray) -> None:
         raise NotImplementedError
 
     def _fit_rule(self) -> None:

@@ -13,7 +13,7 @@ from nearkin.estimators.base import parameters
 from nearkin.estimators.parameters import check_between, check_choice
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.search.arrays import as_dense
-from nearkin.search.index import Stored
+from nearkin.search.queries import Stored
 from nearkin.search.space import sample
 
 _HALF = np.array([0.5])
@@ -27,6 +27,13 @@ class _Regressor(RegressorMixin, Predictor):
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         self._is_flat, self._targets = y.ndim == 1, np.array(y.reshape(len(y), -1).T, order="C")
 
+    def _add_targets(self, y: np.ndarray) -> None:
+        old, is_flat = self._targets, self._is_flat
+        self._fit_targets(y)
+        if len(self._targets) != len(old):
+            raise ValueError(f"y has {len(self._targets)} outputs, but the model has {len(old)}")
+        self._targets, self._is_flat = np.hstack([old, self._targets]), is_flat
+
     def _fit_rule(self) -> None:
         super()._fit_rule()
         check_choice("aggregate", self.aggregate, ("mean", "median", "linear"))
@@ -35,7 +42,7 @@ class _Regressor(RegressorMixin, Predictor):
                 raise ValueError(
                     f"aggregate='linear' needs complete numeric columns, not metric={self.metric!r}"
                 )
-            spreads = self._rows(sample(np.arange(self.n_samples_fit_), 2000)).std(axis=0)
+            spreads = self._rows(sample(self._index.ids, 2000)).std(axis=0)
             self._spreads = np.where(spreads > 0, spreads, 1)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
@@ -100,8 +107,7 @@ class _Regressor(RegressorMixin, Predictor):
         levels = np.array([1 - coverage, 1 + coverage]) / 2
 
         def margins() -> np.ndarray:
-            counts = np.ones(self.n_samples_fit_, bool) if self._allowed is None else self._allowed
-            rows = conformal.calibration_rows(counts)
+            rows = conformal.calibration_rows(self._counted_rows())
             ends, truth = self._all_quantiles(Stored(rows), levels), self._targets.T[rows]
             misses = np.maximum(ends[..., 0] - truth, truth - ends[..., 1]).T
             return np.array(
@@ -124,7 +130,7 @@ class KNeighborsRegressor(_Regressor, KPredictor):
         ``"linear"`` fits a plane to each query's neighbours. All three use the weights.
     weights, include_ties
         As in `KNeighborsClassifier`.
-    metric, p, metric_params, algorithm, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
         As in `NearestNeighbors`.
 
     Examples

@@ -26,7 +26,7 @@ from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.folds import Problem, Split
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.regressors import KNeighborsRegressor
-from nearkin.estimators.scoring import Judge
+from nearkin.estimators.scoring import Judge, default_scoring
 from nearkin.estimators.trials import SPACE, Trials
 
 
@@ -47,6 +47,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     p: float = 2
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
+    recall: float = 1.0
 
     def _listed(self) -> tuple[str, ...]:
         """Return the parameters, n_neighbors aside, that may be lists."""
@@ -92,16 +93,31 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             trials.refine(odd)
         settings = trials.settings(chosen := trials.choose(self.select))
         preprocessor, model = settings.pop("preprocessor"), self._estimator().set_params(**settings)
-        if preprocessor is not None:
-            model = Pipeline([("preprocessor", clone(preprocessor)), ("model", model)])
-        self.best_estimator_, self.baseline_score_ = model.fit(X, y), problem.baseline(estimator)
-        self.cv_results_, order = trials.results(listed)
-        self.best_index_, self.scorer_ = order.index(chosen), problem.judge.scorer
-        self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.curve_indices_ = np.argsort(order)[trials.curve(chosen)]
-        self.n_splits_ = len(problem.splits or [0])
+        preprocessor = None if preprocessor is None else clone(preprocessor)
+        model.fit(X if preprocessor is None else preprocessor.fit_transform(X, y), y)
+        (results, order), baseline = trials.results(listed), problem.baseline(estimator)
+        self._set_best(preprocessor, model)
+        curve = np.argsort(order)[trials.curve(chosen)]
+        self._set_results(results, order.index(chosen), baseline, curve, len(problem.splits or [0]))
         return self
+
+    def _set_best(self, preprocessor: Any, model: Any) -> None:
+        steps = [("preprocessor", preprocessor), ("model", model)]
+        self.best_estimator_ = model if preprocessor is None else Pipeline(steps)
+        self.scorer_ = check_scoring(model, self.scoring or default_scoring(model))
+
+    def _set_results(
+        self, results: dict[str, Any], best: int, baseline: float, curve: np.ndarray, splits: int
+    ) -> None:
+        params = results["params"]
+        for name in params[0]:
+            values = np.fromiter(
+                (each[name] for each in params), int if name == "n_neighbors" else object
+            )
+            results[f"param_{name}"] = np.ma.MaskedArray(values, mask=False)
+        self.cv_results_, self.best_index_, self.best_params_ = results, best, params[best]
+        self.best_score_, self.baseline_score_ = float(results["mean_test_score"][best]), baseline
+        self.curve_indices_, self.n_splits_ = curve, splits
 
     def _problem(
         self, X: Any, y: Any, groups: Any, preprocessors: list[Any]
@@ -123,7 +139,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1].ravel()
         splits: list[Split] | None = None
         if self.cv is not None or any(step is not None for step in preprocessors):
-            cv = 5 if self.cv is None else self.cv
+            cv, everyone = 5 if self.cv is None else self.cv, np.arange(len(y))
             if groups is not None and isinstance(cv, int):
                 cv = GroupKFold(cv) if labels is None else StratifiedGroupKFold(cv)
             splits = list(
@@ -131,6 +147,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
                     X, judge.truth(slice(None)), groups
                 )
             )
+            splits = [(everyone[train], everyone[test]) for train, test in splits]
             if not splits:
                 raise ValueError("cv gave no splits")
         return Problem(X, y, groups, splits, judge), estimator
@@ -181,7 +198,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Score the chosen model by `scoring`."""
         check_is_fitted(self)
-        return check_scoring(self.best_estimator_, self.scoring)(self.best_estimator_, X, y)
+        return self.scorer_(self.best_estimator_, X, y)
 
 
 @parameters
@@ -204,7 +221,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
     select : {"best", "one_se", "elbow"}, default="best"
         Equal scores go to the largest k, and so do those within one standard error for
         ``"one_se"``. ``"elbow"`` takes the k after which the score gains little.
-    include_ties, tie_break, alert_class, alert_count, p, metric_params, n_jobs
+    include_ties, tie_break, alert_class, alert_count, p, metric_params, recall, n_jobs
         As in `KNeighborsClassifier`.
 
     Attributes

@@ -9,7 +9,7 @@ from nearkin.estimators import neighbourhoods
 from nearkin.estimators.base import count_rows
 from nearkin.estimators.predictors import KPredictor
 from nearkin.kernels.votes import Neighbourhoods
-from nearkin.search.index import Stored
+from nearkin.search.queries import Stored
 
 _KEPT_NEIGHBOURS = 1 << 23
 _RULES = {"predict": "_decide", "predict_proba": "_shares"}

@@ -106,13 +106,7 @@ class Trials:
     def results(self, names: list[str]) -> tuple[dict[str, Any], list[int]]:
         """Return `GridSearchCV`'s table for these parameters, and the candidates in its order."""
         order = sorted(range(len(self.choices)), key=lambda i: [self.choices[i][n] for n in names])
-        params = [self.settings(place, names) for place in order]
-        results: dict[str, Any] = {"params": params}
-        for name in names:
-            values = np.fromiter(
-                (each[name] for each in params), int if name == "n_neighbors" else object
-            )
-            results[f"param_{name}"] = np.ma.MaskedArray(values, mask=False)
+        results: dict[str, Any] = {"params": [self.settings(place, names) for place in order]}
         for side, by_split in zip(("test", "train"), np.array(self._scores)[order].T, strict=True):
             results |= {f"split{i}_{side}_score": split for i, split in enumerate(by_split)}
             results[f"mean_{side}_score"], results[f"std_{side}_score"] = (

@@ -87,6 +87,4 @@ def checked_row_weights(sample_weight: Any, count: int) -> np.ndarray:
         raise ValueError(f"sample_weight must have the shape ({count},), not {weights.shape}")
     if not 0 <= weights.min() <= weights.max() < np.inf:
         raise ValueError("sample_weight must be finite and not negative")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
     return weights

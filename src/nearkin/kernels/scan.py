@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.collect import Exclusion, is_excluded
 from nearkin.kernels.compiler import helper, kernel
-from nearkin.kernels.emit import lowest_bit
+from nearkin.kernels.emit import Code, Value, emitted, lowest_bit
 from nearkin.kernels.norms import Slack, root
 from nearkin.kernels.shortlist import Shortlist, tighten
 from nearkin.kernels.tiles import (
@@ -19,14 +19,33 @@ from nearkin.kernels.tiles import (
     norm_of,
     queries_per_tile,
     rows_per_panel,
-    store_totals,
+    store_estimates,
 )
+
+_NEGATIVE_NAN = np.float32(-np.nan)
+
+
+class Visits(NamedTuple):
+    """Visit v shows the panels in panels[v, 0]:panels[v, 1] to the queries that are listed in
+    askers[spans[v, 0]:spans[v, 1]]. Its panels stay in the cache while those queries pass."""
+
+    panels: np.ndarray
+    spans: np.ndarray
+    askers: np.ndarray
 
 
 class Scratch(NamedTuple):
-    reach: np.ndarray  # float32, one for each query
+    queries: Codes  # those of one visit, side by side
+    reach: np.ndarray  # float32, for each of those
     totals: np.ndarray  # float32, one tile
     masks: np.ndarray  # int64, one for each query of a tile
+
+
+@emitted()
+def _copy_codes(code: Code, source: Codes, line: Value, target: Codes, place: Value) -> None:
+    for whole, part in zip(source, target, strict=True):
+        with code.loop(0, whole.shape[1]) as j:
+            part[place][j] = whole[line][j]
 
 
 @helper
@@ -56,70 +75,77 @@ def scan(
     queries: Codes,
     slack: Slack,
     exclusion: Exclusion,
-    panel: int,
+    visits: Visits,
+    visit: int,
     stop: int,
-    block: int,
+    room: int,
     shortlist: Shortlist,
     scratch: Scratch,
 ) -> tuple[int, int]:
-    """Shortlist rows from `panel` on, up to `stop` or until a query lacks room for another block.
+    """Make the visits from `visit` up to `stop`, or until some query has more than `room` rows.
 
-    `block` panels stay in the cache while all the queries pass. `positions` gives the row in each
-    lane. Return the next panel and the number of rows shortlisted. Errors come multiplied by
-    `slack.stretch`, so the tile's test L ≤ limit · fuzz + e keeps every row within the limit.
+    `positions` gives the row in each lane. Return the next visit and the number of rows
+    shortlisted. Errors come multiplied by `slack.stretch`, so the tile's test
+    L ≤ limit · fuzz + e keeps every row within the limit.
     """
-    count, height, width = len(shortlist.counts), queries_per_tile(tile), rows_per_panel(tile)
-    for i in range(count):
-        scratch.reach[i] = shortlist.limits[i] * slack.fuzz + queries.facts[i, ERROR]
-    offers, crowded = 0, False
-    while panel < stop and not crowded:
-        end = min(panel + block, stop)
+    height, width, near = queries_per_tile(tile), rows_per_panel(tile), scratch.queries
+    offers, crowded, listed, count = 0, False, -1, 0
+    while visit < stop and not crowded:
+        if visits.spans[visit, 0] != listed:
+            listed, count = visits.spans[visit, 0], visits.spans[visit, 1] - visits.spans[visit, 0]
+            for i in range(count):
+                asker = visits.askers[listed + i]
+                _copy_codes(queries, asker, near, i)
+                scratch.reach[i] = shortlist.limits[asker] * slack.fuzz + near.facts[i, ERROR]
+            for i in range(count, count + height):  # This keeps the rest of the last tile quiet.
+                scratch.reach[i] = _NEGATIVE_NAN
         for first in range(0, count, height):
-            for at in range(panel, end):
+            for panel in range(visits.panels[visit, 0], visits.panels[visit, 1]):
                 found = compare(
-                    tile, rows, at, queries, first, scratch.reach, slack.p, scratch.totals,
+                    tile,
+                    rows,
+                    panel,
+                    near,
+                    first,
+                    scratch.reach,
+                    slack.p,
+                    scratch.totals,
                     scratch.masks,
-                )  # fmt: skip
+                )
                 while found:
                     offset = lowest_bit(found)
                     found &= found - 1
-                    query, mask = np.uint64(first + offset), scratch.masks[offset]
                     if first + offset >= count:
                         break
-                    start, held = (first + offset) * shortlist.capacity, shortlist.counts[query]
+                    line, mask = np.uint64(first + offset), scratch.masks[offset]
+                    query = np.uint64(visits.askers[np.uint64(listed + first + offset)])
+                    start, held = np.int64(query) * shortlist.capacity, shortlist.counts[query]
                     while mask:
                         lane = lowest_bit(mask)
                         mask &= mask - 1
-                        row = positions[np.uint64(at * width + lane)]
+                        row = positions[np.uint64(panel * width + lane)]
                         if row < 0 or is_excluded(exclusion, query, row):
                             continue
-                        slot = np.uint64(start + held)
+                        slot, total = np.uint64(start + held), scratch.totals[offset, lane]
+                        bounds = _bounds(tile, slack, total, near, line, rows, panel, lane)
                         shortlist.rows[slot] = row
-                        shortlist.lower[slot], shortlist.upper[slot] = _bounds(
-                            tile,
-                            slack,
-                            scratch.totals[offset, lane],
-                            queries,
-                            query,
-                            rows,
-                            at,
-                            lane,
-                        )
+                        shortlist.lower[slot], shortlist.upper[slot] = bounds
                         held += 1
                         offers += 1
                     shortlist.counts[query] = held
                     if held >= shortlist.tighten_at[query]:
                         tighten(shortlist, np.int64(query))
-                        limit = shortlist.limits[query]
-                        scratch.reach[query] = limit * slack.fuzz + queries.facts[query, ERROR]
-                    crowded |= held + block * width > shortlist.capacity
-        panel = end
-    return panel, offers
+                        scratch.reach[line] = (
+                            shortlist.limits[query] * slack.fuzz + near.facts[line, ERROR]
+                        )
+                    crowded |= shortlist.counts[query] > room
+        visit += 1
+    return visit, offers
 
 
 @kernel
-def all_totals(tile: Tile, panels: np.ndarray, points: Codes, out: np.ndarray) -> None:
-    """Write out the tile's total for every pair, as for a matrix product."""
-    for panel in range(len(panels)):
-        for first in range(0, len(out), queries_per_tile(tile)):
-            store_totals(tile, panels, panel, points, first, out)
+def all_estimates(tile: Tile, rows: Codes, queries: Codes, p: float, out: np.ndarray) -> None:
+    """Write out the tile's estimate for every pair, as a matrix product would."""
+    for first in range(0, len(out), queries_per_tile(tile)):
+        for panel in range(len(rows.words)):
+            store_estimates(tile, rows, panel, queries, first, p, out)

@@ -328,12 +328,21 @@ def compare(
 
 
 @emitted()
-def store_totals(
-    code: Code, tile: Tile, panels: Array, panel: Value, points: Codes, first: Value, out: Array
+def store_estimates(
+    code: Code,
+    tile: Tile,
+    rows: Codes,
+    panel: Value,
+    queries: Codes,
+    first: Value,
+    p: Value,
+    out: Array,
 ) -> None:
-    """Write a tile's totals into `out`, with a row for each point and a column for each lane."""
-    for offset, total in enumerate(totals(code, tile, panels[panel], points, first, first)):
-        out[first + offset][panel * tile.rows] = total
+    """Write a tile's estimates into `out`, with a line for each query and a column for each row."""
+    sums = totals(code, tile, rows.words[panel], queries, first, p.to(F32))
+    for offset, total in enumerate(sums):
+        estimate = tile.estimate(total, rows.facts[panel], queries.facts[first + offset])
+        out[first + offset][panel * tile.rows] = estimate
 
 
 @emitted(types.int64)

@@ -81,6 +81,19 @@ def fold(text: str) -> str:
     return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
+def _spelling_key(spelling: str) -> str:
+    return fold(spelling).removesuffix(".")
+
+
+def respelt_like(cells: pl.Series, known: list[str]) -> pl.Series:
+    """Respell new cells as `unify_spellings` would have, had the known spellings been commonest."""
+    if all(len(spelling) <= 2 for spelling in known):
+        return cells
+    by_key = {_spelling_key(spelling): spelling for spelling in known}
+    changes = {old: by_key.get(_spelling_key(old), old) for old in cells.drop_nulls().unique()}
+    return cells.replace(changes) if changes else cells
+
+
 def unify_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
     """Respell cells that differ only in case, spacing or a final full stop, in the commonest way.
 
@@ -90,7 +103,7 @@ def unify_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
     spellings = [spelling for spelling, _ in Counter(cells.drop_nulls()).most_common()]
     if all(len(spelling) <= 2 for spelling in spellings):
         return cells, {}
-    keys = {spelling: fold(spelling).removesuffix(".") for spelling in spellings}
+    keys = {spelling: _spelling_key(spelling) for spelling in spellings}
     commonest = {keys[spelling]: spelling for spelling in reversed(spellings)}
     changes = {old: new for old in spellings if (new := commonest[keys[old]]) != old}
     return (cells.replace(changes) if changes else cells), changes

@@ -10,9 +10,11 @@ from tempfile import TemporaryDirectory
 
 from nearkin.readers.errors import InputError
 from nearkin.report.page import render_page
+from nearkin.saving import save
 from nearkin.studies.results import Prediction, Study
 
 REPORT, RESULTS, PREDICTIONS = "report.html", "results.json", "test_predictions.csv"
+MODEL = "model.nearkin"
 
 _FORMULA = re.compile(r"[=@+-].", re.DOTALL)
 # Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
@@ -24,7 +26,7 @@ def check_destination(folder: Path, source: Path | None) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"--out must be a folder, but {nearest} is a file.")
-    for path in (folder / name for name in (REPORT, RESULTS, PREDICTIONS)):
+    for path in (folder / name for name in (REPORT, RESULTS, PREDICTIONS, MODEL)):
         if path.is_dir():
             raise InputError(f"{path} is a folder, so the study cannot write it. Change --out.")
         if source is not None and source.exists() and path.exists() and path.samefile(source):
@@ -32,7 +34,7 @@ def check_destination(folder: Path, source: Path | None) -> None:
 
 
 def write_study(study: Study, folder: Path, command: str) -> None:
-    """Replace the files only when all three are complete."""
+    """Replace the files only when all four are complete."""
     results = asdict(study.results) | {"command": command}
     contents = {
         REPORT: render_page(study.results, command),
@@ -44,7 +46,8 @@ def write_study(study: Study, folder: Path, command: str) -> None:
         for name, text in contents.items():
             # A file name in the command may hold bytes that are not valid UTF-8.
             Path(staging, name).write_bytes(text.encode(errors="replace"))
-        for name in contents:
+        save(study.model, Path(staging, MODEL))
+        for name in (*contents, MODEL):
             Path(staging, name).replace(folder / name)
 
 

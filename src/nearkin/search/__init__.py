@@ -1,7 +1,8 @@
 """`Index`, and everything between it and the kernels.
 
-An index is a tuple of `segment`s. For each search, a segment's `planner` picks an engine: `direct`,
-`scan` or `tree`. The `driver` cuts the queries into batches and runs them on `threads`. An engine
+An index is a tuple of `segments`. For each search, a segment's `planner` picks among the `options`
+for an engine: `direct`, `scan`, `islands`, `tree`, `inverted`, or the approximate `ivf` and `lsh`.
+The `driver` cuts the queries into batches and runs them on `threads`. An engine
 only proposes pairs of a query and a row; the `batch` measures them with the metric's one formula
 and hands them to the `collector`. That is why every engine gives the same answer, bit for bit.
 

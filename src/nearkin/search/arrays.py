@@ -70,11 +70,15 @@ def _canonical(values: Matrix, name: str) -> Matrix:
     return values
 
 
-def check_all(values: Matrix, check: Check, threads: int) -> None:
+def check_all(values: Matrix, check: Check, threads: int, first_row: int = 0) -> None:
     if sparse.issparse(values):
         check(values, 0)
     else:
-        for_each(lambda rows: check(values[rows], rows.start), row_blocks(*values.shape), threads)
+        for_each(
+            lambda rows: check(values[rows], first_row + rows.start),
+            row_blocks(*values.shape),
+            threads,
+        )
 
 
 def as_bytes(values: np.ndarray) -> np.ndarray | None:
@@ -92,14 +96,16 @@ def _kernel_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if dtype.kind == "f" else dtype.newbyteorder("=")
 
 
-def stored_rows(values: Matrix, copy: bool, check: Check, threads: int) -> Matrix:
+def stored_rows(values: Matrix, copy: bool, check: Check | None, threads: int) -> Matrix:
     """Return the checked rows, C-contiguous. A copy is made of bytes when that loses nothing."""
     if sparse.issparse(values):
-        check(values, 0)
+        if check:
+            check(values, 0)
         return values.copy() if copy else values
     dtype = _kernel_dtype(values.dtype)
     if not copy and values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned:
-        check_all(values, check, threads)
+        if check:
+            check_all(values, check, threads)
         return values
     if values.itemsize > 1 and (narrow := _stored_as_bytes(values, threads)) is not None:
         return narrow
@@ -107,7 +113,8 @@ def stored_rows(values: Matrix, copy: bool, check: Check, threads: int) -> Matri
 
     def copy_block(rows: slice) -> None:
         stored[rows] = values[rows]
-        check(stored[rows], rows.start)
+        if check:
+            check(stored[rows], rows.start)
 
     for_each(copy_block, row_blocks(*values.shape), threads)
     return stored

@@ -106,11 +106,16 @@ class Engine:
     batch_size: int  # the number of queries that it works best on
     query_bytes = 20_000  # its scratch for each query
     twins: Twins | None = None  # set if it proposes only the first of identical rows
+    recall = 1.0
     splits_rows = True  # whether it honours `Batch.share`
     locates = False  # whether it has `locate`, and is quicker on nearby queries in turn
 
     def search(self, batch: Batch) -> None:
         raise NotImplementedError
+
+    def tuned(self, k: int, recall: float) -> "Engine":
+        """Return an engine that finds at least this share of the k nearest rows."""
+        return self
 
     def locate(self, queries: Points) -> np.ndarray:
         """Return uint16 keys that sort nearby queries together."""

@@ -1,5 +1,6 @@
 """Every metric by name. Parameters are checked here, and estimated from the rows if not given."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -104,7 +105,7 @@ def _mahalanobis(request: _Request) -> Metric:
         if matrix is None:
             matrix = whitening.covariance(request.checked_rows(Domain(_ROOMY)))
         lines, params = whitening.from_covariance(matrix), {"V": matrix}
-    some = request.rows[:: request.rows.shape[0] // 50 + 1]
+    some = request.rows[:: request.rows.shape[0] // 50 + 1] if request.rows.shape[0] else lines * 0
     centre = np.sort(as_dense(some), axis=0)[some.shape[0] // 2]
     return Metric(
         request.name,
@@ -215,4 +216,4 @@ def resolve(
         takes = f"only {' and '.join(accepted)}" if accepted else "none"
         raise ValueError(f"{name} has no parameter {unknown[0]!r}; it takes {takes}")
     made = make(_Request(name, p, params, rows, encoding))
-    return replace(made, params=params | made.params)
+    return replace(made, params=copy.deepcopy(params) | made.params)

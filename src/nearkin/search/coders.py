@@ -7,8 +7,8 @@ from nearkin.kernels.codes import quantise, snap
 from nearkin.kernels.compiler import has_feature
 from nearkin.kernels.norms import Slack
 from nearkin.kernels.points import Points
-from nearkin.kernels.tiles import ERROR, FACTS, SCALE, Codes
-from nearkin.search.panels import NO_STARTS
+from nearkin.kernels.tiles import ERROR, SCALE, Codes
+from nearkin.search.panels import blank_codes
 from nearkin.search.projection import Projection
 from nearkin.search.rows import Rows
 from nearkin.search.space import sample
@@ -39,10 +39,6 @@ class Coder:
     def limits(self, distances: np.ndarray) -> np.ndarray:
         """Return the lengths between codes that stand for the metric's distances."""
         raise NotImplementedError
-
-
-def blank_codes(words: np.ndarray) -> Codes:
-    return Codes(words, np.zeros((len(words), FACTS), np.float32), NO_STARTS)
 
 
 class PlacedCoder(Coder):
@@ -87,7 +83,7 @@ class FloatCoder(PlacedCoder):
         self.tile = tiles.FloatDifferences(rows.space.norm)
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
-        return blank_codes(coordinates.view(np.uint8))
+        return blank_codes(coordinates)
 
 
 class ShortCoder(PlacedCoder):

@@ -61,6 +61,13 @@ class Collector:
         found = Pairs(starts, np.arange(starts[-1], dtype=np.int32), distances[: starts[-1]])
         self._merge(found, ids, False, NOTHING_EXCLUDED)
 
+    def trim(self) -> None:
+        """Give up the spare room, before the answers are kept for long."""
+        starts, (distances, ids) = self.answers
+        self.answers = Answers(
+            starts, Neighbours(distances[: starts[-1]].copy(), ids[: starts[-1]].copy())
+        )
+
     def _with_twins(self, found: Pairs, twins: Twins, exclusion: Exclusion) -> Pairs:
         k, _, keeps_ties = self.goal
         scratch = _room(len(found.distances)), _room(len(found.distances))

@@ -8,7 +8,8 @@ from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import COUNT, ERROR, SCALE, Codes
 from nearkin.search.arrays import row_blocks
-from nearkin.search.coders import Coder, blank_codes
+from nearkin.search.coders import Coder
+from nearkin.search.panels import blank_codes
 from nearkin.search.rows import Rows
 from nearkin.search.space import rounding_fuzz
 from nearkin.search.threads import for_each
@@ -18,11 +19,30 @@ _SHARED = np.bitwise_count(_FOUR_BITS[:, None] & _FOUR_BITS)
 
 
 def _packed(values: np.ndarray) -> np.ndarray:
-    return np.packbits(values if values.dtype == np.uint8 else values != 0, axis=1)
+    return np.packbits(values if values.dtype in (np.uint8, bool) else values != 0, axis=1)
 
 
 def _count_bits(packed: np.ndarray) -> np.ndarray:
     return np.einsum("ij->i", np.bitwise_count(packed), dtype=np.uint16)
+
+
+def bit_codes(values: np.ndarray, as_queries: bool) -> Codes:
+    """Code which values are not 0, for `SharedBits`."""
+    packed = _packed(values)
+    words = np.stack([packed >> 4, packed & 15], axis=-1).reshape(len(values), -1)
+    codes = blank_codes(
+        _SHARED.take(words, axis=0).reshape(len(values), -1) if as_queries else words
+    )
+    codes.facts[:, COUNT], codes.facts[:, SCALE] = _count_bits(packed), values.shape[1]
+    return codes
+
+
+def hashed_bytes(values: np.ndarray, rows: Rows) -> np.ndarray:
+    """Return a byte for each value, which is the same for values that are equal to a row's."""
+    if rows.values.dtype == np.uint8:  # Any other value equals no row's, whatever its code.
+        return np.clip(values, 0, 255).astype(np.uint8)
+    bits = np.add(values, 0, dtype=np.float64).view(np.uint64)  # without the sign of -0.0
+    return ((bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15) >> 56).astype(np.uint8)
 
 
 def boolean_formula(rows: Rows) -> Boolean | None:
@@ -68,13 +88,7 @@ class BitCoder(Counter):
         return positions[np.argsort(counts[positions], kind="stable")]
 
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
-        packed = _packed(values := points.values.take(picks, axis=0))
-        fours = np.stack([packed >> 4, packed & 15], axis=-1).reshape(len(picks), -1)
-        codes = blank_codes(
-            _SHARED.take(fours, axis=0).reshape(len(picks), -1) if as_queries else fours
-        )
-        codes.facts[:, COUNT] = _count_bits(packed)
-        codes.facts[:, SCALE] = self.width
+        codes = bit_codes(values := points.values.take(picks, axis=0), as_queries)
         if as_queries and self._compares_values:  # A 2 differs from a 1, though its bit does not.
             codes.facts[:, ERROR] = ((values != 0) & (values != 1)).mean(axis=1)
         return codes
@@ -89,18 +103,12 @@ class CategoryCoder(Counter):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        self._has_bytes = rows.values.dtype == np.uint8
+        self._rows = rows
 
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
         values = points.values.take(picks, axis=0)
         codes = blank_codes(np.zeros((len(picks), self.width + -self.width % 4), np.uint8))
-        if self._has_bytes:  # Any other value in a query equals no row's, whatever its code.
-            codes.words[:, : self.width] = np.clip(values, 0, 255)
-        else:
-            bits = np.add(values, 0, dtype=np.float64).view(np.uint64)  # without the sign of -0.0
-            codes.words[:, : self.width] = (bits ^ (bits >> 32)) * np.uint64(
-                0x9E3779B97F4A7C15
-            ) >> 56
+        codes.words[:, : self.width] = hashed_bytes(values, self._rows)
         codes.facts[:, COUNT], codes.facts[:, SCALE] = codes.words.shape[1], 1 / self.width
         return codes
 

@@ -55,7 +55,19 @@ class Categories:
     names: list[Any] | None
     codes: list[dict[Any, float] | None]  # None for a column of numbers
 
-    def encode(self, data: Any, name: str) -> np.ndarray:
+    @classmethod
+    def of(cls, names: list[Any] | None, cells: list[list[Any] | None]) -> "Categories":
+        """Number the categories in each column's cells, in their order."""
+        return cls(names, [None if column is None else _numbered(column) for column in cells])
+
+    def extended(self, data: Any) -> "Categories":
+        """Return the encoding that also tells apart the new categories in added rows."""
+        pairs = zip(self.codes, self._matched(data, "X"), strict=True)
+        return self.of(
+            self.names, [None if old is None else [*old, *new.tolist()] for old, new in pairs]
+        )
+
+    def _matched(self, data: Any, name: str) -> list[np.ndarray]:
         names, columns = _columns(data, name)
         if names is not None and self.names is not None:
             if missing := [column for column in self.names if column not in names]:
@@ -65,6 +77,10 @@ class Categories:
             raise ValueError(
                 f"{name} has {len(columns)} columns, but the index has {len(self.codes)}"
             )
+        return columns
+
+    def encode(self, data: Any, name: str) -> np.ndarray:
+        columns = self._matched(data, name)
         encoded = np.empty((len(columns[0]) if columns else 0, len(columns)))
         for j, (cells, codes) in enumerate(zip(columns, self.codes, strict=True)):
             if codes is not None:
@@ -84,6 +100,9 @@ class Letters:
     """Each character of a string is a column."""
 
     length: int
+
+    def extended(self, data: Any) -> "Letters":
+        return self
 
     def encode(self, data: Any, name: str) -> np.ndarray:
         if not _is_strings(data):
@@ -116,8 +135,10 @@ def encoding_for(metric: Any, data: Any) -> Encoding | None:
     if metric == "hamming" and _is_strings(data) and len(data):
         return Letters(len(next(iter(data))))
     names, columns = _columns(data, "X")
-    return Categories(names, [_numbered(c) if c.dtype == object else None for c in columns])
+    return Categories.of(names, [c.tolist() if c.dtype == object else None for c in columns])
 
 
-def _numbered(cells: np.ndarray) -> dict[Any, float]:
-    return {cell: code for code, cell in enumerate(dict.fromkeys(cells.tolist()), 1)}
+def _numbered(cells: list[Any]) -> dict[Any, float]:
+    return {
+        cell: code for code, cell in enumerate(dict.fromkeys(c for c in cells if not _is_gap(c)), 1)
+    }

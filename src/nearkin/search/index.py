@@ -1,40 +1,65 @@
 """The public search structure."""
 
+import os
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import issparse, vstack
+import psutil
 
-from nearkin.kernels.collect import HIDDEN, Answers, scatter, scatter_lists
-from nearkin.kernels.ordering import Neighbours
-from nearkin.search.arrays import Matrix, as_matrix, check_all, row_blocks, stored_rows, take_rows
+from nearkin.kernels.collect import Answers
+from nearkin.search import answers
+from nearkin.search.arrays import Matrix, as_matrix, check_all, query_rows, stored_rows, take_rows
 from nearkin.search.catalogue import resolve
 from nearkin.search.collector import EVERY, Goal
-from nearkin.search.driver import Deliver, Queries, Search, Segment
-from nearkin.search.encoding import encoding_for
-from nearkin.search.rows import Rows
-from nearkin.search.threads import spans, thread_count
+from nearkin.search.driver import WORKING_BYTES, Search
+from nearkin.search.encoding import Encoding, encoding_for
+from nearkin.search.options import APPROXIMATE, Preference, check_suits
+from nearkin.search.queries import Stored, checked_queries, matrix_like
+from nearkin.search.segments import Contents, Settings, id_array
+from nearkin.search.threads import thread_count
 
-ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-_SEGMENT_ROWS = 1 << 30  # Kernels number a segment's rows in 32 bits.
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE)
+_LEAST_MEMORY = 16_000_000
+
+Result = TypeVar("Result")
 
 
-class Stored(NamedTuple):
-    """Stored rows as queries. Each skips itself or, with a label for every row, its whole group."""
+def _checked_preference(algorithm: Any, recall: Any, seed: Any) -> Preference:
+    if algorithm not in ALGORITHMS:
+        raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
+    if not (isinstance(recall, Real) and 0 < float(recall) <= 1):
+        raise ValueError(f"recall must be a number above 0 and at most 1, not {recall!r}")
+    if algorithm in APPROXIMATE and recall == 1:
+        raise ValueError(f"algorithm={algorithm!r} is approximate, so it needs a recall below 1")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"random_state must be a whole number of at least 0, not {seed!r}")
+    return Preference(algorithm, float(recall), int(seed))
 
-    ids: Any
-    groups: Any = None
+
+def _checked_bytes(limit: Any) -> int | None:
+    size = limit
+    if isinstance(limit, str) and (match := re.fullmatch(r"([\d.]+) *([MGT])(I?)B", limit.upper())):
+        size = float(match[1]) * (1024 if match[3] else 1000) ** (2 + "MGT".index(match[2]))
+    if limit is not None and not (isinstance(size, Real) and _LEAST_MEMORY <= float(size) < np.inf):
+        raise ValueError(
+            f"memory_limit must be bytes or text such as '2 GB', from 16 MB up: {limit!r}"
+        )
+    return None if limit is None else int(size)
 
 
 class Index:
-    """Exact nearest-neighbour search.
+    """Nearest-neighbour search, exact unless you ask for less.
 
     Distances are computed in float64 from the values given, and neighbours are ordered by
-    (distance, id), where a row's id is its position in `X`. The answer does not depend on the
-    engine, the number of threads or the size of a batch. Any number of threads may search at once.
+    (distance, id), where a row's id is its position in `X`. An exact answer does not depend on the
+    engine, the number of threads or the size of a batch. Any number of threads may search at once,
+    and each sees the rows as they were before or after any change.
 
     Parameters
     ----------
@@ -45,19 +70,35 @@ class Index:
     p : float, default=2
         The exponent, for ``metric="minkowski"``.
     metric_params : dict, optional
-        The metric's other parameters.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        Accepted for compatibility. All give the same answer, so the fastest engine is used.
+        The metric's other parameters. They are fixed here, the estimated ones too.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "lsh"}, default="auto"
+        The exact ones all give the same answer, so the fastest engine is used. The last two are
+        approximate, and so is ``"auto"`` if `recall` allows it and that is quicker.
+    recall : float, default=1.0
+        The share of the true neighbours to find, on average.
     n_jobs : int, optional
         The number of threads. None means every core that the process may use.
     copy : bool, default=True
         If False, a C-contiguous `X` is used in place, and must not change afterwards.
+    memory_limit : int or str, optional
+        For an `np.memmap`, which is never copied: the bytes that a search may hold besides the
+        queries and the answer, such as ``"2 GB"``. By default, half of what is available.
+    random_state : int, default=0
+        Seeds the approximate engines.
+
+    Attributes
+    ----------
+    measured_recall : float
+        The recall that the last search's engine reached on its sample; 1 if it was exact.
 
     Examples
     --------
     >>> index = Index([[0.0], [3.0], [1.0]])
     >>> index.search([[0.5]], k=2)
     (array([[0.5, 0.5]]), array([[0, 2]]))
+    >>> index.remove([0])
+    >>> index.add([[0.4]])
+    array([3])
     """
 
     def __init__(
@@ -67,34 +108,120 @@ class Index:
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         algorithm: str = "auto",
-        *,
+        recall: float = 1.0,
         n_jobs: int | None = None,
+        *,
         copy: bool = True,
+        memory_limit: int | str | None = None,
+        random_state: int = 0,
     ) -> None:
-        if algorithm not in ALGORITHMS:
-            raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
-        self.n_jobs, threads = n_jobs, thread_count(n_jobs)
-        self._encoding = encoding_for(metric, X)
-        values = self._matrix(X, "X")
-        if values.shape[0] == 0:
+        encoding = encoding_for(metric, X)
+        values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
+        if (count := values.shape[0]) == 0:
             raise ValueError("X has no rows")
-        self._metric = resolve(metric, p, metric_params, values, self._encoding)
-        copy = copy and not isinstance(X, np.memmap)
-        values = stored_rows(values, copy, partial(self._metric.domain.check, "X"), threads)
-        parts = spans(values.shape[0], _SEGMENT_ROWS)
-        self._segments = tuple(
-            Segment(Rows(self._metric, block, np.arange(part.start, part.stop), threads))
-            for part, block in zip(
-                parts, [values[p] for p in parts] if parts[1:] else [values], strict=True
-            )
+        self._start(
+            values,
+            encoding,
+            metric,
+            p,
+            metric_params,
+            algorithm,
+            recall,
+            n_jobs,
+            memory_limit,
+            random_state,
         )
+        self._take_in(X if isinstance(X, np.memmap) else values, range(count), copy, count)
+
+    def _start(
+        self,
+        values: Matrix,
+        encoding: Encoding | None,
+        metric: Any,
+        p: float,
+        metric_params: Any,
+        algorithm: str,
+        recall: float,
+        n_jobs: int | None,
+        memory_limit: Any,
+        random_state: int,
+    ) -> None:
+        """Fix the settings, some of which may be estimated from `values`, and start with no rows."""
+        preference, threads = (
+            _checked_preference(algorithm, recall, random_state),
+            thread_count(n_jobs),
+        )
+        self.n_jobs, self.memory_limit, self.measured_recall = (
+            n_jobs,
+            _checked_bytes(memory_limit),
+            1.0,
+        )
+        settings = Settings(
+            resolve(metric, p, metric_params, values, encoding), preference, threads
+        )
+        check_suits(preference, settings.metric, values)
+        no_rows = np.empty((0, values.shape[1])) if isinstance(values, np.ndarray) else values[:0]
+        self._contents = Contents(settings, encoding, no_rows)
+        self._locks: dict[int, Lock] = {}
+
+    def _take_in(
+        self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int
+    ) -> None:
+        """Add first rows. A file is searched block by block if all the rows would not fit in memory."""
+        is_file = isinstance(values, np.memmap)
+        values, contents = values if is_file else as_matrix(values, "X"), self._contents
+        if values.shape != (len(ids), contents.no_rows.shape[1]) or isinstance(
+            values, np.ndarray
+        ) != isinstance(contents.no_rows, np.ndarray):
+            raise ValueError("the rows do not match their ids or the index")
+        if is_file and self.metric_name != "precomputed":
+            limit = self.memory_limit or psutil.virtual_memory().available // 2
+            # A row is held once, with its codes or its place in a tree, and some bookkeeping.
+            row_bytes = values.shape[1] * (values.itemsize + 1.5 * max(values.itemsize, 4)) + 100
+            if (block_rows := max(1, int(0.6 * limit / row_bytes))) < total_rows:
+                self._contents = contents.with_file(values, ids, block_rows)
+                return
+        values = np.asarray(values) if is_file else values
+        self._contents = _with_rows(contents, values, id_array(ids), copy and not is_file)
+
+    def __copy__(self) -> "Index":
+        """Return an index that shares these rows and engines, and changes on its own."""
+        twin = object.__new__(Index)
+        twin.__dict__.update(self.__getstate__())
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_locks": {}}
 
     def __len__(self) -> int:
-        return sum(len(segment.rows) for segment in self._segments)
+        return self._contents.size
 
     def __repr__(self) -> str:
-        shape = f"{len(self)} rows, {self._segments[0].rows.width} columns"
-        return f"<Index of {shape}, {self._metric.name}>"
+        return f"<Index of {len(self)} rows, {self._contents.no_rows.shape[1]} columns, {self.metric_name}>"
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The ids of the rows, in rising order: the order of the queries when `Q` is None."""
+        return self._contents.ids()
+
+    @property
+    def next_id(self) -> int:
+        """The id of the next row to be added. All lower ones have been given out."""
+        return self._contents.next_id
+
+    @property
+    def metric_name(self) -> str:
+        return self._contents.settings.metric.name
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        """The metric's parameters, the estimated ones included."""
+        return dict(self._contents.settings.metric.params)
+
+    def rows(self, ids: Any) -> Matrix:
+        """Return a copy of some stored rows, as numbers."""
+        contents = self._contents
+        return contents.take(contents.checked_ids(ids))
 
     def search(
         self, Q: Any = None, k: int = 10, allowed: Any = None
@@ -106,166 +233,86 @@ class Index:
         Q : array of shape (queries, columns), optional
             None makes each stored row a query, and leaves it out of its own neighbours.
         k : int, default=10
-        allowed : boolean array of shape (rows,), optional
-            The rows that may be found.
+        allowed : boolean array of length `next_id`, optional
+            For each id, whether its row may be found.
 
         Returns
         -------
         distances : float64 array of shape (queries, k)
         ids : int64 array of shape (queries, k)
         """
-        return self._nearest(self._queries(Q, allowed), k)
+        distances, ids = self._answer(answers.as_matrices, Q, Goal(k), allowed)
+        return distances, ids
 
     def search_stored(
         self, ids: Any, k: int = 10, groups: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Like `search`, with the stored rows `ids` as the queries.
 
-        Each is left out of its own neighbours. With `groups`, which has a label for every stored
-        row, its whole group is.
+        Each is left out of its own neighbours. With `groups`, which has a label for every id, its
+        whole group is.
         """
-        return self._nearest(self._queries(Stored(ids, groups), None), k)
+        return self.search(Stored(ids, groups), k)
 
     def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
-        """Find all the rows within a radius of each query, the boundary included.
+        """Find all the rows within a radius of each query, the boundary included. It is exact.
 
         `Q` is as in `search`. Each of the two results holds one sorted array for each query.
         """
-        goal, queries = Goal(radius=_checked_radius(radius)), self._queries(Q, None)
-        distances, ids = np.empty(len(queries), object), np.empty(len(queries), object)
-
-        def deliver(numbers: np.ndarray, answers: Answers) -> None:
-            edges = answers.starts.tolist()
-            for out, found in zip((distances, ids), answers.neighbours, strict=True):
-                found = found[: edges[-1]].copy()  # without the collector's spare room
-                pieces = map(found.__getitem__, map(slice, edges, edges[1:]))
-                out[numbers] = np.fromiter(pieces, object, len(edges) - 1)
-
-        self._run(queries, goal, deliver)
+        distances, ids = self._answer(answers.as_lists, Q, Goal(EVERY, radius), None)
         return distances, ids
 
     def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
-        """The general form of `search` and `within`, for the estimators: answers in flat arrays.
+        """The general form of `search` and `within`, for the estimators: answers in flat arrays."""
+        return self._answer(answers.as_flat, Q, goal, allowed)
 
-        `Q` may also be `Stored`.
-        """
-        queries = self._queries(Q, allowed)
-        if goal.k < EVERY and not goal.keeps_ties:
-            found = (part.ravel() for part in self._nearest(queries, goal.k))
-            return Answers(np.arange(len(queries) + 1) * goal.k, Neighbours(*found))
-        if goal.k < EVERY:
-            self._check_k(queries, goal.k)
-        parts, starts = [], np.zeros(len(queries) + 1, np.int64)
+    def _answer(self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any) -> Result:
+        threads = thread_count(self.n_jobs)
+        queries = checked_queries(self._contents, Q, allowed, threads)
+        working_bytes = min(WORKING_BYTES, (self.memory_limit or 1 << 60) // 5)
+        search = Search(queries, answers.checked_goal(queries, *goal), threads, working_bytes)
+        result, self.measured_recall = form(search), search.recall
+        return result
 
-        def deliver(numbers: np.ndarray, answers: Answers) -> None:
-            parts.append((numbers, answers))
-            starts[numbers + 1] = np.diff(answers.starts)
+    def add(self, X: Any) -> np.ndarray:
+        """Copy in more rows, and return their ids. No id is ever used twice."""
+        with self._changing():
+            contents, values = self._new_rows(X)
+            ids = contents.next_id + np.arange(values.shape[0])
+            self._contents = _with_rows(contents, values, ids.copy())
+        return ids
 
-        self._run(queries, goal._replace(radius=_checked_radius(goal.radius)), deliver)
-        np.cumsum(starts, out=starts)
-        whole = Neighbours(np.empty(starts[-1]), np.empty(starts[-1], np.int64))
-        for numbers, answers in parts:
-            scatter_lists(answers, starts[numbers], whole)
-        return Answers(starts, whole)
+    def update(self, ids: Any, X: Any) -> None:
+        """Replace the rows with these ids."""
+        with self._changing():
+            (contents, values), ids = self._new_rows(X), self._contents.checked_ids(ids)
+            if len(ids) != values.shape[0]:
+                raise ValueError(f"there are {len(ids)} ids for {values.shape[0]} rows")
+            rising, order = np.unique(ids, return_index=True)
+            if len(rising) < len(ids):
+                raise ValueError("ids lists the same row more than once")
+            check_all(values, partial(contents.settings.metric.domain.check, "X"), 1)
+            self._contents = _with_rows(contents.without(ids), take_rows(values, order), rising)
 
-    def rows(self, ids: Any) -> Matrix:
-        """Return a copy of some stored rows, as numbers."""
-        return take_rows(self._values(), self._checked_ids(ids))
+    def remove(self, ids: Any) -> None:
+        """Remove the rows with these ids. The other rows keep theirs."""
+        with self._changing():
+            self._contents = self._contents.without(self._contents.checked_ids(ids))
 
-    @property
-    def metric_name(self) -> str:
-        return self._metric.name
+    def _changing(self) -> Lock:
+        if self.metric_name == "precomputed":
+            raise ValueError("an index of precomputed distances cannot change")
+        return self._locks.setdefault(os.getpid(), Lock())  # A fork may copy a held lock.
 
-    @property
-    def metric_params(self) -> dict[str, Any]:
-        """The metric's parameters, the estimated ones included."""
-        return dict(self._metric.params)
-
-    def _run(self, queries: Queries, goal: Goal, deliver: Deliver) -> None:
-        Search(self._segments, queries, goal, thread_count(self.n_jobs)).run(deliver)
-
-    def _check_k(self, queries: Queries, k: int) -> None:
-        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-            raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
-        if k > (available := len(self) - queries.most_excluded()):
-            others = "" if available == len(self) else f" of the {len(self)}, as some are left out"
-            raise ValueError(
-                f"k = {k} is too large: a query can find only {available} rows{others}"
-            )
-
-    def _nearest(self, queries: Queries, k: int) -> tuple[np.ndarray, np.ndarray]:
-        self._check_k(queries, k)
-        distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        firsts = queries.first_twins(thread_count(self.n_jobs))
-        lines = None if firsts is None else np.flatnonzero(firsts == np.arange(len(firsts)))
-
-        def deliver(numbers: np.ndarray, answers: Answers) -> None:
-            assert answers.starts[-1] == len(numbers) * k
-            scatter(
-                answers.neighbours,
-                numbers if lines is None else lines[numbers],
-                Neighbours(distances, ids),
-            )
-
-        self._run(
-            queries if lines is None else replace(queries, picks=lines), Goal(int(k)), deliver
-        )
-        if firsts is not None:
-            for block in row_blocks(*ids.shape):
-                distances[block], ids[block] = (
-                    distances.take(firsts[block], 0),
-                    ids.take(firsts[block], 0),
-                )
-        return distances, ids
-
-    def _matrix(self, data: Any, name: str) -> Matrix:
-        return as_matrix(self._encoding.encode(data, name) if self._encoding else data, name)
-
-    def _values(self) -> Matrix:
-        parts = [segment.rows.values for segment in self._segments]
-        if len(parts) == 1:
-            return parts[0]
-        return vstack(parts) if issparse(parts[0]) else np.concatenate(parts)
-
-    def _checked_ids(self, ids: Any) -> np.ndarray:
-        ids = np.asarray(ids)
-        if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
-            raise ValueError("ids must be a list of whole numbers")
-        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
-            raise ValueError(f"ids must lie between 0 and {len(self) - 1}")
-        return ids.astype(np.int64, copy=False)
-
-    def _queries(self, Q: Any, allowed: Any) -> Queries:
-        if Q is None or isinstance(Q, Stored):
-            queries = self._stored(Q or Stored(np.arange(len(self))))
-        else:
-            queries, width = Queries(self._matrix(Q, "Q")), self._segments[0].rows.width
-            if queries.values.shape[1] != width:
-                raise ValueError(
-                    f"Q has {queries.values.shape[1]} columns, but the index has {width}"
-                )
-            check_all(
-                queries.values, partial(self._metric.domain.check, "Q"), thread_count(self.n_jobs)
-            )
-        if allowed is None:
-            return queries
-        allowed = np.asarray(allowed)
-        if allowed.dtype != bool or allowed.shape != (len(self),):
-            raise ValueError(f"allowed must be {len(self)} booleans, one for each row")
-        tags = np.arange(len(self)) if queries.row_tags is None else queries.row_tags
-        return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))
-
-    def _stored(self, stored: Stored) -> Queries:
-        ids = self._checked_ids(stored.ids)
-        if stored.groups is None:
-            return Queries(self._values(), ids, ids)
-        if np.shape(stored.groups) != (len(self),):
-            raise ValueError(f"groups must have one label for each of the {len(self)} rows")
-        tags = np.unique(stored.groups, return_inverse=True)[1].astype(np.int64)
-        return Queries(self._values(), ids, tags[ids], tags)
+    def _new_rows(self, X: Any) -> tuple[Contents, Matrix]:
+        contents = self._contents
+        if contents.encoding:
+            contents = replace(contents, encoding=contents.encoding.extended(X))
+        values = matrix_like(contents, X, "X")
+        is_alike = isinstance(values, np.ndarray) == isinstance(contents.no_rows, np.ndarray)
+        return contents, values if is_alike else query_rows(values, contents.no_rows)
 
 
-def _checked_radius(radius: Any) -> float:
-    if not (isinstance(radius, Real) and float(radius) >= 0):
-        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
-    return float(radius)
+def _with_rows(contents: Contents, values: Matrix, ids: np.ndarray, copy: bool = True) -> Contents:
+    check = partial(contents.settings.metric.domain.check, "X")
+    return contents.with_rows(stored_rows(values, copy, check, contents.settings.threads), ids)

@@ -11,7 +11,7 @@ from nearkin.kernels.tiles import FloatDifferences
 from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.coders import PlacedCoder
-from nearkin.search.panels import as_panels, tile_totals
+from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.space import sample
@@ -27,7 +27,7 @@ def sample_size(rows: Rows) -> int:
 
 
 def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.sqrt(tile_totals(_TILE, points, as_panels(_TILE, others))[:, : len(others)])
+    return np.sqrt(Targets(_TILE, others).estimates(points))
 
 
 def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
@@ -60,7 +60,7 @@ class Islands(Engine):
 
     def __init__(self, rows: Rows, centres: np.ndarray, coder: type[PlacedCoder]) -> None:
         self._space, self.twins = rows.space, rows.distinct.twins
-        self._centres, self._count = as_panels(_TILE, centres), len(centres)
+        self._centres, self._count = Targets(_TILE, centres), len(centres)
         positions = rows.distinct.positions
         homes, reach = np.empty(len(positions), np.uint16), np.empty(len(positions))
 
@@ -84,7 +84,7 @@ class Islands(Engine):
 
     def _to_centres(self, points: Points, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         placed = self._space.place(points, picks)
-        totals = tile_totals(_TILE, placed.coordinates, self._centres)[:, : self._count]
+        totals = self._centres.estimates(placed.coordinates)
         return np.sqrt(totals), self._space.error_length(placed.errors())
 
     def locate(self, queries: Points) -> np.ndarray:

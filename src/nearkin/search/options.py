@@ -7,17 +7,23 @@ from functools import partial
 import numpy as np
 
 from nearkin.kernels.formulas import Precomputed
-from nearkin.search import islands, projection
+from nearkin.search import islands, ivf, projection
+from nearkin.search.approximate import CALIBRATION_QUERIES
+from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
 from nearkin.search.coders import PlacedCoder, placed_coders
 from nearkin.search.counters import counter_for
 from nearkin.search.inverted import Edges, InvertedIndex, overlap_for
+from nearkin.search.lsh import Lsh
+from nearkin.search.metrics import Metric
 from nearkin.search.projection import Family, Projection
 from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.space import can_bound
 from nearkin.search.tree import KdTree
 
+APPROXIMATE = ("ivf", "lsh")
+_FEWEST_APPROXIMATED = 2000  # Fewer rows are too few to calibrate on, and quick to search exactly.
 _SETUP_CYCLES = 2e6  # the Python around any build and its pilot
 _SHORTLIST_CYCLES = 6000  # for each query of a scan
 
@@ -41,6 +47,55 @@ class Lead:
     follow: Callable[[], Option | None]
     build_cycles: float
     query_cycles: float
+
+
+@dataclass(frozen=True)
+class Preference:
+    """What the user asked for."""
+
+    algorithm: str = "auto"
+    recall: float = 1.0
+    seed: int = 0
+
+    @property
+    def insists(self) -> bool:
+        return self.algorithm in APPROXIMATE
+
+
+def check_suits(preference: Preference, metric: Metric, values: Matrix) -> None:
+    """Refuse an approximate engine that the user named, if it cannot serve these rows."""
+    geometry = metric.geometry
+    if preference.algorithm == "ivf":
+        suits, needs = (
+            geometry and can_bound(geometry.p, values.shape[1]),
+            "a Minkowski metric, or one such as cosine that reduces to it",
+        )
+    else:
+        suits, needs = (
+            (geometry and geometry.p == 2) or metric.name == "hamming",
+            "euclidean, cosine or hamming",
+        )
+    if preference.insists and not (suits and isinstance(values, np.ndarray)):
+        raise ValueError(f"algorithm={preference.algorithm!r} needs dense rows and {needs}")
+
+
+def approximate_option(rows: Rows, preference: Preference) -> Option | None:
+    geometry, seed = rows.metric.geometry, preference.seed
+    if len(rows) < _FEWEST_APPROXIMATED or preference.algorithm not in ("auto", *APPROXIMATE):
+        return None
+    if preference.algorithm == "lsh":
+        exact = next((o for o in options(rows, 1, 1) if isinstance(o, Option)), None)
+        return exact and Option("lsh", partial(Lsh, rows, seed, exact.build), 0, 2 * len(rows))
+    if rows.is_sparse or geometry is None or not can_bound(geometry.p, rows.width):
+        return None
+    coder = placed_coders(rows)[0]
+    scan, pair = _scans(rows, [coder]), coder.pair_cycles(rows.width) * rows.norm_effort
+    build = (
+        2 * scan.build_cycles
+        + (ivf.build_pairs(len(rows)) + 1.2 * CALIBRATION_QUERIES * len(rows)) * pair
+    )
+    query = 2 * _SHORTLIST_CYCLES + scan.query_cycles / 20
+    return Option("ivf", lambda: ivf.Ivf(rows, coder(rows, None), seed), build, query)
 
 
 def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:

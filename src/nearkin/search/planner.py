@@ -16,7 +16,7 @@ from typing import NamedTuple
 from nearkin.search.batch import Engine
 from nearkin.search.collector import EVERY, Goal
 from nearkin.search.direct import Direct
-from nearkin.search.options import Lead, Option, options
+from nearkin.search.options import Lead, Option, Preference, approximate_option, options
 from nearkin.search.rows import Rows
 
 # Above this many values, two engines at once could break the promise on memory.
@@ -40,29 +40,44 @@ class Plan(NamedTuple):
 Pilot = Callable[[Engine], Work]
 
 
+class Demand(NamedTuple):
+    goal: Goal
+    recall: float
+    queries: int
+
+
 class Planner:
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, preference: Preference) -> None:
+        self.rows, self._preference = rows, preference
         self._locks: dict[int, Lock] = {}  # by process, since a fork may copy a held lock
         self._built: tuple[Option, Engine] | None = None
         self._queries_seen = 0  # since the last build
-        self._plans: dict[tuple[int, int], tuple[Plan, int]] = {}  # with their horizons
+        self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
 
-    def plan(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
-        key = (goal.k.bit_length(), math.frexp(goal.radius)[1])
+    def plan(self, demand: Demand, pilot: Pilot) -> Plan:
+        (k, radius, _), recall, queries = demand
+        key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], recall)
         with self._locks.setdefault(os.getpid(), Lock()):
             self._queries_seen += queries
             if key not in self._plans or self._queries_seen > 3 * self._plans[key][1]:
                 horizon = self._queries_seen
-                plan = self._cheapest(goal, horizon, pilot)
+                plan = self._cheapest(demand._replace(queries=horizon), pilot)
                 self._plans[key] = plan, horizon
             return self._plans[key][0]
 
-    def _cheapest(self, goal: Goal, queries: int, pilot: Pilot) -> Plan:
-        rows = self._rows
+    def _cheapest(self, demand: Demand, pilot: Pilot) -> Plan:
+        rows, (goal, recall, queries) = self.rows, demand
         neighbours: float = goal.k if goal.k < EVERY else 10
         best, best_cycles = None, len(rows) * (rows.measure_cycles + 5)
         untried, tried = options(rows, int(neighbours), queries), set()
+        if recall < 1 and (approximate := approximate_option(rows, self._preference)):
+            if self._preference.insists:
+                return Plan(
+                    approximate.name,
+                    self._engine(approximate).tuned(goal.k, recall),
+                    approximate.query_cycles,
+                )
+            untried.append(approximate)
         if self._built:
             untried.append(replace(self._built[0], build_cycles=0))
 
@@ -79,7 +94,7 @@ class Planner:
                 tried.add(option.name)
                 if not rows.is_sparse and len(rows) * rows.width > _ROOM_FOR_TWO:
                     kept = None
-                bound, survivors, neighbours = pilot(self._engine(option))
+                bound, survivors, neighbours = pilot(self._engine(option).tuned(goal.k, recall))
                 if bound + survivors < best_cycles:
                     best, best_cycles, kept = option, bound + survivors, self._built
                 if option.finer:
@@ -88,7 +103,7 @@ class Planner:
         if best is None:
             return Plan("direct", Direct(), best_cycles)
         self._built = kept or self._built
-        return Plan(best.name, self._engine(best), best_cycles)
+        return Plan(best.name, self._engine(best).tuned(goal.k, recall), best_cycles)
 
     def _engine(self, option: Option) -> Engine:
         if self._built is None or self._built[0].name != option.name:

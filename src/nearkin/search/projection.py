@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.kernels.codes import add_neighbours
 from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import FloatDifferences, FloatProducts
-from nearkin.search.panels import as_panels, tile_totals
+from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
 from nearkin.search.space import Space, sample
 
@@ -73,14 +73,14 @@ class Components(Projection):
         return f"{self.width} principal components"
 
     @cached_property
-    def _panels(self) -> np.ndarray:
+    def _axes(self) -> Targets:
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(self.width, self.width)))[0]
         axes = rotation @ self._basis.T
         axes /= np.sqrt(max(1, np.linalg.eigvalsh(axes @ axes.T)[-1]))  # Nothing may get longer.
-        return as_panels(_TILE, axes)
+        return Targets(_TILE, axes)
 
     def apply(self, coordinates: np.ndarray) -> np.ndarray:
-        return tile_totals(_TILE, coordinates, self._panels)
+        return self._axes.estimates(coordinates)
 
 
 class Family(NamedTuple):
@@ -117,10 +117,7 @@ def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, flo
 
 def _totals(space: Space, points: np.ndarray) -> np.ndarray:
     """From the probes, which come first, to the other points."""
-    tile = FloatDifferences(space.norm)
-    return tile_totals(
-        tile, np.ascontiguousarray(points[_PROBES:]), as_panels(tile, points[:_PROBES])
-    ).T
+    return Targets(FloatDifferences(space.norm), points[:_PROBES]).estimates(points[_PROBES:]).T
 
 
 def _energy(points: np.ndarray) -> float:

@@ -5,93 +5,125 @@ import numpy as np
 from nearkin.kernels import scan as kernels
 from nearkin.kernels.ordering import PADDING
 from nearkin.kernels.points import Points
+from nearkin.kernels.scan import Visits
 from nearkin.kernels.shortlist import Shortlist, take
-from nearkin.kernels.tiles import ERROR, FACTS, Codes
-from nearkin.search.arrays import aligned_zeros, row_blocks
+from nearkin.kernels.tiles import ERROR, Codes
+from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.coders import Coder
 from nearkin.search.collector import EVERY
-from nearkin.search.panels import NO_STARTS, empty_panels, interleave
+from nearkin.search.panels import empty_panels, fill_panels
 from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
-OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
+_OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
 _CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return to Python
 
 
 class Scan(Engine):
-    def __init__(self, rows: Rows, coder: Coder) -> None:
-        self._coder, self._tile, self.twins = coder, coder.tile, rows.distinct.twins
-        self._pair_cycles = coder.pair_cycles(coder.width) * rows.norm_effort
+    def __init__(self, rows: Rows, coder: Coder, positions: np.ndarray | None = None) -> None:
+        """`positions` gives the row for each lane of each panel, or -1. By default, all in any order."""
+        self.coder, self.twins, tile = coder, rows.distinct.twins, coder.tile
+        self.panel_cycles = tile.rows * coder.pair_cycles(coder.width) * rows.norm_effort
         self.batch_size = 960 if coder.width <= 32 else 480 if coder.width <= 256 else 240
-
-        lanes = self._tile.rows
-        self._positions = _scrambled(coder.in_order(rows), lanes)
-        words = empty_panels(self._tile, len(self._positions), coder.width * coder.column_bytes)
-        self._codes = Codes(words, aligned_zeros((len(words), FACTS, lanes), np.float32), NO_STARTS)
-        self._block = int(np.clip((1 << 18) // words.shape[1], 1, 512 // lanes))
+        self.positions = (
+            _scrambled(coder.in_order(rows), tile.rows) if positions is None else positions
+        )
+        self.codes = empty_panels(tile, len(self.positions), coder.width * coder.column_bytes)
+        # The number of panels in a visit.
+        self.block = min(max(1, (1 << 18) // self.codes.words.shape[1]), 512 // tile.rows)
 
         def encode_block(block: slice) -> None:
-            codes = self._encode(rows.points, np.maximum(self._positions[block], 0), False)
-            panels = slice(block.start // lanes, block.stop // lanes)
-            interleave(self._tile, codes.words, words[panels])
-            self._codes.facts[panels] = codes.facts.reshape(-1, lanes, FACTS).transpose(0, 2, 1)
+            codes = self.encode(rows.points, np.maximum(self.positions[block], 0), False)
+            fill_panels(tile, codes, self.codes, block.start)
 
-        blocks = row_blocks(len(self._positions), rows.width, lanes)
-        for_each(encode_block, blocks, rows.threads)
+        for_each(encode_block, row_blocks(len(self.positions), rows.width, tile.rows), rows.threads)
 
-    def _encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
-        codes = self._coder.encode(points, picks, as_queries)
-        codes.facts[:, ERROR] *= self._coder.slack.stretch
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        codes = self.coder.encode(points, picks, as_queries)
+        codes.facts[:, ERROR] *= self.coder.slack.stretch
         return codes
 
     def search(self, batch: Batch) -> None:
-        tile, count, k = self._tile, len(batch), batch.collector.goal.k
-        # The last tile is filled with copies of a query, which a reach of -NaN keeps quiet.
-        picks = np.minimum(np.arange(count + -count % tile.queries, dtype=np.int32), count - 1)
-        queries = self._encode(batch.queries, picks, True)
-        scratch = kernels.Scratch(
-            np.full(len(picks), -np.nan, np.float32),
+        self.search_for(batch, batch.collector.goal.k)
+
+    def search_for(self, batch: Batch, k: int) -> None:
+        """Verify every row whose code may be among the k nearest."""
+        part = batch.part(len(self.codes.words))
+        edges = np.arange(part.start, part.stop + self.block, self.block)
+        if self.coder.slack.unseen:  # There is no limit at all before the first checkpoint.
+            edges = np.append(
+                part.start, edges + min(self.block, 4 + 4 * k // self.coder.tile.rows)
+            )
+        spans = np.empty((len(edges) - 1, 2), np.int64)
+        spans[:] = 0, len(batch)
+        panels = np.minimum(edges, part.stop).repeat(2)[1:-1].reshape(-1, 2)
+        screening = Screening(self, batch, k)
+        screening.visit(Visits(panels, spans, np.arange(len(batch))))
+        screening.finish()
+
+
+class Screening:
+    """One batch's shortlists, as its queries visit some of a scan's panels."""
+
+    def __init__(self, scan: Scan, batch: Batch, k: int) -> None:
+        self._scan, self._batch, self._k = scan, batch, k
+        tile, count = scan.coder.tile, len(batch)
+        self.queries = scan.encode(batch.queries, np.arange(count, dtype=np.int32), True)
+        lines = count + tile.queries
+        self._scratch = kernels.Scratch(
+            Codes(*(np.zeros((lines, each.shape[1]), each.dtype) for each in self.queries)),
+            np.empty(lines, np.float32),
             np.empty((tile.queries, tile.rows), np.float32),
             np.empty(tile.queries, np.int64),
         )
-        room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
-        shortlist = _empty_shortlist(count, room + self._block * tile.rows, k)
-        shortlist.limits[:] = self._coder.limits(batch.collector.cutoffs)
-        starts, taken = np.zeros(count + 1, np.int64), np.empty_like(shortlist.rows)
+        self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
+        self._shortlist = _empty_shortlist(count, self._room + scan.block * tile.rows, k)
+        self._shortlist.limits[:] = scan.coder.limits(batch.collector.cutoffs)
+        self._starts, self._taken = (
+            np.zeros(count + 1, np.int64),
+            np.empty_like(self._shortlist.rows),
+        )
 
-        def verify(above: int, most: int) -> None:
-            take(shortlist, above, most, starts, taken)
-            if starts[-1]:
-                batch.verify(starts, taken)
-                limits = self._coder.limits(batch.collector.cutoffs)
-                np.minimum(shortlist.limits, limits, out=shortlist.limits)
-
-        part = batch.part(len(self._codes.words))
-        panel_cycles = count * tile.rows * self._pair_cycles
-        panel = part.start
-        checkpoint = panel + max(self._block, int(_CHECKPOINT_CYCLES / panel_cycles))
-        if self._coder.slack.unseen:  # There is no limit at all before the first checkpoint.
-            checkpoint = part.start + min(self._block, 4 + 4 * k // tile.rows)
-        while panel < part.stop:
-            panel, offers = kernels.scan(
-                tile, self._codes, self._positions, queries, self._coder.slack, batch.exclusion,
-                panel, min(checkpoint, part.stop), self._block, shortlist, scratch,
+    def visit(self, visits: Visits) -> None:
+        scan, batch, k, room = self._scan, self._batch, self._k, self._room
+        cycles = scan.panel_cycles * float(
+            np.diff(visits.panels).ravel() @ np.diff(visits.spans).ravel()
+        )
+        done, count = 0, len(visits.panels)
+        checkpoint = (
+            1 if scan.coder.slack.unseen else 1 + int(count * _CHECKPOINT_CYCLES / (cycles + 1))
+        )
+        while done < count:
+            done, offers = kernels.scan(
+                scan.coder.tile, scan.codes, scan.positions, self.queries, scan.coder.slack,
+                batch.exclusion, visits, done, min(checkpoint, count), room, self._shortlist,
+                self._scratch,
             )  # fmt: skip
-            batch.survivor_cycles += offers * OFFER_CYCLES
+            batch.survivor_cycles += offers * _OFFER_CYCLES
             # Where upper bounds are loose, the true distances of the likeliest rows give a better
             # limit. It improves with the logarithm of the rows seen, and so is renewed as often.
-            if panel < min(checkpoint, part.stop):
-                verify(room * 3 // 4, k)
-                verify(room * 3 // 4, EVERY)
-            elif panel < part.stop:
-                verify(min(4 * k + 16, room * 3 // 4), k)
-                verify(room, EVERY)
-                checkpoint += 2 * (panel - part.start)
-        if count > 1 or self._coder.slack.unseen:
-            verify(2 * k, k)
-        verify(0, EVERY)
-        batch.bound_cycles += (part.stop - part.start) * panel_cycles
+            if done < min(checkpoint, count):
+                self._verify(room * 3 // 4, k)
+                self._verify(room * 3 // 4, EVERY)
+            elif done < count:
+                self._verify(min(4 * k + 16, room * 3 // 4), k)
+                self._verify(room, EVERY)
+                checkpoint *= 3
+        batch.bound_cycles += cycles
+
+    def finish(self) -> None:
+        if len(self._batch) > 1 or self._scan.coder.slack.unseen:
+            self._verify(2 * self._k, self._k)
+        self._verify(0, EVERY)
+
+    def _verify(self, above: int, most: int) -> None:
+        """For each query with more than `above` rows, verify the `most` likeliest."""
+        take(self._shortlist, above, most, self._starts, self._taken)
+        if self._starts[-1]:
+            self._batch.verify(self._starts, self._taken)
+            limits = self._shortlist.limits
+            np.minimum(limits, self._scan.coder.limits(self._batch.collector.cutoffs), out=limits)
 
 
 def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:

@@ -18,7 +18,7 @@ _MOST_GRADES = 10
 
 @dataclass(frozen=True)
 class Column:
-    """A feature's values: numbers with NaN for a gap, or the row's category number."""
+    """A feature's values: numbers with NaN for a gap, or categories with None for a gap."""
 
     use: ColumnUse
     values: np.ndarray | None = None
@@ -82,5 +82,4 @@ def _text_column(name: str, cells: pl.Series, keep: bool) -> Column:
         reason += f" A gap, in {counted(gaps, 'row')}, is a category of its own."
     if respelt:
         reason += f" Read as their commonest spelling: {listed(list(respelt))}."
-    numbers = cells.replace_strict(categories, list(range(len(categories))), default=-1)
-    return Column(ColumnUse(name, "category", reason), numbers.to_numpy())
+    return Column(ColumnUse(name, "category", reason), cells.to_numpy())

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.sweep import Sweep
-from nearkin.search.index import Stored
+from nearkin.search.queries import Stored
 from nearkin.search.threads import spans
 from nearkin.studies.progress import Advance
 

@@ -80,7 +80,7 @@ def _from_images(
     settled = settled | {listing: Column(ColumnUse(listing, "image", how))}
     why_not = "Only the images are features."
     uses = [(settled.get(name) or left_out(name, why_not)).use for name in table.columns]
-    return ImageFeatures(find_images(table, listing, settings.images)), uses
+    return ImageFeatures(listing, find_images(table, listing, settings.images)), uses
 
 
 def _column_notes(uses: list[ColumnUse], ignored: set[str]) -> list[str]:

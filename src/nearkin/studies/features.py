@@ -1,8 +1,8 @@
 """From rows to vectors. Whatever is learned here is learned from the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,65 +10,73 @@ from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.images import read_grey_pixels
 from nearkin.studies.columns import Column
 from nearkin.studies.progress import Progress
+from nearkin.studies.results import ColumnUse
 from nearkin.studies.split import Split
+from nearkin.studies.steps import Categories, GreyImage, Number, Step, side_by_side
 
 _VALUES_PER_BLOCK = 2_000_000
 # Beyond this, a sum of squares could overflow.
 _LARGEST_VALUE = 1e140
 
 
+class Prepared(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    steps: tuple[Step, ...]
+
+
 class Features(Protocol):
-    def vectors(
-        self, split: Split, scale: bool, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the training and the test matrix, standardised if `scale` says so."""
+    def vectors(self, split: Split, scale: bool, progress: Progress) -> Prepared:
+        """Learn the steps from the training rows, standardising if `scale` says so, and apply them."""
 
 
 @dataclass(frozen=True)
 class TableFeatures:
     columns: list[Column]
 
-    def vectors(
-        self, split: Split, scale: bool, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
-        blocks = [_encoded(column, split.train, scale) for column in self.columns]
-        matrix = np.hstack(blocks, dtype=np.float64)
-        return matrix[split.train], matrix[split.test]
+    def vectors(self, split: Split, scale: bool, progress: Progress) -> Prepared:
+        steps, blocks = [], []
+        for column in self.columns:
+            assert column.values is not None
+            if step := _learn(column.use, column.values, split.train, scale):
+                steps.append(step)
+                blocks.append(step.encode(column.values))
+        if not steps:
+            raise InputError("No feature has a value in any training row.")
+        matrix = side_by_side(blocks)
+        return Prepared(matrix[split.train], matrix[split.test], tuple(steps))
 
 
 @dataclass(frozen=True)
 class ImageFeatures:
+    column: str
     paths: list[Path]
 
-    def vectors(
-        self, split: Split, scale: bool, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def vectors(self, split: Split, scale: bool, progress: Progress) -> Prepared:
         # Read in the order of the split, so that both parts are views and nothing is copied.
         paths = [self.paths[row] for row in (*split.train, *split.test)]
         pixels = read_grey_pixels(paths, progress("Reading images", len(paths)))
         n_train = len(split.train)
-        if scale:
-            mean, deviation = _mean_and_deviation(pixels[:n_train])
-            pixels = np.subtract(pixels, mean, dtype=np.float32)
-            pixels /= deviation.astype(np.float32)
-        return pixels[:n_train], pixels[n_train:]
+        step = GreyImage(self.column, *(_mean_and_deviation(pixels[:n_train]) if scale else ()))
+        pixels = step.encode(pixels)
+        return Prepared(pixels[:n_train], pixels[n_train:], (step,))
 
 
-def _encoded(column: Column, train: np.ndarray, scale: bool) -> np.ndarray:
-    assert column.values is not None
-    values = column.values[:, None]
-    if column.use.role == "category":
+def _learn(
+    use: ColumnUse, values: np.ndarray, train: np.ndarray, scale: bool
+) -> Number | Categories | None:
+    if use.role == "category":
         # Not standardised: that would put a rare category far from everything.
-        return values == np.unique(values[train])
+        return Categories(use.name, list(dict.fromkeys(values[train].tolist())))
     if np.nanmax(np.abs(values)) > _LARGEST_VALUE:
-        raise InputError(f"Column {quoted(column.use.name)} has values too large for a distance.")
+        raise InputError(f"Column {quoted(use.name)} has values too large for a distance.")
     if np.isnan(values[train]).all():
-        return np.zeros_like(values)
-    values = np.where(np.isnan(values), np.nanmedian(values[train]), values)
+        return None
+    filled = Number(use.name, float(np.nanmedian(values[train])), 0.0, 1.0)
     if not scale:
-        return values
-    mean, deviation = _mean_and_deviation(values[train])
-    return (values - mean) / deviation
+        return filled
+    mean, deviation = _mean_and_deviation(filled.encode(values[train]))
+    return replace(filled, mean=mean.item(), deviation=deviation.item())
 
 
 def _mean_and_deviation(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from nearkin.studies.model import StudyModel
+
 
 @dataclass(frozen=True)
 class RowCounts:
@@ -111,3 +113,4 @@ class Prediction:
 class Study:
     results: Results
     predictions: list[Prediction]
+    model: StudyModel

@@ -11,6 +11,7 @@ from nearkin.readers.table import Table
 from nearkin.studies import judge
 from nearkin.studies.choose import Choice, choose_model, ks_to_try
 from nearkin.studies.dataset import Dataset, build_dataset
+from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress, no_progress
 from nearkin.studies.results import ClassResult, Curves, Prediction, Results, RowCounts, Study
 from nearkin.studies.settings import Settings
@@ -25,7 +26,7 @@ def run_study(table: Table, settings: Settings, progress: Progress = no_progress
     # Settled before the images are read, so that a wrong k fails at once.
     ks = ks_to_try(settings, groups[split.train])
 
-    train, test = data.features.vectors(split, not settings.textbook, progress)
+    train, test, steps = data.features.vectors(split, not settings.textbook, progress)
     train_groups = None if data.groups.column is None else groups[split.train]
     choice = choose_model(train, classes[split.train], train_groups, ks, settings, progress)
 
@@ -37,6 +38,9 @@ def run_study(table: Table, settings: Settings, progress: Progress = no_progress
     return Study(
         _results(data, settings, split, choice, test_error, predicted),
         [Prediction(row, names[true], names[said]) for row, true, said in answers],
+        StudyModel(
+            data.target, names, steps, choice.sweep.model.set_params(n_neighbors=choice.model.k)
+        ),
     )
 
 

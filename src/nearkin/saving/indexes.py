@@ -1,0 +1,82 @@
+"""An index as its rows, their ids and its settings. Engines are built again after loading."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.search.encoding import Categories, Encoding, Letters
+from nearkin.search.functions import FunctionMetric
+from nearkin.search.index import Index
+from nearkin.search.segments import Contents
+
+
+def index_fields(index: Index) -> dict[str, Any]:
+    contents = index._contents
+    metric, preference = contents.settings.metric, contents.settings.preference
+    return {
+        "metric": metric.function if isinstance(metric, FunctionMetric) else metric.name,
+        "p": metric.parameters.p if metric.name == "minkowski" else 2.0,
+        "metric_params": metric.params,
+        "algorithm": preference.algorithm,
+        "recall": preference.recall,
+        "random_state": preference.seed,
+        "n_jobs": index.n_jobs,
+        "memory_limit": index.memory_limit,
+        "encoding": _encoding_fields(contents.encoding),
+        "next_id": contents.next_id,
+        "parts": _parts(contents),
+    }
+
+
+def _parts(contents: Contents) -> list[dict[str, Any]]:
+    """Rows go in parts, so that saving needs no second copy of them. Removed rows are left out."""
+    parts = [
+        {
+            "rows": segment.values
+            if segment.live is None
+            else segment.take(np.flatnonzero(segment.live)),
+            "ids": segment.live_ids(),
+        }
+        for segment in contents.segments
+    ]
+    return parts or [{"rows": contents.no_rows, "ids": np.empty(0, np.int64)}]
+
+
+def _encoding_fields(encoding: Encoding | None) -> dict[str, Any] | None:
+    if isinstance(encoding, Categories):
+        categories = [None if codes is None else list(codes) for codes in encoding.codes]
+        return {"columns": encoding.names, "categories": categories}
+    return None if encoding is None else {"string_length": encoding.length}
+
+
+def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
+    if fields is None or "string_length" in fields:
+        return None if fields is None else Letters(fields["string_length"])
+    return Categories.of(fields["columns"], fields["categories"])
+
+
+def index_from(fields: dict[str, Any]) -> Index:
+    index, parts = object.__new__(Index), fields["parts"]
+    names = (
+        "metric",
+        "p",
+        "metric_params",
+        "algorithm",
+        "recall",
+        "n_jobs",
+        "memory_limit",
+        "random_state",
+    )
+    index._start(
+        parts[0]["rows"], _encoding_from(fields["encoding"]), *(fields[name] for name in names)
+    )
+    every_id = np.concatenate([part["ids"] for part in parts])
+    is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
+    if not (is_rising and len(np.unique(every_id)) == len(every_id) and (every_id >= 0).all()):
+        raise ValueError("the rows' ids are not distinct and rising")
+    total_rows = len(every_id)
+    for part in parts:
+        index._take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)
+    index._contents = replace(index._contents, next_id=max(int(fields["next_id"]), index.next_id))
+    return index

@@ -1,0 +1,195 @@
+"""The closed list of what a file can hold, and the data that stands for each kind.
+
+The names of kinds and fields are the file format. A change to them needs a new version.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from nearkin.estimators import classifiers, neighbors, regressors, selection
+from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.metric_learner import MetricLearner
+from nearkin.estimators.predictors import Predictor
+from nearkin.estimators.weighting import checked_row_weights
+from nearkin.saving.indexes import index_fields, index_from
+from nearkin.search.index import Index
+from nearkin.storage.plain import Record
+from nearkin.studies.model import StudyModel
+from nearkin.studies.steps import STEPS
+
+_ESTIMATORS: dict[str, Any] = {
+    "NearestNeighbors": neighbors.NearestNeighbors,
+    "KNeighborsTransformer": neighbors.KNeighborsTransformer,
+    "RadiusNeighborsTransformer": neighbors.RadiusNeighborsTransformer,
+    "KNeighborsClassifier": classifiers.KNeighborsClassifier,
+    "RadiusNeighborsClassifier": classifiers.RadiusNeighborsClassifier,
+    "KNeighborsRegressor": regressors.KNeighborsRegressor,
+    "RadiusNeighborsRegressor": regressors.RadiusNeighborsRegressor,
+    "KNeighborsClassifierCV": selection.KNeighborsClassifierCV,
+    "KNeighborsRegressorCV": selection.KNeighborsRegressorCV,
+    "MetricLearner": MetricLearner,
+}
+_KINDS = {cls: kind for kind, cls in _ESTIMATORS.items()}
+_STEP_NAMES = {cls: name for name, cls in STEPS.items()}
+_RESULTS = ("best_index", "baseline_score", "curve_indices", "n_splits")
+
+
+class FunctionNeeded(ValueError):
+    """The model's metric was the user's own function, which a file cannot hold."""
+
+
+def to_record(value: Any, name: str, is_top: bool = False) -> Any:
+    """Replace our objects by records. Anything else is left for the storage to take or refuse."""
+    fields: dict[str, Any]
+    if type(value) is Index:
+        kind, fields = "Index", index_fields(value)
+    elif type(value) in _KINDS:
+        kind, fields = _KINDS[type(value)], _estimator_fields(value)
+    elif type(value) is StudyModel:
+        steps = [{"step": _STEP_NAMES[type(step)], **asdict(step)} for step in value.steps]
+        kind, fields = (
+            "StudyModel",
+            {
+                "target": value.target,
+                "labels": value.labels,
+                "steps": steps,
+                "estimator": value.estimator,
+            },
+        )
+    elif is_top:
+        raise ValueError(
+            f"cannot save {name}: it is not an Index, a nearkin estimator or a study's model"
+        )
+    elif name == "metric" and callable(value):
+        return Record("function", {"name": getattr(value, "__name__", type(value).__name__)})
+    elif type(value) is dict:
+        return {key: to_record(item, key) for key, item in value.items()}
+    elif type(value) in (list, tuple):
+        return type(value)(to_record(item, name) for item in value)
+    else:
+        return value
+    return Record(kind, to_record(fields, name))
+
+
+def _estimator_fields(model: Any) -> dict[str, Any]:
+    parameters, fitted = model.get_params(deep=False), None
+    if isinstance(model, NeighborsBase) and hasattr(model, "_index"):
+        fitted = {"index": model._index} | (
+            _target_fields(model) if isinstance(model, Predictor) else {}
+        )
+    elif isinstance(model, MetricLearner) and hasattr(model, "mean_"):
+        fitted = {"mean": model.mean_, "components": model.components_, "steps": model.n_iter_}
+    elif "select" in parameters:
+        # A splitter or a scorer is code, and the chosen model has no more use for it.
+        for name, plain in (("cv", int), ("scoring", str)):
+            parameters[name] = parameters[name] if isinstance(parameters[name], plain) else None
+        return {
+            "parameters": parameters,
+            "fitted": _selection_fields(model) if hasattr(model, "cv_results_") else None,
+        }
+    if fitted is not None:
+        fitted |= {
+            "columns": model.n_features_in_ if hasattr(model, "n_features_in_") else None,
+            "column_names": getattr(model, "feature_names_in_", None),
+        }
+    return {"parameters": parameters, "fitted": fitted}
+
+
+def _target_fields(model: Any) -> dict[str, Any]:
+    """Targets and weights have an entry for every id. That of a removed row is blanked."""
+    is_live = np.zeros(model._index.next_id, bool)
+    is_live[model._index.ids] = True
+    weights = {"sample_weight": model._row_weights if len(model._row_weights) else None}
+    if is_classifier(model):
+        return weights | {
+            "outputs": [
+                {"classes": classes, "codes": codes * is_live} for classes, codes in model._labels
+            ]
+        }
+    return weights | {"targets": model._shaped(np.where(is_live, model._targets, 0).T)}
+
+
+def _selection_fields(model: Any) -> dict[str, Any]:
+    best = model.best_estimator_
+    preprocessor, best = (best[0], best[1]) if isinstance(best, Pipeline) else (None, best)
+    results = {
+        key: column for key, column in model.cv_results_.items() if not key.startswith("param_")
+    }
+    return {"preprocessor": preprocessor, "model": best, "results": results} | {
+        name: getattr(model, f"{name}_") for name in _RESULTS
+    }
+
+
+class Restorer:
+    def __init__(self, metric: Callable[..., float] | None) -> None:
+        self._metric = metric
+
+    def restore(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.restore(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.restore, value))
+        if not isinstance(value, Record):
+            return value
+        fields = self.restore(value.fields)
+        if value.kind == "function":
+            if not callable(self._metric):
+                raise FunctionNeeded(
+                    f"this model's metric is the function {fields['name']}, which a file cannot"
+                    f" hold. Pass it again: nearkin.load(path, metric={fields['name']})"
+                )
+            return self._metric
+        if value.kind == "Index":
+            return index_from(fields)
+        if value.kind == "StudyModel":
+            steps = tuple(STEPS[step.pop("step")](**step) for step in fields["steps"])
+            return StudyModel(fields["target"], fields["labels"], steps, fields["estimator"])
+        model = _ESTIMATORS[value.kind](**fields["parameters"])
+        if fields["fitted"] is not None:
+            _restore_fit(model, fields["fitted"])
+        return model
+
+
+def _restore_fit(model: Any, fitted: dict[str, Any]) -> None:
+    if "results" in fitted:
+        model._set_best(fitted["preprocessor"], fitted["model"])
+        model._set_results(fitted["results"], *(fitted[name] for name in _RESULTS))
+        return
+    for name, attribute in (("columns", "n_features_in_"), ("column_names", "feature_names_in_")):
+        if fitted[name] is not None:
+            setattr(model, attribute, fitted[name])
+    if isinstance(model, MetricLearner):
+        model.mean_, model.components_, model.n_iter_ = (
+            fitted[n] for n in ("mean", "components", "steps")
+        )
+        return
+    model._set_index(fitted["index"])
+    if isinstance(model, Predictor):
+        _restore_targets(model, fitted)
+
+
+def _restore_targets(model: Any, fitted: dict[str, Any]) -> None:
+    """Kernels index these arrays unchecked, so they are checked here as `fit` would."""
+    count = model._index.next_id
+    if is_classifier(model):
+        labels = [(output["classes"], np.array(output["codes"])) for output in fitted["outputs"]]
+        for classes, codes in labels:
+            if (
+                codes.shape != (count,)
+                or codes.dtype.kind not in "iu"
+                or not 0 <= codes.min() <= codes.max() < len(classes)
+            ):
+                raise ValueError("the labels do not match the rows")
+        model._set_labels(labels)
+    else:
+        model._fit_targets(fitted["targets"])
+        if model._targets.shape[1] != count:
+            raise ValueError("the targets do not match the rows")
+    weights = fitted["sample_weight"]
+    model._set_row_weights(checked_row_weights(weights, count))
+    model._fit_rule()

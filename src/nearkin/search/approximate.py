@@ -1,0 +1,104 @@
+"""What the approximate engines share: each has one dial, which it sets against exact answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.collect import Exclusion
+from nearkin.kernels.points import Points
+from nearkin.kernels.twins import tag_sets
+from nearkin.search.batch import Batch, Engine
+from nearkin.search.collector import Collector, Goal
+from nearkin.search.rows import Rows
+from nearkin.search.space import sample
+from nearkin.search.threads import for_each, spans
+
+CALIBRATION_QUERIES = 1000
+_NEIGHBOURS_JUDGED = 10  # of each query, spread over its ranks
+
+
+class Setting(NamedTuple):
+    effort: float
+    recall: float  # as measured on the sample
+
+
+class Approximate(Engine):
+    """`search` is exact. `tuned` gives an engine that reaches a recall with less work."""
+
+    def __init__(self, rows: Rows, held_out: np.ndarray) -> None:
+        """`held_out` are the positions of rows that the engine did not learn from."""
+        self.rows, self.twins = rows, rows.distinct.twins
+        self._sample = sample(held_out, CALIBRATION_QUERIES)
+        self._settings: dict[tuple[int, float], Setting] = {}
+
+    def search_with(self, batch: Batch, effort: float) -> None:
+        raise NotImplementedError
+
+    def efforts_needed(self, queries: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        """Return the effort at which each stored query finds each of its neighbours (positions)."""
+        raise NotImplementedError
+
+    def tuned(self, k: int, recall: float) -> Engine:
+        if recall == 1 or k > len(self.rows) // 20:
+            return self
+        if (k, recall) not in self._settings:
+            self._settings[k, recall] = self._calibrate(k, recall)
+        return _Tuned(self, self._settings[k, recall])
+
+    def _calibrate(self, k: int, recall: float) -> Setting:
+        distances, ids = self._answers(self, k)
+        ranks = (
+            np.arange(len(ids))[:, None] + np.arange(0, k, max(1, k // _NEIGHBOURS_JUDGED))
+        ) % k
+        neighbours = np.searchsorted(self.rows.ids, np.take_along_axis(ids, ranks, axis=1))
+        needed = self.efforts_needed(self._sample, neighbours)
+
+        def effort_for(share: float) -> float:
+            return float(np.quantile(needed, min(share, 1), method="higher"))
+
+        # The sample is a sample, so aim high enough that new queries fall at most 0.01 short.
+        error = (needed <= effort_for(recall)).mean(axis=1).std() / np.sqrt(len(needed))
+        aim = share = min(recall + max(1.8 * error, 3 * error - 0.01), 1)
+        while share <= 1:
+            found = self._answers(_Tuned(self, Setting(effort := effort_for(share), 0)), k)[0]
+            if (reached := float(np.mean(found <= distances[:, -1:]))) >= max(
+                recall, aim - error / 2
+            ):
+                return Setting(effort, reached)
+            share += aim - reached + error / 4 + 1e-4
+        return Setting(np.inf, 1.0)
+
+    def _answers(self, engine: Engine, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Search for the sample's rows, each left out of its own neighbours."""
+        rows, shape = self.rows, (len(self._sample), k)
+        distances, ids, set_tags = np.empty(shape), np.empty(shape, np.int64), rows.ids
+        if self.twins is not None:
+            tag_sets(self.twins, rows.ids, set_tags := np.empty_like(rows.ids))
+
+        def answer(part: slice) -> None:
+            picks = self._sample[part]
+            proposed, single = (Exclusion(tags, rows.ids[picks]) for tags in (set_tags, rows.ids))
+            collector = Collector(Goal(k), len(picks))
+            engine.search(Batch(rows, self.stored(picks), collector, self.twins, proposed, single))
+            for out, found in zip((distances, ids), collector.answers.neighbours, strict=True):
+                out[part] = found[: len(picks) * k].reshape(-1, k)
+
+        for_each(answer, spans(len(self._sample), max(4, min(250, 20_000 // k))), rows.threads)
+        return distances, ids
+
+    def stored(self, positions: np.ndarray) -> Points:
+        return self.rows.metric.points(self.rows.values.take(positions, axis=0))
+
+
+class _Tuned(Engine):
+    splits_rows = False
+
+    def __init__(self, engine: Approximate, setting: Setting) -> None:
+        self._engine, self._effort, self.recall = engine, setting.effort, setting.recall
+        self.twins, self.batch_size = engine.twins, engine.batch_size
+
+    def search(self, batch: Batch) -> None:
+        if self._effort == np.inf:
+            self._engine.search(batch)
+        else:
+            self._engine.search_with(batch, self._effort)

@@ -1,0 +1,98 @@
+"""What is searched for, and which rows each query must skip."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.collect import HIDDEN
+from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.search.segments import Contents
+from nearkin.search.twins import first_twins
+
+_PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
+
+
+class Stored(NamedTuple):
+    """Stored rows as queries. Each skips itself or, with a label for every id, its whole group."""
+
+    ids: Any
+    groups: Any = None
+
+
+@dataclass(frozen=True)
+class Queries:
+    """The rows of `values`, or only those in `picks`. If `values` is None, `picks` are stored ids.
+
+    A query skips the rows that have its tag, or HIDDEN. `row_tags` has a tag for each id; without
+    it, a row's tag is its id.
+    """
+
+    contents: Contents
+    values: Matrix
+    picks: np.ndarray | None = None
+    tags: np.ndarray | None = None
+    row_tags: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[0] if self.picks is None else len(self.picks)
+
+    def take(self, numbers: np.ndarray) -> Matrix:
+        picks = numbers if self.picks is None else self.picks[numbers]
+        return self.contents.take(picks) if self.values is None else take_rows(self.values, picks)
+
+    def first_twins(self, threads: int) -> np.ndarray | None:
+        """If many queries repeat, return for each the first that must get the same answer."""
+        if isinstance(self.values, np.ndarray) and 1000 < len(self.values) < 1 << 30:
+            return first_twins(self.values, threads) if self.values.dtype in _PLAIN_TYPES else None
+        return None
+
+    def least_available(self) -> int:
+        """Return the number of rows that every query can find."""
+        if self.row_tags is None:
+            return self.contents.size - (self.tags is not None)
+        sizes = np.bincount(
+            self.row_tags[self.contents.ids()] - HIDDEN, minlength=len(self.row_tags) + 1
+        )
+        own = 0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0)
+        return int(self.contents.size - sizes[0] - own)
+
+
+def matrix_like(contents: Contents, data: Any, name: str) -> Matrix:
+    """Turn the user's rows into numbers with the index's columns."""
+    values = as_matrix(contents.encoding.encode(data, name) if contents.encoding else data, name)
+    if values.shape[1] != (width := contents.no_rows.shape[1]):
+        raise ValueError(f"{name} has {values.shape[1]} columns, but the index has {width}")
+    return values
+
+
+def checked_queries(contents: Contents, Q: Any, allowed: Any, threads: int) -> Queries:
+    if Q is None:
+        ids = contents.ids()
+        queries = Queries(contents, None, ids, ids)
+    elif isinstance(Q, Stored):
+        queries = _stored(contents, contents.checked_ids(Q.ids), Q.groups)
+    else:
+        queries = Queries(contents, matrix_like(contents, Q, "Q"))
+        check_all(queries.values, partial(contents.settings.metric.domain.check, "Q"), threads)
+    if allowed is None:
+        return queries
+    allowed = np.asarray(allowed)
+    if allowed.dtype != bool or allowed.shape != (contents.next_id,):
+        raise ValueError(
+            f"allowed must be {contents.next_id} booleans, one for each id given so far"
+        )
+    tags = np.arange(contents.next_id) if queries.row_tags is None else queries.row_tags
+    return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))
+
+
+def _stored(contents: Contents, ids: np.ndarray, groups: Any) -> Queries:
+    if groups is None:
+        return Queries(contents, None, ids, ids)
+    if np.shape(groups) != (contents.next_id,):
+        raise ValueError(
+            f"groups must have {contents.next_id} labels, one for each id given so far"
+        )
+    tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)
+    return Queries(contents, None, ids, tags[ids], tags)
