@@ -125,7 +125,8 @@ def _pynndescent(rows, truth, time_to_beat):
 
 def _line(ours, recall, peers):
     name = min(peers, key=peers.get)
-    return f"{ours:.2f} s at recall {recall:.3f}; {name} {peers[name]:.2f} s; {peers[name] / ours:.1f}x"
+    ratio = peers[name] / ours
+    return f"{ours:.2f} s at recall {recall:.3f}; {name} {peers[name]:.2f} s; {ratio:.1f}x"
 
 
 def _compare(title, rows, queries, metric):

@@ -46,7 +46,7 @@ def glove(queries=10_000):
 
 
 def fashion_with_100_000_queries():
-    """There are only 10,000 test images, so each is taken with ten different draws of faint noise."""
+    """There are only 10,000 test images, so each is taken ten times, with faint noise."""
     rows, test = fashion(np.float32)
     noise = np.random.default_rng(0).integers(-4, 5, (10, *test.shape), np.int8)
     return rows, np.clip(test + noise, 0, 255).reshape(-1, test.shape[1])
@@ -76,11 +76,28 @@ def adult():
     return np.hstack(columns), cells[:, -1]
 
 
+def outliers(name):
+    arrays = np.load(_path("outliers", f"{name}.npz"))
+    return np.ascontiguousarray(arrays["X"], np.float64), arrays["y"].astype(int)
+
+
+def movielens():
+    cells = np.loadtxt(_path("movielens", "ratings.csv"), delimiter=",", skiprows=1)
+    return cells[:, 0].astype(int), cells[:, 1].astype(int), cells[:, 2]
+
+
+def long_tail_events(events=10_000_000, users=200_000, items=50_000):
+    """Users' activity is log-normal, and an item's popularity falls with its rank."""
+    rng = np.random.default_rng(0)
+    shares = rng.lognormal(size=users), 1 / (10 + rng.permutation(items))
+    return [
+        rng.permutation(np.arange(len(s)).repeat(rng.multinomial(events, s / s.sum())))
+        for s in shares
+    ]
+
+
 def table(name, standardise):
-    if name == "letter":
-        values = letter()[0]
-    else:
-        values = np.load(_path("outliers", f"{name}.npz"))["X"].astype(np.float64)
+    values = (letter() if name == "letter" else outliers(name))[0]
     return _against_itself(np.ascontiguousarray(_standardised(values) if standardise else values))
 
 

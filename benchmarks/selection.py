@@ -1,22 +1,12 @@
 """Choosing k, the decision rules and the learned metric, on real tables."""
 
-import time
-
 import numpy as np
 from sklearn import neighbors
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks import data
+from benchmarks.timing import best_seconds
 from nearkin import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor, MetricLearner
-
-
-def _best_seconds(call, runs=3):
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def choosing_k():
@@ -24,7 +14,7 @@ def choosing_k():
     grid = {"n_neighbors": range(1, 31), "weights": ["uniform", "distance"]}
     ours = KNeighborsClassifierCV(**grid, cv=5)
     theirs = GridSearchCV(neighbors.KNeighborsClassifier(), grid, cv=5, n_jobs=-1)
-    fast, slow = _best_seconds(lambda: ours.fit(X, y)), _best_seconds(lambda: theirs.fit(X, y), 1)
+    fast, slow = best_seconds(lambda: ours.fit(X, y)), best_seconds(lambda: theirs.fit(X, y), 1)
     yield (
         "Letter, 30 k × 2 weights × 5 folds",
         f"{fast:.2f} s; GridSearchCV {slow:.1f} s; {slow / fast:.0f}x",
@@ -39,7 +29,7 @@ def decision_rules():
 
     def seconds(model, sample_weight=None):
         model.fit(X, y, sample_weight)
-        return _best_seconds(lambda: model.predict(Q))
+        return best_seconds(lambda: model.predict(Q))
 
     times = {
         **{
@@ -66,7 +56,7 @@ def learned_metric():
     X, y = data.adult()
     yield (
         "MetricLearner on adult, one-hot",
-        f"{_best_seconds(lambda: MetricLearner().fit(X, y), 1):.1f} s",
+        f"{best_seconds(lambda: MetricLearner().fit(X, y), 1):.1f} s",
     )
 
 

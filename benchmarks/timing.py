@@ -25,6 +25,15 @@ def checked_queries(count):
     return slice(None, None, max(1, count // CHECKED_QUERIES))
 
 
+def best_seconds(call, runs=3):
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
 def peak_megabytes(run):
     process, done = psutil.Process(), threading.Event()
     readings = [process.memory_info().rss]

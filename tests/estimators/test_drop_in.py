@@ -42,6 +42,9 @@ def expected_failures(estimator):
         nearkin.KNeighborsClassifierCV(),
         nearkin.KNeighborsRegressorCV(),
         nearkin.MetricLearner(max_iter=5),
+        nearkin.KNNImputer(),
+        nearkin.KNNOutlierDetector(),
+        nearkin.LocalOutlierFactor(novelty=True),
     ],
     expected_failed_checks=expected_failures,
 )
@@ -54,7 +57,8 @@ def test_parameters_and_fitted_attributes_are_scikit_learns(name):
     ours, theirs = (getattr(module, name)().fit(X, LABELS) for module in (nearkin, peer))
     assert theirs.get_params().items() <= ours.get_params().items()
     for attribute in (a for a in vars(theirs) if a.endswith("_") and not a.startswith("_")):
-        np.testing.assert_equal(getattr(ours, attribute), getattr(theirs, attribute))
+        compare = np.testing.assert_allclose if "factor" in attribute else np.testing.assert_equal
+        compare(getattr(ours, attribute), getattr(theirs, attribute))
 
 
 @pytest.mark.parametrize(

@@ -255,3 +255,8 @@ def test_bad_parameters_fail_in_fit_by_name(bad):
     kind = RadiusNeighborsRegressor if name in ("aggregate", "radius") else KNeighborsClassifier
     with pytest.raises(ValueError, match=name):
         kind(**bad).fit(column(0, 1), [0, 1])
+
+
+def test_a_change_of_rule_takes_effect_without_a_new_fit():
+    model = KNeighborsClassifier(3).fit(column(0, 1, 2, 3, 4), [1, 0, 0, 0, 0])
+    assert model.set_params(class_weight="balanced").predict([[1]]) == 1

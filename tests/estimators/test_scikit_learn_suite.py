@@ -8,6 +8,10 @@ from pathlib import Path
 
 # docs/scikit-learn.md lists the deliberate differences.
 EXPECTED_FAILURES = {
+    "test_lof": "private: _fit_X",
+    "test_lof_precomputed": "private: _predict",
+    "test_lof_duplicate_samples": "duplicates are handled, so there is no warning",
+    "test_n_neighbors_attribute": "duplicates count as one position",
     "test_auto_algorithm": "private: _fit_method",
     "test_neigh_predictions_algorithm_agnosticity": "private: KNeighborsMixin",
     "test_KNeighborsClassifier_raise_on_all_zero_weights": "the vote is uniform",
@@ -27,7 +31,7 @@ EXPECTED_FAILURES = {
 def test_only_the_expected_tests_fail(tmp_path):
     modules = [
         f"sklearn.neighbors.tests.test_{name}"
-        for name in ("neighbors", "graph", "neighbors_pipeline")
+        for name in ("neighbors", "graph", "neighbors_pipeline", "lof")
     ]
     options = [
         "-q",

@@ -215,3 +215,28 @@ def test_learned_metric_sees_through_noise_columns(settings, model):
         for step in (StandardScaler(), MetricLearner(**settings))
     ]
     assert scores[0] < 0.85 < 0.89 < scores[1]
+
+
+def test_a_number_of_folds_keeps_groups_whole_whatever_its_type():
+    plain, other = (
+        KNeighborsClassifierCV([3], cv=cv).fit(X, LABELS, GROUPS) for cv in (3, np.int64(3))
+    )
+    assert plain.best_score_ == other.best_score_
+
+
+def test_a_scorer_cannot_get_answers_for_other_rows():
+    with pytest.raises(ValueError, match="whole and unchanged"):
+        KNeighborsClassifierCV([3], scoring=lambda model, X, y: len(model.predict(X[:5]))).fit(
+            X, LABELS
+        )
+
+
+def test_a_misspelt_class_is_refused_even_if_that_candidate_loses():
+    with pytest.raises(ValueError, match="class_weight names 'spma'"):
+        KNeighborsClassifierCV([3], class_weight=[None, {"spma": 9}]).fit(X, LABELS)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_standard_error_when_one_block_holds_a_whole_class():
+    model = KNeighborsClassifierCV([1, 3], scoring="roc_auc", select="one_se")
+    assert model.fit(X, np.arange(150) % 20 == 0).best_params_["n_neighbors"] in (1, 3)

@@ -23,7 +23,11 @@ from nearkin.storage import files
 rng = np.random.default_rng(0)
 X = np.asfortranarray(rng.random((60, 2)))
 LABELS = np.array(["nö", "=yes"])[(X[:, 0] > 0.5).astype(int)]
-ESTIMATORS = [name for name in nearkin.__all__ if hasattr(getattr(nearkin, name), "fit")]
+ESTIMATORS = [
+    name
+    for name in nearkin.__all__
+    if hasattr(getattr(nearkin, name), "fit") and name != "KNNRecommender"
+]
 
 
 @pytest.fixture
@@ -77,10 +81,17 @@ def test_an_approximate_index_gives_the_same_answer(again):
 def test_every_estimator(name, again):
     frame, y = pd.DataFrame(X, columns=["a", "b"]), X if "Regressor" in name else pd.Series(LABELS)
     model = getattr(nearkin, name)()
-    assert again(model).get_params() == model.get_params()
+    np.testing.assert_equal(again(model).get_params(), model.get_params())
     loaded = again(model.fit(frame, y))
     assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
-    method = next(m for m in ("predict", "transform", "kneighbors_graph") if hasattr(model, m))
+    for attribute in ("parents_", "sample_indices_", "negative_outlier_factor_"):
+        np.testing.assert_equal(getattr(loaded, attribute, None), getattr(model, attribute, None))
+    if not (
+        method := next(
+            (m for m in ("predict", "transform", "kneighbors_graph") if hasattr(model, m)), None
+        )
+    ):
+        return
     ours, theirs = (getattr(each, method)(frame) for each in (loaded, model))
     np.testing.assert_array_equal(
         *(a.toarray() if sparse.issparse(a) else a for a in (ours, theirs)), strict=True
@@ -102,6 +113,13 @@ def test_a_removed_row_is_not_in_the_file(path):
     assert not any(
         np.float64(value).tobytes() in path.read_bytes() for value in (*X[7], X[7, 0] + 5)
     )
+
+
+def test_a_removed_rows_text_is_not_in_the_file(path, again):
+    index = Index(pd.DataFrame({"name": ["SECRET", "open"]}), "gower")
+    index.remove([0])
+    assert again(index).search(pd.DataFrame({"name": ["open"]}), 1)[0] == 0
+    assert b"SECRET" not in path.read_bytes()
 
 
 def test_a_cv_estimator_keeps_its_best_model_and_results_but_no_splitter(again):
@@ -248,7 +266,7 @@ def test_there_are_files_of_every_version():
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_files_of_every_version_still_open(folder):
-    """These files are never written again. They hold the rows 0, 1, 5 and 6, of which 1 is removed."""
+    """These files are never written again. Most hold the rows 0, 5 and 6, with 1 removed."""
     index, classifier, regressor, chosen, study = (
         nearkin.load(folder / f"{name}.nearkin")
         for name in ("index", "classifier", "regressor", "cv", "study")

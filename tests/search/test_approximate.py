@@ -136,3 +136,13 @@ TestChangingApproximateIndex.settings = settings(max_examples=6, stateful_step_c
 def test_errors_name_the_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         Index(**{"X": np.eye(3)} | settings)
+
+
+@pytest.mark.parametrize("algorithm", ["ivf", "lsh"])
+@pytest.mark.parametrize(
+    ("copies", "noise", "k"), [(2, 0, 1), (6, 0, 5), (12, 0.3, 10), (60, 0, 10)]
+)
+def test_copies_among_the_rows_do_not_fool_the_calibration(algorithm, copies, noise, k):
+    rows = ROWS[: 18_000 // copies].repeat(copies, axis=0)
+    rows += noise * np.random.default_rng(0).normal(size=rows.shape)
+    assert recall_of(Index(rows, algorithm=algorithm, recall=0.95), Index(rows), QUERIES, k) >= 0.94

@@ -204,3 +204,20 @@ def test_classes_can_be_declared_but_not_change_type():
 def test_graph_columns_are_row_numbers_after_a_removal():
     model = NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]]).remove([1]).partial_fit([[6]])
     assert model.kneighbors_graph().toarray().tolist() == [[0, 0, 1, 0], [0, 0, 0, 1], [0, 0, 1, 0]]
+
+
+def test_a_frames_columns_are_matched_by_name():
+    index = Index(pd.DataFrame({"a": [0, 5], "b": [5, 0]}))
+    index.add(pd.DataFrame({"b": [1], "a": [9]}))
+    assert index.search(pd.DataFrame({"b": [5, 1], "a": [0, 9]}), 1)[1].tolist() == [[0], [2]]
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        index.search(pd.DataFrame({"a": [0], "c": [5]}), 1)
+
+
+def test_a_rule_may_name_a_declared_class_that_has_no_rows_yet():
+    model = KNeighborsClassifier(2, alert_class=2).partial_fit([[0], [1]], [0, 0], classes=[0, 2])
+    assert model.partial_fit([[0.1]], [2]).predict([[0]]) == 2
+
+
+def test_radius_search_with_no_rows_left():
+    assert NearestNeighbors().fit([[0]]).remove([0]).radius_neighbors([[0]])[1][0].tolist() == []

@@ -355,3 +355,12 @@ def test_compiled_function_expands_only_a_few_sparse_rows_at_a_time():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6  # All the rows would take 480 MB.
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.parametrize(("width", "share"), [(3, 0.6), (21, 0.2)])
+def test_traps_with_gaps(trap, width, share):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((720, width)) < share, np.nan, TRAPS[trap](rng, 720, width))
+    for k in (6, 500):
+        assert_engines_agree(Index(values[:700], "nan_euclidean"), values[695:], k)

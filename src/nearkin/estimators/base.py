@@ -63,8 +63,18 @@ def _unpacked(metric: Any, params: Any) -> tuple[Any, Any]:
     return name, known.get(name)
 
 
+class Transactional:
+    @contextmanager
+    def _changed(self) -> Iterator[Self]:
+        """Change a copy and then take its state, so that a failure changes nothing."""
+        fresh = object.__new__(type(self))
+        fresh.__dict__.update(self.__dict__)
+        yield fresh
+        self.__dict__ = fresh.__dict__
+
+
 @parameters
-class NeighborsBase(BaseEstimator):
+class NeighborsBase(Transactional, BaseEstimator):
     algorithm: str = "auto"
     leaf_size: int = 30
     metric: Any = "minkowski"
@@ -136,14 +146,6 @@ class NeighborsBase(BaseEstimator):
                 (named, {}) if is_plain else (self.metric, given)
             )
 
-    @contextmanager
-    def _changed(self) -> Iterator[Self]:
-        """Change a copy and then take its state, so that a failure leaves this estimator as it was."""
-        fresh = object.__new__(type(self))
-        fresh.__dict__.update(self.__dict__)
-        yield fresh
-        self.__dict__ = fresh.__dict__
-
     def _fit(self, X: Any, *targets: Any) -> None:
         with self._changed() as fresh:
             fresh._check_parameters()
@@ -208,7 +210,7 @@ class NeighborsBase(BaseEstimator):
         # A radius or ties can take in every row, so such batches grow from a size that is safe.
         is_open = goal.k > self.n_samples_fit_ or goal.keeps_ties
         size = max(
-            1, BATCH_NEIGHBOURS // (per_query + (self.n_samples_fit_ if is_open else goal.k))
+            1, BATCH_NEIGHBOURS // (per_query + (self.n_samples_fit_ + 1 if is_open else goal.k))
         )
         while start < count:
             some = (

@@ -37,12 +37,9 @@ class _Classifier(ClassifierMixin, Predictor):
         New classes may come at any time. `classes` can declare some before they have any rows.
         """
         with self._changed() as fresh:
+            fresh._declared = classes
             fresh._add(X, y, sample_weight)
-            if classes is not None:
-                declared = classes if fresh.outputs_2d_ else [classes]
-                pairs = zip(fresh._labels, map(np.unique, declared), strict=True)
-                fresh._set_labels([joined(old, (more, old[1][:0])) for old, more in pairs])
-                fresh._fit_rule()
+            del fresh._declared
         return self
 
     def _fit_targets(self, y: np.ndarray) -> None:
@@ -54,14 +51,17 @@ class _Classifier(ClassifierMixin, Predictor):
         self._set_labels([joined(*pair) for pair in zip(self._labels, new, strict=True)])
 
     def _set_labels(self, labels: list[Labels]) -> None:
+        if (declared := getattr(self, "_declared", None)) is not None:
+            pairs = zip(labels, map(np.unique, declared if labels[1:] else [declared]), strict=True)
+            labels = [joined(old, (more, old[1][:0])) for old, more in pairs]
         self._labels, self.outputs_2d_ = labels, len(labels) > 1
         self.classes_ = self._by_output([classes for classes, _ in labels])
 
     def _by_output(self, each: list[Any]) -> Any:
         return each if self.outputs_2d_ else each[0]
 
-    def _fit_rule(self) -> None:
-        super()._fit_rule()
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
         rule = self.class_weight, self.tie_break, self.alert_class, self.alert_count
         self._ballots = [
             Ballot(classes, codes, self._row_weights, *rule) for classes, codes in self._labels
@@ -165,8 +165,8 @@ class KNeighborsClassifier(_Classifier, KPredictor):
     array(['a'], dtype='<U1')
     """
 
-    def _fit_rule(self) -> None:
-        super()._fit_rule()
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
         if self.alert_class is not None and self.alert_count > self.n_neighbors:
             raise ValueError(
                 f"alert_count is {self.alert_count}, more than n_neighbors = {self.n_neighbors}"
@@ -184,8 +184,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
 
     outlier_label: Any = None
 
-    def _fit_rule(self) -> None:
-        super()._fit_rule()
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
         given, ballots = self.outlier_label, self._ballots
         if isinstance(given, str) and given == "most_frequent":
             given = [ballot.classes[ballot.sizes.argmax()] for ballot in ballots]

@@ -10,8 +10,6 @@ import numpy as np
 from nearkin.estimators import neighbourhoods
 from nearkin.estimators.base import NeighborsBase, check_mode, count_rows, parameters
 from nearkin.estimators.parameters import check_count
-from nearkin.kernels.collect import Answers
-from nearkin.kernels.ordering import Neighbours
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
 from nearkin.search.queries import Stored
@@ -73,9 +71,9 @@ class KNeighborsBase(NeighborsBase):
         distances, indices : arrays of shape (queries, n_neighbors)
         """
         queries = self._queries(X)
-        hoods = self._nearest(queries, k := self._checked_k(queries, n_neighbors))
-        ids = hoods.ids.reshape(-1, k)
-        return (hoods.distances.reshape(-1, k), ids) if return_distance else ids
+        hoods = self._nearest(queries, self._checked_k(queries, n_neighbors))
+        distances, ids = neighbourhoods.as_matrices(hoods)
+        return (distances, ids) if return_distance else ids
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -92,10 +90,8 @@ class KNeighborsBase(NeighborsBase):
         if self._checked_k(queries.ids, k) > 1:
             others = self._nearest(queries, k - 1)
         else:
-            nobody = Neighbours(np.empty(0), np.empty(0, np.int64))
-            others = neighbourhoods.from_answers(
-                Answers(np.zeros(len(queries.ids) + 1, np.int64), nobody)
-            )
+            nobody = np.empty((len(queries.ids), 0))
+            others = neighbourhoods.from_matrices(nobody, nobody.astype(np.int64))
         return self._graph([neighbourhoods.with_selves(others, queries.ids)], mode)
 
 

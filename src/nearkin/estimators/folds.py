@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -30,6 +30,21 @@ def _part(respond: Respond, rows: np.ndarray, method: str) -> Any:
     return respond(method)[rows]
 
 
+class Steps(NamedTuple):
+    """What is fitted to a fold's training rows before the search. Either may be None."""
+
+    preprocessor: Any
+    sampler: Any
+
+    def prepare(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return the fitted preprocessor and the rows that it gives."""
+        fitted = None if self.preprocessor is None else clone(self.preprocessor)
+        return fitted, X if fitted is None else fitted.fit_transform(X, y)
+
+    def resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        return (X, y) if self.sampler is None else clone(self.sampler).fit_resample(X, y)
+
+
 @dataclass
 class Problem:
     """The data and its splits. No splits means leave-one-out, scored once over all the rows."""
@@ -40,10 +55,10 @@ class Problem:
     splits: list[Split] | None
     judge: Judge
 
-    def folds(self, estimator: Any, preprocessor: Any, most_k: int) -> Iterator["Fold"]:
+    def folds(self, estimator: Any, steps: Steps, most_k: int) -> Iterator["Fold"]:
         everyone = np.arange(len(self.y))
         for train, test in self.splits or [(everyone, everyone)]:
-            yield Fold(self, clone(estimator), preprocessor, train, test, most_k)
+            yield Fold(self, clone(estimator), steps, train, test, most_k)
 
     def baseline(self, estimator: Any) -> float:
         """Return the score of guessing: the commonest class, or the mean."""
@@ -61,7 +76,7 @@ class Fold:
         self,
         problem: Problem,
         model: Any,
-        preprocessor: Any,
+        steps: Steps,
         train: np.ndarray,
         test: np.ndarray,
         most_k: int,
@@ -71,21 +86,26 @@ class Fold:
         self._alert = getattr(model, "alert_class", None)
         if self._alert is not None:
             model.alert_class = None
+        own, self._most_k = sample(np.arange(len(train)), _MOST_TRAINING_QUERIES), most_k
         if problem.splits is None:
             self._model, queries = model.fit(X, problem.y), Stored(test, problem.groups)
         else:
             rows, queries = some_rows(X, train), some_rows(X, test)
             if model.metric == "precomputed":
                 rows, queries = (some_rows(part, train, axis=1) for part in (rows, queries))
-            if preprocessor is not None:
-                fitted = clone(preprocessor)
-                rows = fitted.fit_transform(rows, problem.judge.truth(train))
-                queries = fitted.transform(queries)
-            self._model = model.fit(rows, problem.y[train])
-            queries = model._queries(queries)
-        self._most_k, self._test = most_k, Sweep(model, queries, most_k)
-        own = sample(np.arange(len(train)), _MOST_TRAINING_QUERIES)
-        self._train = Sweep(model, Stored(own), most_k).with_selves()
+            preprocessor, rows = steps.prepare(rows, truth := problem.judge.truth(train))
+            resampled, truth = steps.resample(rows, truth)
+            self._model = model.fit(
+                resampled, problem.y[train] if steps.sampler is None else problem.judge.codes(truth)
+            )
+            queries = model._queries(
+                queries if preprocessor is None else preprocessor.transform(queries)
+            )
+        self._test = Sweep(model, queries, most_k)
+        if steps.sampler is None:
+            self._train = Sweep(model, Stored(own), most_k).with_selves()
+        else:  # Training scores are for the real rows.
+            self._train = Sweep(model, model._queries(some_rows(rows, own)), most_k)
         self._judges = problem.judge.on(test), problem.judge.on(train[own])
 
     def _variant(self, rule: dict[str, Any]) -> Any:
@@ -128,4 +148,7 @@ class Fold:
             self._problem.judge.on(rows[kept])(variant, partial(_part, respond, kept))
             for kept in (blocks != block for block in np.unique(blocks))
         ]
-        return float(np.std(scores) * np.sqrt(len(scores) - 1))
+        scores = [
+            score for score in scores if np.isfinite(score)
+        ]  # A block may hold a whole class.
+        return float(np.std(scores) * np.sqrt(len(scores) - 1)) if scores else 0.0

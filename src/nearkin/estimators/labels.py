@@ -1,5 +1,7 @@
 """Class labels as sorted classes, and each row's place among them."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -7,12 +9,17 @@ from sklearn.utils.validation import column_or_1d
 Labels = tuple[np.ndarray, np.ndarray]
 
 
+def is_missing(value: Any) -> bool:
+    """None, or NaN or pandas' NA, neither of which is plainly equal to itself."""
+    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
 def _narrow(classes: np.ndarray, codes: np.ndarray) -> Labels:
     return classes, codes.astype(np.uint8 if len(classes) <= 256 else np.int32, copy=False)
 
 
-def _numbered(labels: np.ndarray) -> Labels:
-    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 1 << 16:
+def numbered(labels: np.ndarray) -> Labels:
+    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 4 * len(labels) + 1000:
         is_class = np.bincount(labels.astype(np.intp)) > 0  # Sorting would outlast a tree's build.
         return _narrow(
             np.flatnonzero(is_class).astype(labels.dtype), (np.cumsum(is_class) - 1)[labels]
@@ -22,13 +29,14 @@ def _numbered(labels: np.ndarray) -> Labels:
 
 def checked_labels(y: np.ndarray) -> list[Labels]:
     """Return the labels of each output."""
+    y = y.astype(object) if y.dtype.kind == "T" else y
     y = y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
     for place, label in enumerate(y.flat if y.dtype == object else ()):
-        if not isinstance(label, str) and (not np.isscalar(label) or label != label):
+        if not isinstance(label, str) and is_missing(label):
             raise ValueError(f"y has no label in row {place // (y.size // len(y))}")
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
-    return [_numbered(output) for output in y.reshape(len(y), -1).T]
+    return [numbered(output) for output in y.reshape(len(y), -1).T]
 
 
 def joined(old: Labels, new: Labels) -> Labels:
@@ -38,5 +46,7 @@ def joined(old: Labels, new: Labels) -> Labels:
             f"the new labels {new[0]} are not of the same type as the classes {old[0]}"
         )
     classes = np.union1d(old[0], new[0])
+    if classes.dtype.kind == "f" and {old[0].dtype.kind, new[0].dtype.kind} == {"i", "u"}:
+        classes = np.union1d(*(each.astype(np.int64) for each in (old[0], new[0])))
     parts = [_narrow(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)]
     return classes, np.concatenate(parts)

@@ -3,12 +3,23 @@
 import numpy as np
 
 from nearkin.kernels.collect import Answers
+from nearkin.kernels.ordering import Neighbours
 from nearkin.kernels.votes import Neighbourhoods, cut
 
 
 def from_answers(answers: Answers, scale: float = np.inf) -> Neighbourhoods:
     starts, (distances, ids) = answers
     return Neighbourhoods(starts[:-1], starts[1:], distances, ids, np.full(len(starts) - 1, scale))
+
+
+def from_matrices(distances: np.ndarray, ids: np.ndarray) -> Neighbourhoods:
+    starts = np.arange(len(ids) + 1) * ids.shape[1]
+    return from_answers(Answers(starts, Neighbours(distances.ravel(), ids.ravel())))
+
+
+def as_matrices(hoods: Neighbourhoods) -> tuple[np.ndarray, np.ndarray]:
+    """Needs the same number of neighbours for each query."""
+    return hoods.distances.reshape(len(hoods.starts), -1), hoods.ids.reshape(len(hoods.starts), -1)
 
 
 def nearest(whole: Neighbourhoods, k: int, include_ties: bool = False) -> Neighbourhoods:

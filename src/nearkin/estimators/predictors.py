@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import MultiOutputMixin
@@ -12,6 +11,7 @@ from nearkin.estimators import neighbourhoods, weighting
 from nearkin.estimators.base import NeighborsBase, count_rows, parameters, some_rows
 from nearkin.estimators.finding import KNeighborsBase, RadiusBase
 from nearkin.estimators.parameters import check_choice
+from nearkin.estimators.tables import new_frame
 from nearkin.estimators.weighting import Weighting, Weights
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
@@ -116,7 +116,24 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _fit_rule(self) -> None:
         """Check and prepare the parameters of the decision rule."""
         self._weighting()
+        self._prepare_rule()
         self._remembered: dict[str, Any] = {}
+
+    def _prepare_rule(self) -> None:
+        pass
+
+    def set_params(self, **params: Any) -> Self:
+        """A new decision rule takes effect at once, and a new metric at the next fit."""
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__():
+            self._remembered = {"is stale": True}
+        return self
+
+    def _queries(self, X: Any) -> Any:
+        queries = super()._queries(X)
+        if "is stale" in self._remembered:
+            self._fit_rule()
+        return queries
 
     def _variant(self, **changes: Any) -> Self:
         """Return a fitted estimator on the same index and targets, with another decision rule."""
@@ -175,10 +192,9 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _remember(self, topic: str, work_out: Callable[[], Any]) -> Any:
         """Work something out once for the present parameters."""
-        key = f"{topic} {self.get_params(deep=False)}"
-        if key not in self._remembered:
-            self._remembered[key] = work_out()
-        return self._remembered[key]
+        if topic not in self._remembered:
+            self._remembered[topic] = work_out()
+        return self._remembered[topic]
 
     def _outputs(self, poll: Poll) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for each output, the rows' labels and the votes as they finally count."""
@@ -211,15 +227,13 @@ class Predictor(MultiOutputMixin, NeighborsBase):
                 })  # fmt: skip
             done += len(hoods.starts)
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        columns = {name: c.tolist() if c.dtype == object else c for name, c in columns.items()}
-        frame = nw.from_dict(
-            columns, backend="pandas" if nw.dependencies.is_pandas_dataframe(X) else "polars"
-        )
-        return (
-            frame.sort("query", "output", "rank")
-            if predictions.shape[1] > 1
-            else frame.drop("output")
-        ).to_native()
+        outputs, order = columns.pop("output"), np.arange(len(columns["query"]))
+        if predictions.shape[1] > 1:
+            columns, order = (
+                {"query": columns["query"], "output": outputs} | columns,
+                np.lexsort((outputs, columns["query"])),
+            )
+        return new_frame({name: cells[order] for name, cells in columns.items()}, like=X)
 
 
 @parameters

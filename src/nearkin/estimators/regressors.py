@@ -34,8 +34,8 @@ class _Regressor(RegressorMixin, Predictor):
             raise ValueError(f"y has {len(self._targets)} outputs, but the model has {len(old)}")
         self._targets, self._is_flat = np.hstack([old, self._targets]), is_flat
 
-    def _fit_rule(self) -> None:
-        super()._fit_rule()
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
         check_choice("aggregate", self.aggregate, ("mean", "median", "linear"))
         if self.aggregate == "linear":
             if self._index.metric_name in ("precomputed", "gower", "hamming", "nan_euclidean"):

@@ -34,20 +34,27 @@ _QUICK_FOR_NUMBERS = {
 class _Answered(BaseEstimator):
     """Stands in for a fitted estimator, on the one set of rows that a scorer will pass it."""
 
-    def __init__(self, model: Any, respond: Respond, labels: np.ndarray | None) -> None:
-        self.model, self.respond, self.labels = model, respond, labels
+    def __init__(self, model: Any, respond: Respond, labels: np.ndarray | None, X: Any) -> None:
+        self.model, self.respond, self.labels, self.X = model, respond, labels, X
         if hasattr(model, "classes_"):
             self.classes_ = model.classes_ if labels is None else labels[model.classes_]
 
     def __sklearn_tags__(self) -> Tags:
         return self.model.__sklearn_tags__()
 
+    def _ask(self, method: str, X: Any) -> Any:
+        if X is not self.X and not np.array_equal(X, self.X):
+            raise ValueError(
+                "a scoring function must ask about the X that it is given, whole and unchanged"
+            )
+        return self.respond(method)
+
     def predict(self, X: Any) -> np.ndarray:
-        predicted = self.respond("predict")
+        predicted = self._ask("predict", X)
         return predicted if self.labels is None else self.labels[predicted]
 
     def predict_proba(self, X: Any) -> Any:
-        return self.respond("predict_proba")
+        return self._ask("predict_proba", X)
 
     def score(self, X: Any, y: Any) -> float:
         return check_scoring(self.model, default_scoring(self.model))(self, X, y)
@@ -75,6 +82,10 @@ class Judge:
         """Return some rows' targets as the user gave them."""
         return self._y[rows] if self.labels is None else self.labels[self._y[rows]]
 
+    def codes(self, targets: Any) -> np.ndarray:
+        """Undo `truth`."""
+        return np.asarray(targets) if self.labels is None else np.searchsorted(self.labels, targets)
+
     def on(self, rows: np.ndarray) -> Callable[[Any, Respond], float]:
         """Return a function that scores a model's answers for these rows."""
         y, quick = self._y[rows], self._quick.get(self._name)
@@ -82,5 +93,5 @@ class Judge:
             return lambda _, respond: float(quick(y, respond("predict")))
         X, truth = some_rows(self._X, rows), self.truth(rows)
         return lambda model, respond: float(
-            self.scorer(_Answered(model, respond, self.labels), X, truth)
+            self.scorer(_Answered(model, respond, self.labels, X), X, truth)
         )

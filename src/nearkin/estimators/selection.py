@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import field
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -21,13 +22,16 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import grids
-from nearkin.estimators.base import parameters
+from nearkin.estimators.base import parameters, some_rows
 from nearkin.estimators.classifiers import KNeighborsClassifier
-from nearkin.estimators.folds import Problem, Split
+from nearkin.estimators.folds import Problem, Split, Steps
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.regressors import KNeighborsRegressor
 from nearkin.estimators.scoring import Judge, default_scoring
+from nearkin.estimators.tables import new_frame
 from nearkin.estimators.trials import SPACE, Trials
+from nearkin.estimators.vocabulary import Vocabulary
+from nearkin.search.encoding import as_frame
 
 
 def _is_list(value: Any) -> bool:
@@ -40,6 +44,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     weights: Any = "uniform"
     metric: Any = "minkowski"
     preprocessor: Any = None
+    sampler: Any = None
     scoring: Any = None
     cv: Any = None
     select: str = "best"
@@ -55,6 +60,13 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
 
     def _estimator(self) -> Any:
         raise NotImplementedError
+
+    def _values(self, name: str) -> list[Any]:
+        value = getattr(self, name)
+        is_many = isinstance(value, list | tuple) if name in SPACE[1:] else _is_list(value)
+        if not (values := list(value) if is_many else [value]):
+            raise ValueError(f"{name} is an empty list")
+        return values
 
     def _shared(self, estimator: Any) -> Any:
         names = set(estimator.get_params()) & set(self.get_params(deep=False))
@@ -75,26 +87,20 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         Rows with the same label in `groups` are held out together.
         """
         check_choice("select", self.select, ("best", "one_se", "elbow"))
-        lists = {}
-        for name in self._listed():
-            value = getattr(self, name)
-            is_many = isinstance(value, list | tuple) if name == "preprocessor" else _is_list(value)
-            lists[name] = list(value) if is_many else [value]
-            if not lists[name]:
-                raise ValueError(f"{name} is an empty list")
+        lists = {name: self._values(name) for name in self._listed()}
         listed = sorted(["n_neighbors", *(n for n in lists if lists[n][0] is not getattr(self, n))])
         lists["preprocessor"] = [
             None if step == "passthrough" else step for step in lists["preprocessor"]
         ]
-        problem, estimator = self._problem(X, y, groups, lists["preprocessor"])
+        problem, estimator = self._problem(X, y, groups, lists["preprocessor"] + lists["sampler"])
         odd = problem.judge.labels is not None and len(problem.judge.labels) == 2
-        trials = Trials(problem, estimator, lists, self._ks(problem, odd))
+        trials = Trials(problem, estimator, lists, self._ks(problem, lists, odd))
         if self.n_neighbors is None:
             trials.refine(odd)
         settings = trials.settings(chosen := trials.choose(self.select))
-        preprocessor, model = settings.pop("preprocessor"), self._estimator().set_params(**settings)
-        preprocessor = None if preprocessor is None else clone(preprocessor)
-        model.fit(X if preprocessor is None else preprocessor.fit_transform(X, y), y)
+        steps = Steps(settings.pop("preprocessor"), settings.pop("sampler"))
+        preprocessor, rows = steps.prepare(X, y)
+        model = self._estimator().set_params(**settings).fit(*steps.resample(rows, y))
         (results, order), baseline = trials.results(listed), problem.baseline(estimator)
         self._set_best(preprocessor, model)
         curve = np.argsort(order)[trials.curve(chosen)]
@@ -119,9 +125,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         self.best_score_, self.baseline_score_ = float(results["mean_test_score"][best]), baseline
         self.curve_indices_, self.n_splits_ = curve, splits
 
-    def _problem(
-        self, X: Any, y: Any, groups: Any, preprocessors: list[Any]
-    ) -> tuple[Problem, Any]:
+    def _problem(self, X: Any, y: Any, groups: Any, steps: list[Any]) -> tuple[Problem, Any]:
         """Also return the estimator for the folds, which learns class numbers and not labels."""
         if y is None:
             raise ValueError(
@@ -133,14 +137,23 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         checked = clone(estimator).set_params(metric_params=None).fit(np.zeros((len(y), 1)), y)
         if is_classifier(self) and not checked.outputs_2d_:
             labels, y = checked._labels[0]
+            for weights in self._values(
+                "class_weight"
+            ):  # Folds would skip a label that is misspelt.
+                checked._variant(class_weight=weights)
         elif not is_classifier(self):
             y = checked._shaped(checked._targets.T)
         judge = Judge(estimator, self.scoring, X, y, labels)
-        groups = None if groups is None else np.unique(groups, return_inverse=True)[1].ravel()
+        groups = (
+            None
+            if groups is None
+            else Vocabulary.of(np.ravel(groups), "groups")[1].astype(np.int64)
+        )
         splits: list[Split] | None = None
-        if self.cv is not None or any(step is not None for step in preprocessors):
+        if self.cv is not None or any(step is not None for step in steps):
             cv, everyone = 5 if self.cv is None else self.cv, np.arange(len(y))
-            if groups is not None and isinstance(cv, int):
+            if groups is not None and isinstance(cv, Integral):
+                cv = min(5, groups.max() + 1) if self.cv is None else cv
                 cv = GroupKFold(cv) if labels is None else StratifiedGroupKFold(cv)
             splits = list(
                 check_cv(cv, y, classifier=is_classifier(self)).split(
@@ -152,7 +165,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
                 raise ValueError("cv gave no splits")
         return Problem(X, y, groups, splits, judge), estimator
 
-    def _ks(self, problem: Problem, odd: bool) -> list[int]:
+    def _ks(self, problem: Problem, lists: dict[str, list[Any]], odd: bool) -> list[int]:
         if problem.splits is not None:
             rows = min(len(train) for train, _ in problem.splits)
         else:
@@ -164,6 +177,21 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
                 f"n_samples = {len(problem.y)} leaves no training rows when some are held out"
             )
         if self.n_neighbors is None:
+            for sampler in filter(None, lists["sampler"] if problem.splits else ()):
+                # A sampler may leave fewer rows, and a different number in each fold.
+                train, steps = (
+                    (problem.splits or [])[0][0],
+                    Steps(lists["preprocessor"][0], sampler),
+                )
+                truth = problem.judge.truth(train)
+                rows = min(
+                    rows,
+                    len(
+                        steps.resample(steps.prepare(some_rows(problem.X, train), truth)[1], truth)[
+                            1
+                        ]
+                    ),
+                )
             least = getattr(self, "alert_count", 1)
             return [k for k in grids.default_ks(rows, odd) if k >= least] or [least]
         given = self.n_neighbors if _is_list(self.n_neighbors) else [self.n_neighbors]
@@ -182,6 +210,11 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return self.best_estimator_.feature_names_in_
 
+    @property
+    def measured_recall_(self) -> float:
+        best = self.best_estimator_
+        return (best[-1] if isinstance(best, Pipeline) else best).measured_recall_
+
     def _ask(self, method: str, X: Any, *arguments: Any) -> Any:
         check_is_fitted(self)
         model = self.best_estimator_
@@ -193,7 +226,8 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         return self._ask("predict", X)
 
     def explain(self, X: Any) -> Any:
-        return self._ask("explain", X)
+        frame = as_frame(self._ask("explain", X))
+        return new_frame({name: frame[name].to_numpy() for name in frame.columns}, like=X)
 
     def score(self, X: Any, y: Any) -> float:
         """Score the chosen model by `scoring`."""
@@ -214,10 +248,12 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
     weights, metric, class_weight : one value or a list
     preprocessor : a transformer or a list of them, in which None stands for no transformer
         Fitted inside each fold.
+    sampler : an object with `fit_resample`, or a list
+        Resamples each fold's training rows, after the preprocessor.
     scoring : str or scorer, default="accuracy"
     cv : int or splitter, optional
         None is leave-one-out (leave-one-group-out with groups), scored once over all the
-        predictions; with a preprocessor it is five folds.
+        predictions; with a preprocessor or sampler it is five folds.
     select : {"best", "one_se", "elbow"}, default="best"
         Equal scores go to the largest k, and so do those within one standard error for
         ``"one_se"``. ``"elbow"`` takes the k after which the score gains little.

@@ -9,9 +9,13 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 
 from nearkin.estimators import grids
-from nearkin.estimators.folds import Fold, Problem
+from nearkin.estimators.folds import Fold, Problem, Steps
 
-SPACE = ("metric", "preprocessor")  # The other parameters can change without a new search.
+SPACE = (
+    "metric",
+    "preprocessor",
+    "sampler",
+)  # The other parameters can change without a new search.
 _KEPT_VALUES = 1 << 24  # Folds are kept for refining k only if they hold less than this.
 
 Choice = dict[str, int]  # for each parameter, a place in its list; for n_neighbors, k itself
@@ -32,7 +36,10 @@ class Trials:
         self._scores: list[np.ndarray] = []  # for each choice, splits × (test, training)
         self._kept: dict[tuple[int, ...], list[Fold]] = {}
         spaces = list(product(*(range(len(lists[name])) for name in SPACE)))
-        row_values = np.prod(np.shape(problem.X)[1:]) * len(problem.splits or [0]) + self._most_k
+        row_values = (
+            np.prod(getattr(problem.X, "shape", (0, 100))[1:]) * len(problem.splits or [0])
+            + self._most_k
+        )
         self._keeps = len(problem.y) * row_values * len(spaces) < _KEPT_VALUES
         for space in spaces:
             self._add(dict(zip(SPACE, space, strict=True)), ks)
@@ -50,9 +57,9 @@ class Trials:
     def _folds(self, place: int) -> Iterable[Fold]:
         if (key := tuple(self.choices[place][name] for name in SPACE)) in self._kept:
             return self._kept[key]
-        metric, preprocessor = self.settings(place, SPACE).values()
+        metric, *steps = self.settings(place, SPACE).values()
         estimator = clone(self._estimator).set_params(metric=metric)
-        folds: Iterable[Fold] = self._problem.folds(estimator, preprocessor, self._most_k)
+        folds: Iterable[Fold] = self._problem.folds(estimator, Steps(*steps), self._most_k)
         if self._keeps:
             folds = self._kept[key] = list(folds)
         return folds

@@ -57,11 +57,15 @@ class Tile(Spec):
     word = 4  # bytes
     run = 0  # steps after which narrow sums must be widened; 0 if they never overflow
     total = F32
+    sums_per_row = 1
 
     @property
     def queries(self) -> int:
         """As many as keep the sums in eight vector registers. More would spill later on."""
-        return max(1, 8 * (32 if has_feature("avx2") else 16) // (self.rows * self.word))
+        return max(
+            1,
+            8 * (32 if has_feature("avx2") else 16) // (self.rows * self.word * self.sums_per_row),
+        )
 
     def repeat(self, query: Array, step: Value) -> Value:
         """Load a query's word into every lane."""
@@ -111,6 +115,28 @@ class FloatProducts(Tile):
 
     def widen(self, totals: Value, sums: Value) -> Value:
         return totals + sums
+
+
+@dataclass(frozen=True)
+class FloatsWithGaps(Tile):
+    """Euclidean distance over the columns without NaN, scaled up to the query's COUNT of columns.
+
+    The first half of the sums holds the squares, and the second the number of columns.
+    """
+
+    sums_per_row = 2
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        difference = rows.view(F32) - query.view(F32)
+        squares, counts = sums[: self.rows], sums[self.rows :].view(I32)
+        squares = difference.times_plus(difference, squares).maximum(squares)  # NaN loses.
+        counts += difference.equals(difference).to(I32)
+        return squares.shuffle(range(2 * self.rows), counts.view(F32))
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        counts = totals[self.rows :].view(I32).to(F32)
+        # With no column in common, the length is beyond any other, and the same for all such rows.
+        return (counts > 0).where(totals[: self.rows] * query_facts[COUNT] / counts, 2.0**126)
 
 
 def _multiply_pairs(left: Value, right: Value) -> Value:
@@ -271,7 +297,7 @@ def totals(
                 running.value = tile.step(running.value, rows, word, p)
         return [running.value for running in sums]
 
-    zeros = [code.constant(0, tile.total, tile.rows)] * tile.queries
+    zeros = [code.constant(0, tile.total, tile.rows * tile.sums_per_row)] * tile.queries
     if not tile.run:
         return accumulate(zeros, 0, steps)
 

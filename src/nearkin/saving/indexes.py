@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.encoding import Categories, Encoding, Letters
+from nearkin.search.encoding import Categories, Encoding, Letters, Names
 from nearkin.search.functions import FunctionMetric
 from nearkin.search.index import Index
 from nearkin.search.segments import Contents
@@ -23,7 +23,7 @@ def index_fields(index: Index) -> dict[str, Any]:
         "random_state": preference.seed,
         "n_jobs": index.n_jobs,
         "memory_limit": index.memory_limit,
-        "encoding": _encoding_fields(contents.encoding),
+        "encoding": _encoding_fields(contents),
         "next_id": contents.next_id,
         "parts": _parts(contents),
     }
@@ -43,16 +43,27 @@ def _parts(contents: Contents) -> list[dict[str, Any]]:
     return parts or [{"rows": contents.no_rows, "ids": np.empty(0, np.int64)}]
 
 
-def _encoding_fields(encoding: Encoding | None) -> dict[str, Any] | None:
+def _encoding_fields(contents: Contents) -> dict[str, Any] | None:
+    encoding = contents.encoding
     if isinstance(encoding, Categories):
-        categories = [None if codes is None else list(codes) for codes in encoding.codes]
+        rows, categories = contents.take(contents.ids()), list[Any]()
+        for cells, codes in zip(rows.T, encoding.codes, strict=True):
+            # A category that only removed rows had keeps its number, but not its text.
+            used = set(cells.tolist())
+            categories.append(
+                codes and [c if n in used else ("removed", n) for c, n in codes.items()]
+            )
         return {"columns": encoding.names, "categories": categories}
+    if isinstance(encoding, Names):
+        return {"columns": encoding.names}
     return None if encoding is None else {"string_length": encoding.length}
 
 
 def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
     if fields is None or "string_length" in fields:
         return None if fields is None else Letters(fields["string_length"])
+    if "categories" not in fields:
+        return Names(fields["columns"])
     return Categories.of(fields["columns"], fields["categories"])
 
 

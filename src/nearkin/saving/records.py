@@ -5,18 +5,23 @@ The names of kinds and fields are the file format. A change to them needs a new 
 
 from collections.abc import Callable
 from dataclasses import asdict
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import classifiers, neighbors, regressors, selection
 from nearkin.estimators.base import NeighborsBase
-from nearkin.estimators.metric_learner import MetricLearner
+from nearkin.estimators.imputer import KNNImputer
 from nearkin.estimators.predictors import Predictor
+from nearkin.estimators.recommender import KNNRecommender
 from nearkin.estimators.weighting import checked_row_weights
 from nearkin.saving.indexes import index_fields, index_from
+from nearkin.saving.jobs import ATTRIBUTES, job_fields, restore_job
 from nearkin.search.index import Index
 from nearkin.storage.plain import Record
 from nearkin.studies.model import StudyModel
@@ -32,10 +37,13 @@ _ESTIMATORS: dict[str, Any] = {
     "RadiusNeighborsRegressor": regressors.RadiusNeighborsRegressor,
     "KNeighborsClassifierCV": selection.KNeighborsClassifierCV,
     "KNeighborsRegressorCV": selection.KNeighborsRegressorCV,
-    "MetricLearner": MetricLearner,
+    "KNNImputer": KNNImputer,
+    "KNNRecommender": KNNRecommender,
+    **{cls.__name__: cls for cls in ATTRIBUTES},
 }
 _KINDS = {cls: kind for kind, cls in _ESTIMATORS.items()}
 _STEP_NAMES = {cls: name for name, cls in STEPS.items()}
+_COLUMNS = {"columns": "n_features_in_", "column_names": "feature_names_in_"}
 _RESULTS = ("best_index", "baseline_score", "curve_indices", "n_splits")
 
 
@@ -67,7 +75,9 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
         )
     elif name == "metric" and callable(value):
         return Record("function", {"name": getattr(value, "__name__", type(value).__name__)})
-    elif type(value) is dict:
+    elif hasattr(value, "to_numpy"):  # A frame or a column, given as a parameter.
+        return value.to_numpy()
+    elif isinstance(value, dict):
         return {key: to_record(item, key) for key, item in value.items()}
     elif type(value) in (list, tuple):
         return type(value)(to_record(item, name) for item in value)
@@ -77,26 +87,20 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
 
 
 def _estimator_fields(model: Any) -> dict[str, Any]:
-    parameters, fitted = model.get_params(deep=False), None
-    if isinstance(model, NeighborsBase) and hasattr(model, "_index"):
-        fitted = {"index": model._index} | (
-            _target_fields(model) if isinstance(model, Predictor) else {}
-        )
-    elif isinstance(model, MetricLearner) and hasattr(model, "mean_"):
-        fitted = {"mean": model.mean_, "components": model.components_, "steps": model.n_iter_}
-    elif "select" in parameters:
-        # A splitter or a scorer is code, and the chosen model has no more use for it.
-        for name, plain in (("cv", int), ("scoring", str)):
-            parameters[name] = parameters[name] if isinstance(parameters[name], plain) else None
-        return {
-            "parameters": parameters,
-            "fitted": _selection_fields(model) if hasattr(model, "cv_results_") else None,
-        }
-    if fitted is not None:
-        fitted |= {
-            "columns": model.n_features_in_ if hasattr(model, "n_features_in_") else None,
-            "column_names": getattr(model, "feature_names_in_", None),
-        }
+    parameters, is_selection = model.get_params(deep=False), hasattr(model, "select")
+    # A splitter or a scorer is code, and the chosen model has no more use for it.
+    for name, plain in (("cv", Integral), ("scoring", str)) if is_selection else ():
+        parameters[name] = parameters[name] if isinstance(parameters[name], plain) else None
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return {"parameters": parameters, "fitted": None}
+    if is_selection:
+        return {"parameters": parameters, "fitted": _selection_fields(model)}
+    fitted = {name: getattr(model, attribute, None) for name, attribute in _COLUMNS.items()}
+    if isinstance(model, NeighborsBase):
+        fitted["index"] = model._index
+    fitted |= _target_fields(model) if isinstance(model, Predictor) else job_fields(model)
     return {"parameters": parameters, "fitted": fitted}
 
 
@@ -160,17 +164,12 @@ def _restore_fit(model: Any, fitted: dict[str, Any]) -> None:
         model._set_best(fitted["preprocessor"], fitted["model"])
         model._set_results(fitted["results"], *(fitted[name] for name in _RESULTS))
         return
-    for name, attribute in (("columns", "n_features_in_"), ("column_names", "feature_names_in_")):
+    for name, attribute in _COLUMNS.items():
         if fitted[name] is not None:
             setattr(model, attribute, fitted[name])
-    if isinstance(model, MetricLearner):
-        model.mean_, model.components_, model.n_iter_ = (
-            fitted[n] for n in ("mean", "components", "steps")
-        )
-        return
-    model._set_index(fitted["index"])
-    if isinstance(model, Predictor):
-        _restore_targets(model, fitted)
+    if isinstance(model, NeighborsBase):
+        model._set_index(fitted["index"])
+    (_restore_targets if isinstance(model, Predictor) else restore_job)(model, fitted)
 
 
 def _restore_targets(model: Any, fitted: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from nearkin.search.space import sample
 from nearkin.search.threads import for_each, spans
 
 CALIBRATION_QUERIES = 1000
+_MOST_COPIES, _JUMP = 40, 1.25
 _NEIGHBOURS_JUDGED = 10  # of each query, spread over its ranks
 
 
@@ -24,6 +25,8 @@ class Setting(NamedTuple):
 
 class Approximate(Engine):
     """`search` is exact. `tuned` gives an engine that reaches a recall with less work."""
+
+    knows_efforts = True  # False if `efforts_needed` is an estimate, which a search must confirm
 
     def __init__(self, rows: Rows, held_out: np.ndarray) -> None:
         """`held_out` are the positions of rows that the engine did not learn from."""
@@ -46,22 +49,34 @@ class Approximate(Engine):
         return _Tuned(self, self._settings[k, recall])
 
     def _calibrate(self, k: int, recall: float) -> Setting:
-        distances, ids = self._answers(self, k)
+        distances, ids = self._answers(self, depth := k + _MOST_COPIES)
+        # A stored row may have copies, exact or near, that a new query would not have. They are
+        # too easy to find, so the neighbours before the last jump in distance are passed over.
+        jumps = distances[:, 1 : _MOST_COPIES + 1] > _JUMP * distances[:, :_MOST_COPIES]
+        copies = (jumps * np.arange(1, _MOST_COPIES + 1)).max(axis=1, keepdims=True)
         ranks = (
             np.arange(len(ids))[:, None] + np.arange(0, k, max(1, k // _NEIGHBOURS_JUDGED))
         ) % k
-        neighbours = np.searchsorted(self.rows.ids, np.take_along_axis(ids, ranks, axis=1))
-        needed = self.efforts_needed(self._sample, neighbours)
+        judged = np.take_along_axis(ids, copies + ranks, axis=1)
+        usable = distances[:, _MOST_COPIES] > 0
+        if usable.mean() < 0.25:
+            return Setting(np.inf, 1.0)
+        needed = self.efforts_needed(self._sample, np.searchsorted(self.rows.ids, judged))[usable]
 
         def effort_for(share: float) -> float:
             return float(np.quantile(needed, min(share, 1), method="higher"))
+
+        def reached_with(effort: float) -> float:
+            if self.knows_efforts:
+                return float(np.mean(needed <= effort))
+            found = self._answers(_Tuned(self, Setting(effort, 0)), depth)[1]
+            return float(np.mean((judged[:, :, None] == found[:, None]).any(axis=2)[usable]))
 
         # The sample is a sample, so aim high enough that new queries fall at most 0.01 short.
         error = (needed <= effort_for(recall)).mean(axis=1).std() / np.sqrt(len(needed))
         aim = share = min(recall + max(1.8 * error, 3 * error - 0.01), 1)
         while share <= 1:
-            found = self._answers(_Tuned(self, Setting(effort := effort_for(share), 0)), k)[0]
-            if (reached := float(np.mean(found <= distances[:, -1:]))) >= max(
+            if (reached := reached_with(effort := effort_for(share))) >= max(
                 recall, aim - error / 2
             ):
                 return Setting(effort, reached)

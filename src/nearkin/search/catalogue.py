@@ -16,7 +16,7 @@ from nearkin.search import geometry, whitening
 from nearkin.search.arrays import Matrix, as_dense, check_all
 from nearkin.search.domains import Domain, Places
 from nearkin.search.encoding import Categories, Encoding
-from nearkin.search.functions import FunctionMetric
+from nearkin.search.functions import AllowingGaps, FunctionMetric
 from nearkin.search.metrics import NO_PARAMETERS, GivenDistances, Metric
 
 _ROOMY = 1e150  # Squares of such values can be summed a hundred million times.
@@ -203,6 +203,7 @@ def resolve(
         return FunctionMetric(
             name,
             formulas.Formula(),
+            domain=Domain(allows_gaps=isinstance(metric, AllowingGaps)),
             effort=effort,
             makes_dense=is_jitted(metric),
             params=params,

@@ -6,12 +6,13 @@ from nearkin.kernels import tiles
 from nearkin.kernels.codes import quantise, snap
 from nearkin.kernels.compiler import has_feature
 from nearkin.kernels.norms import Slack
-from nearkin.kernels.points import Points
-from nearkin.kernels.tiles import ERROR, SCALE, Codes
+from nearkin.kernels.points import Dense, Points
+from nearkin.kernels.tiles import COUNT, ERROR, SCALE, Codes
+from nearkin.search.geometry import Geometry
 from nearkin.search.panels import blank_codes
 from nearkin.search.projection import Projection
 from nearkin.search.rows import Rows
-from nearkin.search.space import sample
+from nearkin.search.space import Space, sample
 
 
 class Coder:
@@ -142,6 +143,34 @@ class GridCoder(PlacedCoder):
         # Subtracting the lows rounds too, by less than this for each value on the grid.
         codes.facts[:, ERROR] += self.width * self._step * 2.0**-14
         codes.facts[:, SCALE] = self._step
+        return codes
+
+
+class GapCoder(Coder):
+    """For `nan_euclidean`, which is no length, so that only a full scan can bound it."""
+
+    name, column_bytes, columns_per_cycle = "float32 with gaps", 4, 5.5
+    tile = tiles.FloatsWithGaps()
+
+    def __init__(self, rows: Rows) -> None:
+        self._space, self.width = (
+            Space(Geometry(), rows.points, rows.distinct.positions),
+            rows.width,
+        )
+        self.slack = self._space.slack(rows.width)
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        return self._space.limits(distances)
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        gaps = np.isnan(values := points.values.take(picks, axis=0))
+        filled = Dense(np.where(gaps, self._space.centre, values), points.summaries)
+        placed = self._space.place(filled, np.arange(len(picks), dtype=np.int32))
+        placed.coordinates[:, : self.width][gaps] = np.nan
+        codes = blank_codes(placed.coordinates)
+        # An error is scaled up with the distance: by √width, if only one column is shared.
+        codes.facts[:, ERROR] = self._space.error_length(placed.errors()) * np.sqrt(self.width)
+        codes.facts[:, COUNT] = self.width
         return codes
 
 

@@ -11,11 +11,24 @@ from scipy import sparse
 from nearkin.search.arrays import as_dense
 
 
+def as_frame(data: Any) -> Any:
+    """Return a narwhals frame, or None if the data is no frame."""
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:
+    if missing := [column for column in wanted if column not in given]:
+        raise ValueError(f"{name} lacks the columns {missing}")
+    return [given.index(column) for column in wanted]
+
+
 def _is_gap(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and np.isnan(cell))
 
 
-def _frame_column(series: Any) -> np.ndarray:
+def frame_column(series: Any) -> np.ndarray:
+    """Return numbers and times as float64 with NaN for gaps, and the rest as objects with None."""
     if series.dtype == nw.Date:
         series = series.cast(nw.Datetime)
     gaps = series.is_null().to_numpy()
@@ -40,8 +53,8 @@ def _array_column(cells: np.ndarray) -> np.ndarray:
 
 def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
     """Return the names, if any, and each column: numbers as float64, categories as objects."""
-    if isinstance(frame := nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame):
-        return frame.columns, [_frame_column(series) for series in frame.iter_columns()]
+    if (frame := as_frame(data)) is not None:
+        return frame.columns, [frame_column(series) for series in frame.iter_columns()]
     cells = np.asarray(as_dense(data), object)
     if cells.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but its shape is {cells.shape}")
@@ -70,9 +83,7 @@ class Categories:
     def _matched(self, data: Any, name: str) -> list[np.ndarray]:
         names, columns = _columns(data, name)
         if names is not None and self.names is not None:
-            if missing := [column for column in self.names if column not in names]:
-                raise ValueError(f"{name} lacks the columns {missing}")
-            columns = [columns[names.index(column)] for column in self.names]
+            columns = [columns[place] for place in _places(self.names, names, name)]
         if len(columns) != len(self.codes):
             raise ValueError(
                 f"{name} has {len(columns)} columns, but the index has {len(self.codes)}"
@@ -123,13 +134,29 @@ def _is_strings(data: Any) -> bool:
     return is_flat and all(isinstance(word, str | bytes) for word in data)
 
 
-Encoding = Categories | Letters
+@dataclass(frozen=True)
+class Names:
+    """For a frame of numbers: a later frame's columns are matched by name."""
+
+    names: list[Any]
+
+    def extended(self, data: Any) -> "Names":
+        return self
+
+    def encode(self, data: Any, name: str) -> Any:
+        if (frame := as_frame(data)) is None or frame.columns == self.names:
+            return data
+        return frame[:, _places(self.names, frame.columns, name)].to_native()
+
+
+Encoding = Categories | Letters | Names
 
 
 def encoding_for(metric: Any, data: Any) -> Encoding | None:
     """Learn how to turn the rows into numbers, if they are not and the metric allows that."""
     if metric not in ("hamming", "gower") or sparse.issparse(data):
-        return None
+        frame = None if isinstance(data, np.ndarray) or metric == "precomputed" else as_frame(data)
+        return None if frame is None else Names(frame.columns)
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
         return None
     if metric == "hamming" and _is_strings(data) and len(data):

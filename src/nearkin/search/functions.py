@@ -79,3 +79,13 @@ class FunctionMetric(Metric):
                 raise ValueError(f"the metric {self.name} gave a negative distance, {lowest:g}")
             distances[distances <= 0] = 0
         return distances
+
+
+@dataclass(frozen=True)
+class AllowingGaps:
+    """Marks a function as a metric that takes rows with NaN."""
+
+    function: Callable[..., float]
+
+    def __call__(self, query: np.ndarray, row: np.ndarray) -> float:
+        return self.function(query, row)

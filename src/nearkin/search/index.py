@@ -146,7 +146,7 @@ class Index:
         memory_limit: Any,
         random_state: int,
     ) -> None:
-        """Fix the settings, some of which may be estimated from `values`, and start with no rows."""
+        """Fix the settings, estimating some from `values`, and start with no rows."""
         preference, threads = (
             _checked_preference(algorithm, recall, random_state),
             thread_count(n_jobs),
@@ -167,7 +167,7 @@ class Index:
     def _take_in(
         self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int
     ) -> None:
-        """Add first rows. A file is searched block by block if all the rows would not fit in memory."""
+        """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
         is_file = isinstance(values, np.memmap)
         values, contents = values if is_file else as_matrix(values, "X"), self._contents
         if values.shape != (len(ids), contents.no_rows.shape[1]) or isinstance(
@@ -197,7 +197,11 @@ class Index:
         return self._contents.size
 
     def __repr__(self) -> str:
-        return f"<Index of {len(self)} rows, {self._contents.no_rows.shape[1]} columns, {self.metric_name}>"
+        return f"<Index of {len(self)} rows, {self.n_columns} columns, {self.metric_name}>"
+
+    @property
+    def n_columns(self) -> int:
+        return self._contents.no_rows.shape[1]
 
     @property
     def ids(self) -> np.ndarray:

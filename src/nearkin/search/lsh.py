@@ -64,6 +64,7 @@ class Lsh(Approximate):
     """The effort is the number of rows that are measured."""
 
     batch_size = 96
+    knows_efforts = False
 
     def __init__(self, rows: Rows, seed: int, build_exact: Callable[[], Engine]) -> None:
         super().__init__(rows, rows.positions)
@@ -77,7 +78,7 @@ class Lsh(Approximate):
         self._exact.search(batch)
 
     def search_with(self, batch: Batch, effort: float) -> None:
-        self._scan.search_for(batch, max(int(effort), batch.collector.goal.k))
+        self._scan.search_for(batch, max(int(effort), batch.collector.goal.k + 64))
 
     def efforts_needed(self, queries: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         hasher, points, positions = self._scan.coder, self.rows.points, self.rows.distinct.positions

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.kernels.formulas import Precomputed
+from nearkin.kernels.formulas import NanEuclidean, Precomputed
 from nearkin.search import islands, ivf, projection
 from nearkin.search.approximate import CALIBRATION_QUERIES
 from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
-from nearkin.search.coders import PlacedCoder, placed_coders
+from nearkin.search.coders import GapCoder, PlacedCoder, placed_coders
 from nearkin.search.counters import counter_for
 from nearkin.search.inverted import Edges, InvertedIndex, overlap_for
 from nearkin.search.lsh import Lsh
@@ -102,11 +102,13 @@ def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     """List the options for so many queries, each with about k neighbours."""
     if rows.is_sparse:
         return _sparse(rows)
-    if counter := counter_for(rows):
-        build_cycles = _SETUP_CYCLES + len(rows) * (40 + rows.width)
-        query_cycles = len(rows) * counter.pair_cycles(rows.width) + _SHORTLIST_CYCLES
-        name = f"{counter.name} scan"
-        return [Option(name, lambda: Scan(rows, counter(rows)), build_cycles, query_cycles)]
+    has_gaps = isinstance(rows.metric.formula, NanEuclidean) and rows.width < 1 << 20
+    if only := GapCoder if has_gaps else counter_for(rows):
+        build_cycles = _SETUP_CYCLES + len(rows) * (40 + rows.width * (1 + 8 * has_gaps))
+        query_cycles = len(rows) * only.pair_cycles(rows.width) + _SHORTLIST_CYCLES
+        return [
+            Option(f"{only.name} scan", lambda: Scan(rows, only(rows)), build_cycles, query_cycles)
+        ]
     if rows.metric.geometry is None or not can_bound(rows.metric.geometry.p, rows.width):
         return []
     coders = placed_coders(rows)

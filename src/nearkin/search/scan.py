@@ -22,7 +22,7 @@ _CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return 
 
 class Scan(Engine):
     def __init__(self, rows: Rows, coder: Coder, positions: np.ndarray | None = None) -> None:
-        """`positions` gives the row for each lane of each panel, or -1. By default, all in any order."""
+        """`positions` gives the row for each lane of each panel, or -1; by default, any order."""
         self.coder, self.twins, tile = coder, rows.distinct.twins, coder.tile
         self.panel_cycles = tile.rows * coder.pair_cycles(coder.width) * rows.norm_effort
         self.batch_size = 960 if coder.width <= 32 else 480 if coder.width <= 256 else 240

@@ -61,11 +61,12 @@ class Space:
         count = max(25, min((1 << 19) // points.values.shape[1], len(positions) // 32, 255))
         mapped = geometry.map(points, sample(positions, count))
         values = mapped.values[mapped.picks].astype(np.float64)
-        values[~np.isfinite(values)] = 0
+        values[np.isinf(values)] = np.nan
         self.width = values.shape[1]
         # The median, so that one wild row or a code such as -9999 does not move the centre.
-        self.centre = np.sort(values, axis=0)[len(values) // 2].copy()
-        self.scale = typical_scale(np.abs(values - self.centre).max(axis=1))
+        middles = (len(values) - np.isnan(values).sum(axis=0)) // 2  # NaN sorts last.
+        self.centre = np.nan_to_num(np.sort(values, axis=0)[middles, np.arange(self.width)])
+        self.scale = typical_scale(np.fmax.reduce(np.abs(values - self.centre), axis=1, initial=0))
         # Totals of points within `_far` of the centre stay finite in float32, and what underflow
         # takes from a total or adds to it is less than a length of `_floor`.
         power = 1 if p > _HIGHEST_POWER else p

@@ -1,5 +1,6 @@
 """Write and read the one file: safetensors, with a version and checksums."""
 
+import errno
 import json
 import os
 import zlib
@@ -41,6 +42,8 @@ def write(state: Any, path: Path, name: str) -> None:
     tensors[_STATE] = np.frombuffer(tree.encode(), np.uint8)
     metadata = {"format": FORMAT, "version": str(VERSION), "crc32": _checksum(tensors)}
     path = path.resolve()  # A link goes on pointing at the file.
+    if not path.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
     with TemporaryDirectory(dir=path.parent, prefix=".nearkin-") as folder:
         (staged := Path(folder, "new")).touch()
         # The file holds the training rows, so it stays as private as the one that it replaces.

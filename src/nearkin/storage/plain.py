@@ -2,12 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-_SIMPLE: dict[str, Any] = {"float": float, "bytes": bytes.fromhex, "tuple": tuple, "dict": dict}
+_SIMPLE: dict[str, Any] = {
+    "float": float,
+    "date": date.fromisoformat,
+    "bytes": bytes.fromhex,
+    "tuple": tuple,
+    "dict": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ def pack(value: Any, tensors: dict[str, np.ndarray], where: str) -> Any:
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"float": repr(value)}
+    if type(value) is date:
+        return {"date": value.isoformat()}
     if type(value) is bytes:
         return {"bytes": value.hex()}
     if type(value) in (list, range):

@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
 class Features(Protocol):
     def vectors(self, split: Split, scale: bool, progress: Progress) -> Prepared:
-        """Learn the steps from the training rows, standardising if `scale` says so, and apply them."""
+        """Learn the steps from the training rows, standardising if asked, and apply them."""
 
 
 @dataclass(frozen=True)

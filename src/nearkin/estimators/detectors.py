@@ -1,0 +1,45 @@
+"""What the outlier detectors share."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from nearkin.estimators.base import NeighborsBase, parameters
+from nearkin.estimators.finding import KNeighborsBase
+from nearkin.estimators.parameters import check_between
+from nearkin.search.queries import Stored
+
+
+def percentile(scores: np.ndarray, share: float) -> float:
+    return float(np.percentile(np.maximum(scores, -1e300), 100 * share))
+
+
+@parameters
+class Detector(OutlierMixin, KNeighborsBase):
+    """As in scikit-learn, outliers have a low `score_samples` and are predicted as -1."""
+
+    contamination: Any = "auto"
+
+    # Every score depends on the other rows, so a change needs a new fit.
+    partial_fit = available_if(lambda _: False)(NeighborsBase.partial_fit)
+    remove = available_if(lambda _: False)(NeighborsBase.remove)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score each training row against the others."""
+        self._fit(X)
+        return self
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not (isinstance(self.contamination, str) and self.contamination == "auto"):
+            check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
+
+    def _fit_in_place(self, X: Any, *targets: Any) -> None:
+        super()._fit_in_place(X)
+        self._checked_k(Stored(self._index.ids), 1)  # A row needs another to stand apart from.
+        self._fit_scores()
+
+    def _fit_scores(self) -> None:
+        raise NotImplementedError

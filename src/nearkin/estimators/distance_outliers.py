@@ -1,0 +1,160 @@
+"""Outliers by distance from the neighbours or from the centroid."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators import neighbourhoods
+from nearkin.estimators.base import parameters
+from nearkin.estimators.detectors import Detector, percentile
+from nearkin.estimators.parameters import check_between, check_choice, check_count
+from nearkin.estimators.tables import new_frame
+from nearkin.search import whitening
+from nearkin.search.arrays import as_dense, row_blocks
+from nearkin.search.collector import Goal
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored
+
+_POWERS = dict.fromkeys(
+    ("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2
+) | dict.fromkeys(("manhattan", "l1", "cityblock"), 1)
+
+
+@parameters
+class KNNOutlierDetector(Detector):
+    """Score rows by their distance from the others. Standardise columns of different units first.
+
+    A row is never its own neighbour: a query identical to a training row is taken to be that row.
+
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        By default 100, or a tenth of the rows if that is less.
+    method : {"kth", "mean", "mahalanobis"}, default="kth"
+        The k-th distance, the mean of the k distances, or the Mahalanobis distance from the
+        centroid.
+    contamination : float, default=0.1
+        The share of the training rows to call outliers.
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : array of shape (rows,)
+        Each training row's distance. `score_samples` gives minus that, for any rows.
+
+    Examples
+    --------
+    >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).outlier_scores_
+    array([1., 1., 1., 7.])
+    """
+
+    n_neighbors: Any = field(default=None, kw_only=False)
+    method: str = "kth"
+    contamination: Any = 0.1
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("method", self.method, ("kth", "mean", "mahalanobis"))
+        check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
+
+    def _fit_scores(self) -> None:
+        everyone = Stored(self._index.ids)
+        self.n_neighbors_ = self._checked_k(
+            everyone, self.n_neighbors or int(np.clip(self.n_samples_fit_ // 10, 1, 100))
+        )
+        self._centre = None
+        if self.method == "mahalanobis":
+            rows = self._index.rows(everyone.ids)
+            mean = np.asarray(rows.mean(axis=0, dtype=np.float64)).reshape(1, -1)
+            self._centre = Index(
+                mean, "mahalanobis", 2, {"V": whitening.covariance(rows)}, n_jobs=self.n_jobs
+            )
+        self.outlier_scores_ = self._distances(everyone)
+        self.offset_ = percentile(-self.outlier_scores_, self.contamination)
+
+    def _neighbours(self, queries: Any) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        k, is_stored = self.n_neighbors_, isinstance(queries, Stored)
+        for some, hoods in self._batches(queries, Goal(k + (not is_stored))):
+            distances, ids = neighbourhoods.as_matrices(hoods)
+            if not is_stored:
+                is_itself = distances[:, :1] == 0
+                distances, ids = (
+                    np.where(is_itself, part[:, 1:], part[:, :-1]) for part in (distances, ids)
+                )
+            yield some, distances, ids
+
+    def _rows(self, queries: Any) -> Any:
+        return self._index.rows(queries.ids) if isinstance(queries, Stored) else queries
+
+    def _distances(self, queries: Any) -> np.ndarray:
+        if self._centre is not None:
+            return self._centre.search(self._rows(queries), 1)[0][:, 0]
+        parts = [
+            d[:, -1].copy() if self.method == "kth" else d.mean(axis=1)
+            for _, d, _ in self._neighbours(queries)
+        ]
+        return np.concatenate(parts)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return minus each row's distance. None means the training rows."""
+        queries = self._queries(X)
+        return -(self.outlier_scores_ if X is None else self._distances(queries))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return -1 for outliers and 1 for the others."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X).predict(None)
+
+    def contributions(self, X: Any) -> np.ndarray:
+        """Return each column's share of each row's squared distances to its neighbours.
+
+        For Manhattan distance they are not squared. A Mahalanobis share can be negative.
+        """
+        queries = self._queries(X)
+        if self._centre is not None:
+            offsets = as_dense(self._rows(queries)) - self._centre.rows([0])
+            lines = whitening.from_covariance(self._centre.metric_params["V"])
+            terms = offsets * (offsets @ lines.T @ lines)
+        else:
+            terms = np.concatenate(
+                [self._terms(self._rows(some), ids) for some, _, ids in self._neighbours(queries)]
+            )
+        totals = terms.sum(axis=1, keepdims=True)
+        return np.divide(terms, totals, np.zeros_like(terms), where=totals > 0)
+
+    def _terms(self, queries: Any, ids: np.ndarray) -> np.ndarray:
+        params = self.effective_metric_params_
+        power = (_POWERS | {"minkowski": params.get("p")}).get(self.effective_metric_, np.inf)
+        if power == np.inf:
+            raise ValueError(
+                f"contributions need a metric that sums over columns, not {self.metric!r}"
+            )
+        weights = 1 if params.get("w") is None else np.asarray(params["w"])
+        if "V" in params:
+            weights = np.divide(1, params["V"], np.zeros(len(params["V"])), where=params["V"] > 0)
+        terms = np.empty((len(ids), self.n_features_in_))
+        for part in row_blocks(len(ids), ids.shape[1] * self.n_features_in_):
+            others = as_dense(self._index.rows(ids[part].ravel())).reshape(*ids[part].shape, -1)
+            differences = np.abs(others - as_dense(queries[part]).astype(np.float64)[:, None])
+            terms[part] = np.nansum(differences**power, axis=1) * weights
+        return terms
+
+    def explain(self, X: Any, n: int = 3) -> Any:
+        """List each row's n largest `contributions`, as a frame of `row`, `column` and `share`."""
+        shares = self.contributions(X)
+        columns = np.argsort(-shares, axis=1, kind="stable")[:, : check_count("n", n)]
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        listed = {
+            "row": np.arange(len(shares)).repeat(columns.shape[1]),
+            "column": names[columns.ravel()],
+            "share": np.take_along_axis(shares, columns, axis=1).ravel(),
+        }
+        return new_frame(listed, like=X)

@@ -1,0 +1,48 @@
+"""Ids of any type, numbered from 0."""
+
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.labels import is_missing, numbered
+
+
+def as_ids(ids: Any, name: str) -> np.ndarray:
+    """Return a flat array in which no id has changed its type, as NumPy would make 1 beside "a"."""
+    if isinstance(ids, list | tuple) and (len(set(map(type, ids))) != 1 or not np.isscalar(ids[0])):
+        return np.fromiter(ids, object, len(ids))
+    if (array := np.asarray(ids)).ndim != 1:
+        raise ValueError(f"{name} must be a flat list of ids, but its shape is {array.shape}")
+    return array
+
+
+class Vocabulary:
+    def __init__(self, ids: np.ndarray) -> None:
+        self.ids = ids
+
+    @classmethod
+    def of(cls, ids: np.ndarray, name: str) -> tuple["Vocabulary", np.ndarray]:
+        """Also return each id's number. Objects may not sort, so they go as they come."""
+        if ids.dtype == object:
+            known = cls(np.fromiter(dict.fromkeys(ids.tolist()), object))
+            numbers = known.numbers(ids)
+            has_gap = any(map(is_missing, known.ids))
+        else:
+            distinct, numbers = numbered(ids)
+            known, has_gap = cls(distinct), bool((distinct != distinct).any())
+        if has_gap:
+            raise ValueError(f"{name} has a missing id")
+        return known, numbers.astype(np.int32, copy=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {each: number for number, each in enumerate(self.ids.tolist())}
+
+    def numbers(self, ids: np.ndarray) -> np.ndarray:
+        """Return each id's number, or -1 if it is unknown."""
+        return np.fromiter(map(self._numbers.get, ids.tolist(), repeat(-1)), np.int32, len(ids))

@@ -1,0 +1,81 @@
+"""What is saved of the estimators that are more than an index with targets."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.estimators.distance_outliers import KNNOutlierDetector
+from nearkin.estimators.imputer import KNNImputer
+from nearkin.estimators.local_outliers import LocalOutlierFactor
+from nearkin.estimators.metric_learner import MetricLearner
+from nearkin.estimators.oversampling import ADASYN, SMOTE
+from nearkin.estimators.recommender import KNNRecommender
+from nearkin.estimators.tables import Layout
+from nearkin.estimators.undersampling import (
+    CondensedNearestNeighbour,
+    EditedNearestNeighbours,
+    TomekLinks,
+)
+
+_ADDED = {"strategy": "sampling_strategy_", "parents": "parents_", "steps": "steps_"}
+_KEPT = {"strategy": "sampling_strategy_", "kept": "sample_indices_"}
+_SCORED = {"k": "n_neighbors_", "offset": "offset_"}
+# For each class, the file's name for each attribute that is saved as it is.
+ATTRIBUTES: dict[type, dict[str, str]] = {
+    MetricLearner: {"mean": "mean_", "components": "components_", "steps": "n_iter_"},
+    SMOTE: _ADDED,
+    ADASYN: _ADDED,
+    EditedNearestNeighbours: _KEPT,
+    TomekLinks: _KEPT,
+    CondensedNearestNeighbour: _KEPT,
+    KNNOutlierDetector: _SCORED | {"scores": "outlier_scores_", "centre": "_centre"},
+    LocalOutlierFactor: _SCORED
+    | {
+        "scores": "negative_outlier_factor_",
+        "multiplicities": "_weights",
+        "k_distances": "_reaches",
+        "densities": "_densities",
+    },
+}
+
+
+def job_fields(model: Any) -> dict[str, Any]:
+    if isinstance(model, KNNImputer):
+        return {"rows": model._numbers, "categories": model._layout.categories}
+    if isinstance(model, KNNRecommender):
+        return {
+            "users": model.users_,
+            "items": model.items_,
+            "table": model._table,
+            "similarities": model._similarities,
+        }
+    return {
+        name: getattr(model, attribute)
+        for name, attribute in ATTRIBUTES.get(type(model), {}).items()
+    }
+
+
+def restore_job(model: Any, fitted: dict[str, Any]) -> None:
+    """Kernels index some of these arrays unchecked, so those are checked here."""
+    if isinstance(model, KNNImputer):
+        rows, model._layout = np.array(fitted["rows"], np.float64), Layout(fitted["categories"])
+        for cells, categories in zip(rows.T, model._layout.categories, strict=True):
+            if categories is not None and ((cells < 0) | (cells >= len(categories))).any():
+                raise ValueError("a cell is none of its column's categories")
+        model._set_rows(rows)
+    elif isinstance(model, KNNRecommender):
+        users, items = fitted["users"], fitted["items"]
+        count = len(items if model.kind == "item" else users)
+        table, similarities = (
+            sparse.csr_array(fitted[name], copy=True) for name in ("table", "similarities")
+        )
+        for matrix in (table, similarities):
+            matrix.check_format()
+        if (table.shape, similarities.shape) != ((len(users), len(items)), (count, count)) or not (
+            similarities.data > 0
+        ).all():
+            raise ValueError("the tables do not match the users and items")
+        model._set_table(users, items, table, similarities)
+    for name, attribute in ATTRIBUTES.get(type(model), {}).items():
+        setattr(model, attribute, fitted[name])

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import nearkin
+from nearkin import KNNRecommender
+
+rng = np.random.default_rng(0)
+TASTE = rng.normal(size=(150, 2)) @ rng.normal(size=(2, 60))
+HAS = rng.random(TASTE.shape) < 0.35
+USERS, ITEMS = np.nonzero(HAS)
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_lists_match_a_dense_calculation(kind):
+    points = HAS.T if kind == "item" else HAS
+    similarities = 1 - cdist(points, points, "cosine") - np.eye(len(points))
+    scores = np.where(HAS, -np.inf, HAS @ similarities if kind == "item" else similarities @ HAS)
+    model = KNNRecommender(kind=kind, n_neighbors=999).fit(USERS, ITEMS)
+    listed = model.recommend_many(n=5)
+    np.testing.assert_allclose(
+        listed["score"].to_numpy().reshape(150, 5), -np.sort(-scores)[:, :5], rtol=1e-5
+    )
+    np.testing.assert_allclose(listed["score"], scores[listed["user"], listed["item"]], rtol=1e-5)
+    assert model.recommend(7, 5).tolist() == listed["item"][35:40].to_list()
+    if kind == "item":
+        user, item, because = (listed[name].to_numpy() for name in ("user", "item", "because"))
+        np.testing.assert_allclose(
+            similarities[item, because], (similarities[item] * HAS[user]).max(axis=1), rtol=1e-5
+        )
+        np.testing.assert_allclose(
+            similarities[3, model.similar_items(3, 4)], -np.sort(-similarities[3])[:4]
+        )
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_ratings_beat_the_mean(kind):
+    model = KNNRecommender(kind=kind, rating_neighbors=5, shrinkage=10).fit(
+        USERS, ITEMS, TASTE[HAS]
+    )
+    predicted = model.predict(*np.nonzero(~HAS))
+    assert np.sqrt(np.mean((predicted - TASTE[~HAS]) ** 2)) < 0.7 * TASTE.std()
+
+
+EVENTS = [
+    ("ann", "tea"),
+    ("ann", 7),
+    (("b", 2), "tea"),
+    (("b", 2), 7),
+    (("b", 2), "jam"),
+    (3, "tea"),
+    ("di", "gin"),
+]
+
+
+def test_any_ids_reasons_and_popularity(tmp_path):
+    nearkin.save(KNNRecommender(min_support=1).fit(*zip(*EVENTS, strict=True)), tmp_path / "saved")
+    model = nearkin.load(tmp_path / "saved")
+    assert model.explain(3) == [
+        "7: because you liked tea",
+        "jam: because you liked tea",
+        "gin: because it is popular",
+    ]
+    assert model.recommend(("b", 2)).tolist() == ["gin"]
+    assert model.recommend("new", 2).tolist() == ["tea", 7]
+    assert model.similar_items("gin").tolist() == []
+
+
+def test_the_last_of_a_repeated_pair_counts_and_a_zero_rating_is_seen(tmp_path):
+    once = KNNRecommender().fit([1, 2, 2], ["a", "a", "b"], [0, 4, 2])
+    nearkin.save(
+        KNNRecommender().fit([1, 2, 2, 1], ["a", "a", "b", "a"], [5, 4, 2, 0]), tmp_path / "saved"
+    )
+    repeated = nearkin.load(tmp_path / "saved")
+    pairs = [1, 1, 9, 9], ["b", "new", "a", "new"]
+    np.testing.assert_array_equal(repeated.predict(*pairs), once.predict(*pairs))
+    assert once.predict([9], ["new"]).tolist() == [2]
+    assert repeated.recommend(1).tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.fit([1, 2], [1]), "one length"),
+        (lambda model: model.fit([1, None], [1, 2]), "users has a missing id"),
+        (lambda model: model.fit([1], [1], [np.nan]), "ratings contains NaN"),
+        (lambda model: model.fit([1], [1]).similar_items("x"), "the item 'x' is not known"),
+        (lambda model: model.fit([1], [1]).predict([1], [1]), "fitted with ratings"),
+        (lambda model: model.set_params(kind="both").fit([1], [1]), "kind"),
+    ],
+)
+def test_errors_name_the_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(KNNRecommender())
