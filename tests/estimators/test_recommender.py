@@ -92,3 +92,24 @@ def test_the_last_of_a_repeated_pair_counts_and_a_zero_rating_is_seen(tmp_path):
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(KNNRecommender())
+
+
+def test_neighbours_are_the_highest_cosines_with_ties_to_the_first_item():
+    has = np.random.default_rng(1).random((12, 40)) < 0.4
+    has[0] = True
+    shared = has.T.astype(int) @ has
+    closeness = shared**2 / has.sum(axis=0) - 99 * np.eye(40)
+    model = KNNRecommender().fit(*np.nonzero(has))
+    for item in range(40):
+        expected = np.argsort(-closeness[item], kind="stable")[:6]
+        assert model.similar_items(item, 6).tolist() == expected.tolist()
+
+
+def test_a_best_seller_counts_only_towards_its_most_similar_candidates():
+    items = np.arange(1, 31).repeat(np.arange(1, 31))  # Item i has i users, who also have item 0.
+    users = np.arange(len(items))
+    model = KNNRecommender(n_neighbors=1, min_support=1)
+    model.fit(np.r_[users, users, -1], np.r_[items, 0 * items, 0])
+    listed = model.recommend_many([-1], n=12)
+    assert listed["item"].to_list() == list(range(30, 18, -1))
+    assert listed["because"].to_list() == [0] * 10 + [None] * 2

@@ -364,3 +364,11 @@ def test_traps_with_gaps(trap, width, share):
     values = np.where(rng.random((720, width)) < share, np.nan, TRAPS[trap](rng, 720, width))
     for k in (6, 500):
         assert_engines_agree(Index(values[:700], "nan_euclidean"), values[695:], k)
+
+
+def test_sparse_cosine_between_short_and_long_rows_is_the_dense_one():
+    rng = np.random.default_rng(0)
+    shares = rng.choice([0, 0.002, 0.02, 0.9], (60, 1))
+    rows = rng.normal(size=(60, 900)) * (rng.random((60, 900)) < shares)
+    found = Index(sparse.csr_array(rows), "cosine").search(None, 59)
+    np.testing.assert_array_equal(found, Index(rows, "cosine").search(None, 59))

@@ -12,13 +12,13 @@ from nearkin.estimators.base import Transactional, parameters
 from nearkin.estimators.parameters import check_between, check_choice, check_count
 from nearkin.estimators.tables import new_frame
 from nearkin.estimators.vocabulary import Vocabulary, as_ids
-from nearkin.kernels.recommend import Links, correct_ratings, top_products
-from nearkin.search.index import Index
+from nearkin.kernels.recommend import Links, correct_ratings, most_alike, top_products
 from nearkin.search.threads import for_each, spans, thread_count
 
 _BIAS_ROUNDS = 10
 _USER_PRIOR, _ITEM_PRIOR = 10, 5  # as if each had this many more ratings, all as expected
 _DAMPING = 0.03  # the weight of "no correction" beside the neighbours
+_REACH = 10  # an item speaks for at most this many times n_neighbors candidates
 _DISLIKED = 0.25  # the weight of an item that its user rated below their own mean
 
 
@@ -34,6 +34,15 @@ def _with_values(matrix: Any, values: np.ndarray) -> Any:
     return sparse.csr_array(
         (values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape
     )
+
+
+def _strongest(matrix: Any, count: int) -> Any:
+    """Keep the `count` highest entries of each line. This changes `matrix`."""
+    for line in np.flatnonzero(np.diff(matrix.indptr) > count):
+        weights = matrix.data[slice(*matrix.indptr[line : line + 2])]
+        weights[np.argsort(-weights, kind="stable")[count:]] = 0
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _one(id_: Any) -> np.ndarray:
@@ -113,53 +122,62 @@ class KNNRecommender(Transactional, BaseEstimator):
         for name in ("n_neighbors", "min_support", "rating_neighbors"):
             check_count(name, getattr(self, name))
         check_between("shrinkage", self.shrinkage, -1e-300, np.inf)
-        for stale in ("_residuals", "_item_index"):
+        for stale in ("_residuals", "_by_item"):
             self.__dict__.pop(stale, None)
         self.users_, self.items_, self._table = users, items, table
         self._users, self._items = Vocabulary(users), Vocabulary(items)
         self._support = np.bincount(table.indices, minlength=len(items))
         self._popular = np.argsort(-self._support, kind="stable").astype(np.int32)
-        self._similarities = self._find_neighbours() if similarities is None else similarities
         likes = np.ones(table.nnz, np.float32)
         if table.dtype != bool:
             counts = np.diff(table.indptr)
             means = np.add.reduceat(table.data, table.indptr[:-1]) / counts
             likes[table.data < means.repeat(counts) - 1e-9] = _DISLIKED
         self._likes = _with_values(table, likes)
+        self._seen = _links(self._likes)
+        self._similarities = self._find_neighbours() if similarities is None else similarities
         if self.kind == "item":
-            self._factors = _links(self._likes), _links(self._similarities.T.tocsr())
+            self._factors = (
+                _links(self._likes),
+                _links(_strongest(self._similarities.T.tocsr(), _REACH * self.n_neighbors)),
+            )
         else:
             supported = _with_values(
                 table, likes * (self._support >= self.min_support)[table.indices]
             ).copy()
             supported.eliminate_zeros()
             self._factors = _links(self._similarities), _links(supported)
-        self._seen = _links(self._likes)
-
-    def _events(self) -> Any:
-        return _with_values(self._table, np.ones(self._table.nnz, np.float32))
 
     @cached_property
-    def _item_index(self) -> Index:
-        return Index(self._events().T.tocsr(), "cosine", n_jobs=self.n_jobs, copy=False)
+    def _by_item(self) -> Links:
+        return _links(self._likes.tocsc())
+
+    def _most_alike(
+        self, lines: np.ndarray, by_line: Links, by_column: Links, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        count = len(by_line.starts) - 1
+        shape, lines = (len(lines), min(k, count)), lines.astype(np.int32)
+        ids, cosines = np.empty(shape, np.int32), np.empty(shape)
+
+        def find(part: slice) -> None:
+            scratch = np.zeros(count, np.int32), np.empty(count + 1, np.int32)
+            most_alike(lines[part], by_line, by_column, *scratch, ids[part], cosines[part])
+
+        for_each(find, spans(len(lines), 256), thread_count(self.n_jobs))
+        return ids, cosines
 
     def _find_neighbours(self) -> Any:
         """Return the similarities of each item's or user's neighbours, as a sparse matrix."""
         if self.kind == "item":
-            index, rows = self._item_index, np.flatnonzero(self._support >= self.min_support)
+            lines = np.flatnonzero(self._support >= self.min_support)
+            count, tables = len(self._items), (self._by_item, self._seen)
         else:
-            index, rows = (
-                Index(self._events(), "cosine", n_jobs=self.n_jobs, copy=False),
-                np.arange(len(self._users)),
-            )
-        if (k := min(self.n_neighbors, len(index) - 1)) == 0:
-            return sparse.csr_array((1, 1), dtype=np.float32)
-        distances, ids = index.search_stored(rows, k)
-        shares = distances < 1
-        places = rows.repeat(k)[shares.ravel()], ids[shares]
-        return sparse.csr_array(
-            ((1 - distances[shares]).astype(np.float32), places), (len(index), len(index))
-        )
+            lines = np.arange(len(self._users))
+            count, tables = len(self._users), (self._seen, self._by_item)
+        ids, cosines = self._most_alike(lines, *tables, self.n_neighbors)
+        shares = cosines > 0
+        places = lines.repeat(shares.sum(axis=1)), ids[shares]
+        return sparse.csr_array((cosines[shares].astype(np.float32), places), (count, count))
 
     def _top(self, lines: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count, shape = len(self._items), (len(lines), min(check_count("n", n), len(self._items)))
@@ -238,10 +256,8 @@ class KNNRecommender(Transactional, BaseEstimator):
         check_is_fitted(self)
         if (numbers := self._items.numbers(_one(item)))[0] < 0:
             raise ValueError(f"the item {item!r} is not known")
-        if (k := min(check_count("n", n), len(self._items) - 1)) == 0:
-            return self.items_[:0]
-        distances, ids = self._item_index.search_stored(numbers, k)
-        return self.items_[ids[distances < 1]]
+        ids, cosines = self._most_alike(numbers, self._by_item, self._seen, check_count("n", n))
+        return self.items_[ids[cosines > 0]]
 
     @cached_property
     def _residuals(self) -> tuple[float, np.ndarray, np.ndarray, Links, Links]:

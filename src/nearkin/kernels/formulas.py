@@ -47,6 +47,7 @@ class Parameters(NamedTuple):
 class Formula(Spec):
     summary_width = 0
     skips_zeros = True  # Every term is 0 where both points are, so sparse points can skip those.
+    multiplies = False  # Every term is 0 even where only one point is.
 
     def summarise(self, pair: Pair) -> Sequence[Value]:
         """Return the numbers that are worked out once for a point, given as a pair with itself."""
@@ -161,6 +162,7 @@ class Cosine(Formula):
     """Each point is scaled by a power of two first, so that no product overflows or vanishes."""
 
     summary_width = 2  # the sum of squares after scaling, and that power of two
+    multiplies = True
 
     def prepared(self, x: Value, summary: Sequence[Value]) -> Value:
         return x * summary[1]

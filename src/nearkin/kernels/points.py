@@ -16,6 +16,8 @@ _WHOLE_RUN = 1 << 15  # this many terms below 2¹⁶ fit in an int32
 
 Combine = Callable[[Value, Value], Value]
 
+_LOPSIDED = 12  # beyond this ratio of lengths, binary search beats walking the longer point
+
 
 class Dense(NamedTuple):
     values: Buffer
@@ -103,6 +105,7 @@ class _Cursor:
     def __init__(self, points: Sparse, point: Value) -> None:
         self._points, self._stop = points, points.starts[point + 1]
         self._place = Variable(points.starts[point])
+        self.length = self._stop - self._place.value
 
     def _readable(self) -> Value:
         return self._place.value.minimum(self._points.values.shape[0] - 1)
@@ -131,10 +134,10 @@ class _Cursor:
 
 class _SparsePair(_Pair):
     def __init__(
-        self, code: Code, rows: Sparse, row: Value, queries: Sparse, query: Value, skips_zeros: bool
+        self, code: Code, rows: Sparse, row: Value, queries: Sparse, query: Value, formula: Formula
     ) -> None:
         super().__init__(code, rows, row, queries, query)
-        self._points, self._skips_zeros = ((rows, row), (queries, query)), skips_zeros
+        self._points, self._formula = ((rows, row), (queries, query)), formula
         self._columns, self.width = rows.width, rows.width.to(F64)
 
     def at(self, column: Value | int, absent: float = 0) -> tuple[Value, Value]:
@@ -149,7 +152,12 @@ class _SparsePair(_Pair):
         totals = self.code.constant(0, F64, _ACCUMULATORS).spill()
 
         def after(previous: Value) -> Value:
-            return x.column().minimum(q.column()) if self._skips_zeros else previous + 1
+            if not self._formula.skips_zeros:
+                return previous + 1
+            for long, short in ((x, q), (q, x)) if self._formula.multiplies else ():
+                with self.code.when(long.length > short.length * _LOPSIDED):
+                    long.seek(self.code, short.column())
+            return x.column().minimum(q.column())
 
         j = Variable(after(self.code.constant(-1)))
         with self.code.repeat_while(lambda: j.value < self._columns):
@@ -166,4 +174,4 @@ def pair_of(
     if isinstance(rows, Dense) and isinstance(queries, Dense):
         return _DensePair(code, rows, row, queries, query)
     assert isinstance(rows, Sparse) and isinstance(queries, Sparse)
-    return _SparsePair(code, rows, row, queries, query, formula.skips_zeros)
+    return _SparsePair(code, rows, row, queries, query, formula)

@@ -31,6 +31,50 @@ def _offer(scores: np.ndarray, members: np.ndarray, count: int, score: float, me
 
 
 @kernel
+def most_alike(
+    lines: np.ndarray,
+    by_line: Links,
+    by_column: Links,
+    counts: np.ndarray,
+    touched: np.ndarray,
+    out_lines: np.ndarray,
+    out_cosines: np.ndarray,
+) -> None:
+    """For some lines of a table of ones, give the other lines with the highest cosines, then 0s.
+
+    Counts of shared columns are exact, so unlike `Index` this need not measure each pair again,
+    which walks all of a popular item's users for every rare item. `counts` is scratch, all zeros.
+    """
+    for place in range(len(lines)):
+        line, count, held = lines[place], np.uint64(0), 0
+        counts[line] = 1  # so that it is not listed as touched
+        for i in range(by_line.starts[line], by_line.starts[line + 1]):
+            column = by_line.members[i]
+            for j in range(
+                np.uint64(by_column.starts[column]), np.uint64(by_column.starts[column + 1])
+            ):
+                other = np.uint64(by_column.members[j])
+                before = counts[other]
+                touched[count] = other
+                count += np.uint64(before == 0)
+                counts[other] = before + 1
+        counts[line] = 0
+        others, squares, least = out_lines[place], out_cosines[place], 0.0
+        for i in range(count):
+            other = np.uint64(touched[i])
+            shared = np.float64(counts[other]) ** 2
+            size = by_line.starts[other + np.uint64(1)] - by_line.starts[other]
+            counts[other] = 0
+            if shared >= least * size:
+                # One division of whole numbers, so that equal cosines tie exactly.
+                held = _offer(squares, others, held, shared / size, touched[i])
+                least = squares[held - 1] * (1 - 1e-15) if held == len(others) else 0.0
+        for i in range(len(others)):
+            size = by_line.starts[line + 1] - by_line.starts[line]
+            squares[i] = np.sqrt(squares[i] / size) if i < held else 0.0
+
+
+@kernel
 def top_products(
     lines: np.ndarray,
     left: Links,
