@@ -113,3 +113,18 @@ def test_a_best_seller_counts_only_towards_its_most_similar_candidates():
     listed = model.recommend_many([-1], n=12)
     assert listed["item"].to_list() == list(range(30, 18, -1))
     assert listed["because"].to_list() == [0] * 10 + [None] * 2
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+def test_a_time_is_one_id_in_any_unit(unit):
+    days = np.array(["2020-01-01", "2020-01-01", "2020-01-02"], f"M8[{unit}]")
+    model = KNNRecommender(min_support=1).fit(days, ["tea", "milk", "tea"])
+    for day in (np.datetime64("2020-01-02"), np.datetime64("2020-01-02", "ns")):
+        assert model.explain(day) == ["milk: because you liked tea"]
+
+
+@pytest.mark.parametrize("change", [{"kind": "user"}, {"n_neighbors": 2}, {"min_support": 55}])
+def test_changing_a_fitted_model_equals_fitting_it_so(change):
+    changed = KNNRecommender().fit(USERS, ITEMS).set_params(**change)
+    fitted = KNNRecommender(**change).fit(USERS, ITEMS)
+    assert changed.recommend_many().equals(fitted.recommend_many())

@@ -258,6 +258,18 @@ def test_a_studys_image_model_repeats_its_test_predictions(tmp_path):
 VERSIONS = sorted(Path(__file__).with_name("files").iterdir())
 
 
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_the_other_jobs_of_every_version_still_open(folder):
+    imputer, local, distant, recommender, smote = (
+        nearkin.load(folder / f"{name}.nearkin")
+        for name in ("imputer", "local-outliers", "distance-outliers", "recommender", "smote")
+    )
+    assert imputer.transform(pd.DataFrame({"x": [4.0], "kind": [None]}))["kind"][0] == "b"
+    assert local.score_samples([[9]]).tolist() == distant.score_samples([[9]]).tolist() == [-3]
+    assert recommender.explain(2) == ["milk: because you liked tea"]
+    assert smote.k_neighbors == 2
+
+
 def test_there_are_files_of_every_version():
     assert [folder.name for folder in VERSIONS] == [
         f"version-{v + 1}" for v in range(files.VERSION)

@@ -114,6 +114,14 @@ class KNNRecommender(Transactional, BaseEstimator):
             fresh._set_table(known_users.ids, known_items.ids, table, None)
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """A fitted model finds its neighbours again if they depend on what changed."""
+        with self._changed() as fresh:
+            BaseEstimator.set_params(fresh, **params)
+            if hasattr(self, "_table") and params.keys() & {"kind", "n_neighbors", "min_support"}:
+                fresh._set_table(self.users_, self.items_, self._table, None)
+        return self
+
     def _set_table(
         self, users: np.ndarray, items: np.ndarray, table: Any, similarities: Any
     ) -> None:

@@ -18,6 +18,14 @@ def as_ids(ids: Any, name: str) -> np.ndarray:
     return array
 
 
+def _keys(ids: np.ndarray) -> list[Any]:
+    """Return Python objects. NumPy would make a time a date or an int, according to its unit."""
+    if ids.dtype.kind in "mM":
+        microseconds = ids.astype(f"{ids.dtype.kind}8[us]")
+        ids = np.where(microseconds == ids, microseconds.astype(object), ids.astype(object))
+    return ids.tolist()
+
+
 class Vocabulary:
     def __init__(self, ids: np.ndarray) -> None:
         self.ids = ids
@@ -41,8 +49,8 @@ class Vocabulary:
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
-        return {each: number for number, each in enumerate(self.ids.tolist())}
+        return {each: number for number, each in enumerate(_keys(self.ids))}
 
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """Return each id's number, or -1 if it is unknown."""
-        return np.fromiter(map(self._numbers.get, ids.tolist(), repeat(-1)), np.int32, len(ids))
+        return np.fromiter(map(self._numbers.get, _keys(ids), repeat(-1)), np.int32, len(ids))
