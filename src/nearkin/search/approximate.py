@@ -37,6 +37,10 @@ class Approximate(Engine):
     def search_with(self, batch: Batch, effort: float) -> None:
         raise NotImplementedError
 
+    def least_effort(self, k: int) -> float:
+        """Calibration searches `_MOST_COPIES` deeper than k, which must not add to the effort."""
+        return 0
+
     def efforts_needed(self, queries: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         """Return the effort at which each stored query finds each of its neighbours (positions)."""
         raise NotImplementedError
@@ -64,7 +68,8 @@ class Approximate(Engine):
         needed = self.efforts_needed(self._sample, np.searchsorted(self.rows.ids, judged))[usable]
 
         def effort_for(share: float) -> float:
-            return float(np.quantile(needed, min(share, 1), method="higher"))
+            effort = float(np.quantile(needed, min(share, 1), method="higher"))
+            return max(effort, self.least_effort(k))
 
         def reached_with(effort: float) -> float:
             if self.knows_efforts:

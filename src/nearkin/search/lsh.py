@@ -78,7 +78,10 @@ class Lsh(Approximate):
         self._exact.search(batch)
 
     def search_with(self, batch: Batch, effort: float) -> None:
-        self._scan.search_for(batch, max(int(effort), batch.collector.goal.k + 64))
+        self._scan.search_for(batch, max(int(effort), batch.collector.goal.k))
+
+    def least_effort(self, k: int) -> float:
+        return k + 64  # Measuring so few costs little beside ranking all the hashes.
 
     def efforts_needed(self, queries: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         hasher, points, positions = self._scan.coder, self.rows.points, self.rows.distinct.positions
