@@ -78,12 +78,10 @@ class Screening:
             np.empty(tile.queries, np.int64),
         )
         self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
-        self._shortlist = _empty_shortlist(count, self._room + scan.block * tile.rows, k)
+        capacity = self._room + scan.block * tile.rows
+        self._shortlist, self._taken = _empty_shortlist(count, capacity, k)
         self._shortlist.limits[:] = scan.coder.limits(batch.collector.cutoffs)
-        self._starts, self._taken = (
-            np.zeros(count + 1, np.int64),
-            np.empty_like(self._shortlist.rows),
-        )
+        self._starts = np.zeros(count + 1, np.int64)
 
     def visit(self, visits: Visits) -> None:
         scan, batch, k, room = self._scan, self._batch, self._k, self._room
@@ -132,15 +130,19 @@ def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:
     return panels[np.random.default_rng(0).permutation(len(panels))].ravel()
 
 
-def _empty_shortlist(queries: int, capacity: int, k: int) -> Shortlist:
-    size = queries * capacity + PADDING
-    return Shortlist(
-        rows=np.empty(size, np.int32),
-        lower=np.empty(size, np.float32),
-        upper=np.empty(size, np.float32),
+def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np.ndarray]:
+    """Also return room for all its rows."""
+    # malloc keeps one large block for the next batch. Several would go back to the system, and
+    # faulting their pages in again takes a third of a narrow scan.
+    rows, lower, upper, taken = np.empty((4, queries * capacity + PADDING), np.int32)
+    shortlist = Shortlist(
+        rows=rows,
+        lower=lower.view(np.float32),
+        upper=upper.view(np.float32),
         counts=np.zeros(queries, np.int64),
         limits=np.empty(queries, np.float32),
         tighten_at=np.full(queries, k),
         capacity=capacity,
         k=k,
     )
+    return shortlist, taken
