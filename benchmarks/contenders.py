@@ -29,7 +29,7 @@ def index(rows, queries, task):
         if task.radius is not None:
             return built.within(queries, task.radius)
         answers = [built.search(some, task.k) for some in _calls(queries, task)]
-        return np.hstack(answers) if task.row_by_row else answers[0]
+        return [*map(np.vstack, zip(*answers, strict=True))] if task.row_by_row else answers[0]
 
     return run
 

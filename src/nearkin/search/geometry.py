@@ -68,7 +68,9 @@ class Whitened(Geometry):
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         centred = points.values.take(picks, axis=0) - self._centre
-        whitened = centred @ self._whitening.T
+        # Narrow rows go one by one, or BLAS would wake threads that then spin beside ours.
+        whitened = (centred[:, None] if len(self._centre) <= 64 else centred) @ self._whitening.T
+        whitened = whitened.reshape(len(centred), len(self._whitening))
         # The products cancel, here and in the formula, so errors go by the sizes of the terms.
         terms = np.einsum("ij,j->i", np.abs(centred, out=centred), self._reach).max()
         return _in_order(whitened, terms * (len(self._centre) + 8) * 2.0**-51)
