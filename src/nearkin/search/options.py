@@ -13,6 +13,7 @@ from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
 from nearkin.search.coders import GapCoder, PlacedCoder, placed_coders
 from nearkin.search.counters import counter_for
+from nearkin.search.geometry import Whitened
 from nearkin.search.inverted import Edges, InvertedIndex, overlap_for
 from nearkin.search.lsh import Lsh
 from nearkin.search.metrics import Metric
@@ -187,7 +188,8 @@ def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
 
 def _trees(rows: Rows) -> Option:
     width = rows.width
-    build = _SETUP_CYCLES + len(rows) * (250 + 8 * width)
+    mapping = rows.measure_cycles if isinstance(rows.metric.geometry, Whitened) else 0
+    build = _SETUP_CYCLES + len(rows) * (250 + 8 * width + mapping)
     query: float = 1500 + 200 * width * rows.norm_effort
     if width > 64:
         query = len(rows) * width / 8  # only for far-apart clusters, which defeat the scans
