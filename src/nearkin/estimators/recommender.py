@@ -145,10 +145,8 @@ class KNNRecommender(Transactional, BaseEstimator):
         self._seen = _links(self._likes)
         self._similarities = self._find_neighbours() if similarities is None else similarities
         if self.kind == "item":
-            self._factors = (
-                _links(self._likes),
-                _links(_strongest(self._similarities.T.tocsr(), _REACH * self.n_neighbors)),
-            )
+            candidates = _strongest(self._similarities.T.tocsr(), _REACH * self.n_neighbors)
+            self._factors = self._seen, _links(candidates)
         else:
             supported = _with_values(
                 table, likes * (self._support >= self.min_support)[table.indices]
