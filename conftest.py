@@ -13,3 +13,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 matplotlib.use("agg")
+
+# These need the gpu extra, and have no examples to run.
+collect_ignore_glob = ["src/nearkin/*/gpu/*"]

@@ -1,12 +1,13 @@
 """What all the estimators share: an `Index` behind scikit-learn's conventions."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
+from functools import wraps
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ from nearkin.estimators import neighbourhoods
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
+from nearkin.search.devices import GpuMatrix, home_of, on_host, sent_home, unwrapped
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
@@ -38,11 +40,27 @@ def count_rows(rows: Any) -> int:
 def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
     if isinstance(rows, Stored):
         return rows._replace(ids=rows.ids[picks])
+    if isinstance(rows, GpuMatrix):
+        return GpuMatrix(rows.tensor[picks])
     return (
         rows[picks]
         if type(rows) is np.ndarray and not axis
         else _safe_indexing(rows, picks, axis=axis)
     )
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def answers_in_kind(method: Method) -> Method:
+    """Make a method that takes queries as `X` give tensors for queries on a GPU."""
+
+    @wraps(method)
+    def answer(self: Any, *arguments: Any, **options: Any) -> Any:
+        X = arguments[0] if arguments else options.get("X")
+        return sent_home(method(self, *arguments, **options), home_of(X))
+
+    return cast(Method, answer)
 
 
 def _unpacked(metric: Any, params: Any) -> tuple[Any, Any]:
@@ -82,6 +100,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     recall: float = 1.0
+    device: str = "cpu"
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
@@ -106,13 +125,15 @@ class NeighborsBase(Transactional, BaseEstimator):
             warnings.warn(message, SyntaxWarning, stacklevel=4)
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        X = unwrapped(X)
         # A plain array needs none of scikit-learn's conversions, which outlast a small search.
-        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        if type(X) in (np.ndarray, GpuMatrix) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
             if reset:
                 self.__dict__.pop("feature_names_in_", None)
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
+        X = on_host(X)
         if sparse.issparse(X):
             if self.metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
                 raise TypeError(
@@ -128,7 +149,8 @@ class NeighborsBase(Transactional, BaseEstimator):
         """Index validated rows."""
         p, params = 2 if self.p is None else self.p, self.metric_params
         metric, params = _unpacked(self.metric, params)
-        self._set_index(Index(X, metric, p, params, self.algorithm, self.recall, self.n_jobs))
+        settings = self.algorithm, self.recall, self.n_jobs, self.device
+        self._set_index(Index(X, metric, p, params, *settings))
 
     def _set_index(self, index: Index) -> None:
         self._index, self.n_samples_fit_, p = index, len(index), 2 if self.p is None else self.p
@@ -149,7 +171,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _fit(self, X: Any, *targets: Any) -> None:
         with self._changed() as fresh:
             fresh._check_parameters()
-            fresh._fit_in_place(X, *targets)
+            fresh._fit_in_place(X, *map(on_host, targets))
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         if isinstance(X, NeighborsBase):
@@ -165,7 +187,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _add(self, X: Any, *targets: Any) -> Self:
         if self.__sklearn_is_fitted__():
             with self._changed() as fresh:
-                fresh._add_in_place(X, *targets)
+                fresh._add_in_place(X, *map(on_host, targets))
         else:
             self._fit(X, *targets)
         return self
@@ -179,7 +201,7 @@ class NeighborsBase(Transactional, BaseEstimator):
         """Remove training rows by number. The others keep their numbers, and none is used again."""
         check_is_fitted(self)
         with self._changed() as fresh:
-            fresh._remove_in_place(ids)
+            fresh._remove_in_place(on_host(ids))
         return self
 
     def _remove_in_place(self, ids: Any) -> None:
@@ -191,6 +213,11 @@ class NeighborsBase(Transactional, BaseEstimator):
     def measured_recall_(self) -> float:
         """The recall that the last search's engine reached on its sample; 1 if it was exact."""
         return self._index.measured_recall
+
+    @property
+    def plan_(self) -> str:
+        """The engines that the last search used, and where they ran."""
+        return self._index.plan
 
     def _queries(self, X: Any) -> Any:
         """Validate queries. None means each training row against the rest."""

@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nearkin.estimators import conformal, neighbourhoods
-from nearkin.estimators.base import parameters
+from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.labels import Labels, checked_labels, joined
 from nearkin.estimators.parameters import check_between
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.estimators.voting import Ballot
+from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 
 
@@ -92,14 +93,21 @@ class _Classifier(ClassifierMixin, Predictor):
             votes[places] /= ballot.divisors[ballot.codes[poll.hoods.ids[places]]]
             yield ballot.classes[ballot.codes], votes
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of the predictions."""
+        return super().score(*map(on_host, (X, y, sample_weight)))
+
+    @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:
         """Return each query's class. `X=None` predicts each training row from the others."""
         return self._answer(self._queries(X), self._decide)
 
+    @answers_in_kind
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote; with several outputs, a list of such arrays."""
         return self._by_output(self._all_shares(self._queries(X)))
 
+    @answers_in_kind
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
         """Return the classes that cannot be ruled out, as booleans shaped like `predict_proba`.
 
@@ -156,7 +164,7 @@ class KNeighborsClassifier(_Classifier, KPredictor):
     alert_class : label, optional
         Is predicted exactly when at least `alert_count` of the neighbours have it.
     alert_count : int, default=1
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
         As in `NearestNeighbors`.
 
     Examples
@@ -220,7 +228,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
         for ballot, label in zip(self._ballots, self.outlier_label_, strict=True):
             if label not in ballot.classes:
                 message = f"Outlier label {label} is not in training classes, so it has no share."
-                warnings.warn(message, stacklevel=5)
+                warnings.warn(message, stacklevel=6)
         return lonely
 
     def _decide(self, poll: Poll) -> np.ndarray:

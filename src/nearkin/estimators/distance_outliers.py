@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import parameters
+from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.detectors import Detector, percentile
 from nearkin.estimators.parameters import check_between, check_choice, check_count
 from nearkin.estimators.tables import new_frame
 from nearkin.search import whitening
 from nearkin.search.arrays import as_dense, row_blocks
 from nearkin.search.collector import Goal
+from nearkin.search.devices import on_host
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
@@ -37,7 +38,7 @@ class KNNOutlierDetector(Detector):
         centroid.
     contamination : float, default=0.1
         The share of the training rows to call outliers.
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
         As in `NearestNeighbors`.
 
     Attributes
@@ -98,18 +99,22 @@ class KNNOutlierDetector(Detector):
         ]
         return np.concatenate(parts)
 
+    @answers_in_kind
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus each row's distance. None means the training rows."""
-        queries = self._queries(X)
+        queries = self._queries(on_host(X))
         return -(self.outlier_scores_ if X is None else self._distances(queries))
 
+    @answers_in_kind
     def decision_function(self, X: Any) -> np.ndarray:
-        return self.score_samples(X) - self.offset_
+        return self.score_samples(on_host(X)) - self.offset_
 
+    @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:
         """Return -1 for outliers and 1 for the others."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        return np.where(self.decision_function(on_host(X)) < 0, -1, 1)
 
+    @answers_in_kind
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         return self.fit(X).predict(None)
 
@@ -118,7 +123,7 @@ class KNNOutlierDetector(Detector):
 
         For Manhattan distance they are not squared. A Mahalanobis share can be negative.
         """
-        queries = self._queries(X)
+        queries = self._queries(on_host(X))
         if self._centre is not None:
             offsets = as_dense(self._rows(queries)) - self._centre.rows([0])
             lines = whitening.from_covariance(self._centre.metric_params["V"])

@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import NeighborsBase, check_mode, count_rows, parameters
+from nearkin.estimators.base import (
+    NeighborsBase,
+    answers_in_kind,
+    check_mode,
+    count_rows,
+    parameters,
+)
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
+from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 
 
@@ -71,8 +78,10 @@ class KNeighborsBase(NeighborsBase):
         distances, indices : arrays of shape (queries, n_neighbors)
         """
         queries = self._queries(X)
-        hoods = self._nearest(queries, self._checked_k(queries, n_neighbors))
-        distances, ids = neighbourhoods.as_matrices(hoods)
+        k = self._checked_k(queries, n_neighbors)
+        distances, ids = self._index.search(queries, k, self._allowed)
+        if self.metric == "precomputed":
+            self._check_listed(neighbourhoods.from_matrices(*map(on_host, (distances, ids))), k)
         return (distances, ids) if return_distance else ids
 
     def kneighbors_graph(
@@ -121,6 +130,7 @@ class RadiusBase(NeighborsBase):
             done += len(hoods.starts)
             yield hoods
 
+    @answers_in_kind
     def radius_neighbors(
         self,
         X: Any = None,

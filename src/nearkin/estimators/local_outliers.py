@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import count_rows, parameters, some_rows
+from nearkin.estimators.base import answers_in_kind, count_rows, parameters, some_rows
 from nearkin.estimators.detectors import Detector, percentile
 from nearkin.search.arrays import row_blocks
+from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 
 
@@ -45,7 +46,7 @@ class LocalOutlierFactor(Detector):
     contamination : "auto" or float, default="auto"
     novelty : bool, default=False
         False gives `fit_predict` for the training rows, and True the methods for new rows.
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
         As in `NearestNeighbors`.
 
     Examples
@@ -132,14 +133,16 @@ class LocalOutlierFactor(Detector):
         return np.where(np.isnan(factors), 1, factors)
 
     @_needs_novelty(False)
+    @answers_in_kind
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Return -1 for the outliers among the training rows, and 1 for the others."""
         return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
 
     @_needs_novelty(True)
+    @answers_in_kind
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus the factor of new rows."""
-        queries, scores = self._queries(X), []
+        queries, scores = self._queries(on_host(X)), []
         allowed = None if self._weights.all() else self._weights > 0
         for part in row_blocks(count_rows(queries), self.n_neighbors_ // 16):
             distances, ids = self._index.search(
@@ -149,14 +152,16 @@ class LocalOutlierFactor(Detector):
         return np.concatenate(scores)
 
     @_needs_novelty(True)
+    @answers_in_kind
     def decision_function(self, X: Any) -> np.ndarray:
-        return self.score_samples(X) - self.offset_
+        return self.score_samples(on_host(X)) - self.offset_
 
     @_needs_novelty(True)
+    @answers_in_kind
     def predict(self, X: Any = None) -> np.ndarray:
         scores = (
             self.negative_outlier_factor_
             if X is None and hasattr(self, "offset_")
-            else self.score_samples(X)
+            else self.score_samples(on_host(X))
         )
         return np.where(scores < self.offset_, -1, 1)

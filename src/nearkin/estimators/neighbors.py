@@ -23,7 +23,7 @@ class NearestNeighbors(RadiusBase, KNeighborsBase, _Unsupervised):
     ----------
     n_neighbors : int, default=5
     radius : float, default=1.0
-    metric, p, metric_params, algorithm, recall, n_jobs
+    metric, p, metric_params, algorithm, recall, n_jobs, device
         As in `Index`, except that the default metric is ``"minkowski"``.
     leaf_size : int, default=30
         Accepted for compatibility, and not used.
@@ -74,9 +74,9 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusBase):
         return self.fit(X)._own_radius_graph(self.radius, self.mode)
 
 
-def _fitted(X: Any, n_jobs: int | None, **settings: Any) -> Any:
+def _fitted(X: Any, n_jobs: int | None, device: str, **settings: Any) -> Any:
     if not isinstance(X, NeighborsBase):
-        return NearestNeighbors(n_jobs=n_jobs, **settings).fit(X)
+        return NearestNeighbors(n_jobs=n_jobs, device=device, **settings).fit(X)
     for name, value in settings.items():
         if value != getattr(X, name):
             raise ValueError(f"Got {value} for {name}, while the estimator has {getattr(X, name)}")
@@ -99,9 +99,10 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """Return the sparse graph that links each row to its nearest rows."""
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
     if _includes_self(include_self, mode):
         return model._own_graph(n_neighbors, mode)
     return model.kneighbors_graph(None, n_neighbors, mode)
@@ -117,9 +118,10 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """Return the sparse graph that links each row to those within a radius."""
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
     if _includes_self(include_self, mode):
         return model._own_radius_graph(radius, mode)
     return model.radius_neighbors_graph(None, radius, mode)

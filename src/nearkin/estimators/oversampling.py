@@ -47,7 +47,7 @@ class _Oversampler(Sampler):
                     f"class {data.name(code)!r} has only one row, and a new row needs two parents"
                 )
             k = min(most, len(members) - 1)
-            distances, places = data.index(members, self.n_jobs).search(None, k)
+            distances, places = data.index(members, self.n_jobs, self.device).search(None, k)
             bases, ranks = self._draw(data, code, count, k, random)
             parents.append(members[np.column_stack([bases, places[bases, ranks]])])
             steps.append(random.uniform(size=count))
@@ -159,7 +159,8 @@ class ADASYN(_Oversampler):
     ) -> tuple[np.ndarray, np.ndarray]:
         members, depth = data.members(code), min(self._k(), len(data.codes) - 1)
         strangers = (
-            data.codes[data.index(None, self.n_jobs).search_stored(members, depth)[1]] != code
+            data.codes[data.index(None, self.n_jobs, self.device).search_stored(members, depth)[1]]
+            != code
         ).sum(axis=1)
         shares = strangers if strangers.any() else np.ones(len(members), np.int64)
         each, remainders = np.divmod(shares * count, shares.sum())

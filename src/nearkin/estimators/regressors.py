@@ -9,10 +9,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array
 
 from nearkin.estimators import averaging, conformal
-from nearkin.estimators.base import parameters
+from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.parameters import check_between, check_choice
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.search.arrays import as_dense
+from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 from nearkin.search.space import sample
 
@@ -78,14 +79,20 @@ class _Regressor(RegressorMixin, Predictor):
                 "within specified radius" if hasattr(self, "radius") else "at a defined distance"
             )
             warnings.warn(
-                f"One or more samples have no neighbors {where}; predicting NaN.", stacklevel=3
+                f"One or more samples have no neighbors {where}; predicting NaN.", stacklevel=4
             )
         return answers
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of the predictions."""
+        return super().score(*map(on_host, (X, y, sample_weight)))
+
+    @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:
         """Return each query's value. `X=None` predicts each training row from the others."""
         return self._warn_of_gaps(self._answer(self._queries(X), self._decide))
 
+    @answers_in_kind
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
         """Return weighted quantiles of the neighbours' targets.
 
@@ -97,6 +104,7 @@ class _Regressor(RegressorMixin, Predictor):
         found = self._shaped(self._all_quantiles(queries, levels))
         return self._warn_of_gaps(found if np.ndim(q) else found[..., 0])
 
+    @answers_in_kind
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return, along a last axis, the ends of an interval that holds the truth that often.
 
@@ -130,7 +138,7 @@ class KNeighborsRegressor(_Regressor, KPredictor):
         ``"linear"`` fits a plane to each query's neighbours. All three use the weights.
     weights, include_ties
         As in `KNeighborsClassifier`.
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
         As in `NearestNeighbors`.
 
     Examples

@@ -49,8 +49,8 @@ class Data:
     def members(self, code: int) -> np.ndarray:
         return np.flatnonzero(self.codes == code)
 
-    def index(self, rows: np.ndarray | None, n_jobs: int | None) -> Index:
-        return Index(self.points(rows), n_jobs=n_jobs, copy=False)
+    def index(self, rows: np.ndarray | None, n_jobs: int | None, device: str) -> Index:
+        return Index(self.points(rows), n_jobs=n_jobs, device=device, copy=False)
 
     def points(self, rows: np.ndarray | None) -> Matrix:
         """As in SMOTE-NC, a different category counts as the median spread of the numbers."""
@@ -126,6 +126,7 @@ def neighbour_count(name: str, value: Any) -> int:
 class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
     sampling_strategy: Any = "auto"
     n_jobs: int | None = None
+    device: str = "cpu"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -22,7 +22,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import grids
-from nearkin.estimators.base import parameters, some_rows
+from nearkin.estimators.base import answers_in_kind, parameters, some_rows
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.folds import Problem, Split, Steps
 from nearkin.estimators.parameters import check_choice, check_count
@@ -31,6 +31,7 @@ from nearkin.estimators.scoring import Judge, default_scoring
 from nearkin.estimators.tables import new_frame
 from nearkin.estimators.trials import SPACE, Trials
 from nearkin.estimators.vocabulary import Vocabulary
+from nearkin.search.devices import on_host
 from nearkin.search.encoding import as_frame
 
 
@@ -53,6 +54,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     recall: float = 1.0
+    device: str = "cpu"
 
     def _listed(self) -> tuple[str, ...]:
         """Return the parameters, n_neighbors aside, that may be lists."""
@@ -86,6 +88,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
 
         Rows with the same label in `groups` are held out together.
         """
+        X, y, groups = map(on_host, (X, y, groups))
         check_choice("select", self.select, ("best", "one_se", "elbow"))
         lists = {name: self._values(name) for name in self._listed()}
         listed = sorted(["n_neighbors", *(n for n in lists if lists[n][0] is not getattr(self, n))])
@@ -215,24 +218,25 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         best = self.best_estimator_
         return (best[-1] if isinstance(best, Pipeline) else best).measured_recall_
 
-    def _ask(self, method: str, X: Any, *arguments: Any) -> Any:
+    @answers_in_kind
+    def _ask(self, X: Any, method: str, *arguments: Any) -> Any:
         check_is_fitted(self)
         model = self.best_estimator_
         if isinstance(model, Pipeline):
-            model, X = model[-1], None if X is None else model[0].transform(X)
+            model, X = model[-1], None if X is None else model[0].transform(on_host(X))
         return getattr(model, method)(X, *arguments)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._ask("predict", X)
+        return self._ask(X, "predict")
 
     def explain(self, X: Any) -> Any:
-        frame = as_frame(self._ask("explain", X))
+        frame = as_frame(self._ask(on_host(X), "explain"))
         return new_frame({name: frame[name].to_numpy() for name in frame.columns}, like=X)
 
     def score(self, X: Any, y: Any) -> float:
         """Score the chosen model by `scoring`."""
         check_is_fitted(self)
-        return self.scorer_(self.best_estimator_, X, y)
+        return self.scorer_(self.best_estimator_, on_host(X), on_host(y))
 
 
 @parameters
@@ -257,7 +261,7 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
     select : {"best", "one_se", "elbow"}, default="best"
         Equal scores go to the largest k, and so do those within one standard error for
         ``"one_se"``. ``"elbow"`` takes the k after which the score gains little.
-    include_ties, tie_break, alert_class, alert_count, p, metric_params, recall, n_jobs
+    include_ties, tie_break, alert_class, alert_count, p, metric_params, recall, n_jobs, device
         As in `KNeighborsClassifier`.
 
     Attributes
@@ -296,10 +300,10 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
         return self.best_estimator_.classes_
 
     def predict_proba(self, X: Any) -> Any:
-        return self._ask("predict_proba", X)
+        return self._ask(X, "predict_proba")
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
-        return self._ask("predict_set", X, coverage)
+        return self._ask(X, "predict_set", coverage)
 
 
 @parameters
@@ -320,7 +324,7 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
         return self._shared(KNeighborsRegressor())
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
-        return self._ask("predict_quantiles", X, q)
+        return self._ask(X, "predict_quantiles", q)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        return self._ask("predict_interval", X, coverage)
+        return self._ask(X, "predict_interval", coverage)

@@ -45,7 +45,7 @@ class EditedNearestNeighbours(_Undersampler):
         check_choice("kind_sel", self.kind_sel, ("all", "mode"))
         k = min(neighbour_count("n_neighbors", self.n_neighbors), len(data.codes) - 1)
         judged, stays = np.flatnonzero(np.isin(data.codes, targets)), np.ones(len(data.codes), bool)
-        distances, ids = data.index(None, self.n_jobs).search_stored(judged, k)
+        distances, ids = data.index(None, self.n_jobs, self.device).search_stored(judged, k)
         if self.kind_sel == "all":
             stays[judged] = (data.codes[ids] == data.codes[judged, None]).all(axis=1)
         else:
@@ -72,7 +72,7 @@ class TomekLinks(_Undersampler):
     """
 
     def _kept(self, data: Data, targets: list[int]) -> np.ndarray:
-        index, count = data.index(None, self.n_jobs), len(data.codes)
+        index, count = data.index(None, self.n_jobs, self.device), len(data.codes)
         # A link has an end outside the largest class, so only those rows are searched.
         rows, nearest, ends = (
             np.flatnonzero(data.codes != data.sizes.argmax()),
@@ -120,7 +120,7 @@ class CondensedNearestNeighbour(_Undersampler):
         random, given = check_random_state(self.random_state), self.n_neighbors
         k = check_count("n_neighbors", 1 if given is None else getattr(given, "n_neighbors", given))
         seeds, smallest = check_count("n_seeds_S", self.n_seeds_S), int(data.sizes.argmin())
-        rivals, kept = data.index(data.members(smallest), self.n_jobs), []
+        rivals, kept = data.index(data.members(smallest), self.n_jobs, self.device), []
         for code in range(len(data.classes)):
             members = data.members(code)
             if code in targets and code != smallest:

@@ -289,6 +289,14 @@ class Code:
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return Value(self, self.builder.call(function, [argument.ir for argument in arguments]))
 
+    def variable(self, initial: Value) -> Variable:
+        return Variable(initial)
+
+    def each(self, stop: Value) -> Iterator[Value]:
+        """`loop` for a `for` statement, whose body is emitted once."""
+        with self.loop(0, stop) as index:
+            yield index
+
     @contextmanager
     def loop(self, start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
         first = start.to(I64).ir if isinstance(start, Value) else I64(start)

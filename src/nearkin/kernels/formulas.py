@@ -1,7 +1,7 @@
 """The one float64 formula of each metric. Every distance that a user sees comes from here.
 
 A formula is written against `Pair`, which fixes the order of summation and hides how the two
-points are stored. docs/metrics.md gives the same formulas in words.
+points are stored, and on which device. docs/metrics.md gives the same formulas in words.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nearkin.kernels.emit import F64, I64, Array, Buffer, Code, Spec, Value, Variable
+from nearkin.kernels.emit import F64, I64, Array, Buffer, Code, Spec, Value
 
 Term = Callable[..., Value]
 
@@ -48,6 +48,7 @@ class Formula(Spec):
     summary_width = 0
     skips_zeros = True  # Every term is 0 where both points are, so sparse points can skip those.
     multiplies = False  # Every term is 0 even where only one point is.
+    calls_libm = False  # If so, its last digits depend on the machine.
 
     def summarise(self, pair: Pair) -> Sequence[Value]:
         """Return the numbers that are worked out once for a point, given as a pair with itself."""
@@ -69,7 +70,7 @@ def _ratio(numerator: Value, denominator: Value) -> Value:
 def _root_of_squares(code: Code, squares: Callable[[float], Value]) -> Value:
     """Return √squares(1), where `squares(c)` sums the squares of differences multiplied by c."""
     total = squares(1)
-    root = Variable(total.apply("sqrt"))
+    root = code.variable(total.apply("sqrt"))
     # Squares of differences below 1e-154 lose digits. A power of two lifts them, exactly.
     with code.when(total < 2.0**-900, likely=False):
         root.value = squares(2.0**600).apply("sqrt") * 2.0**-600
@@ -119,6 +120,8 @@ class Chebyshev(Differences):
 
 @dataclass(frozen=True)
 class Minkowski(Differences):
+    calls_libm = True
+
     def distance(self, pair: Pair, parameters: Parameters) -> Value:
         p = parameters.p
 
@@ -126,7 +129,7 @@ class Minkowski(Differences):
             return self.over_columns(pair.sum, parameters, lambda d: size(d).apply("pow", p))
 
         total, inverse = powers(abs), p.like(1) / p
-        distance = Variable(total.apply("pow", inverse))
+        distance = pair.code.variable(total.apply("pow", inverse))
         # High powers leave the range of float64 early. Dividing by the largest brings them back.
         with pair.code.when((total < 2.0**-900) | (total > 2.0**900), likely=False):
             largest = self.over_columns(pair.max, parameters, abs)
@@ -142,8 +145,8 @@ class Mahalanobis(Formula):
 
     def distance(self, pair: Pair, parameters: Parameters) -> Value:
         def squares(c: float) -> Value:
-            total = Variable(pair.width.like(0))
-            with pair.code.loop(0, parameters.columns.shape[0]) as line:
+            total = pair.code.variable(pair.width.like(0))
+            for line in pair.code.each(parameters.columns.shape[0]):
                 along = pair.sum(lambda x, q, w: (x - q) * w, parameters.columns[line])
                 total.value += _square(along * c)
             return total.value
@@ -264,7 +267,7 @@ def _small_angle(code: Code, function: str, x: Value) -> Value:
     series = x.like(0)
     for coefficient in _SERIES[function]:
         series = (series + coefficient) * (x * x)
-    result = Variable(x + x * series)
+    result = code.variable(x + x * series)
     with code.when(abs(x) > 1 / 32, likely=False):
         result.value = code.call(function, F64, x)
     return result.value
@@ -273,6 +276,7 @@ def _small_angle(code: Code, function: str, x: Value) -> Value:
 @dataclass(frozen=True)
 class Haversine(Formula):
     summary_width = 4  # the point on the unit sphere, and the cosine of its latitude
+    calls_libm = True
 
     def summarise(self, pair: Pair) -> Sequence[Value]:
         latitude, longitude = pair.at(0)[0], pair.at(1)[0]
@@ -292,7 +296,9 @@ class Haversine(Formula):
         ).where(lost * 0.5, 0)
         along = _small_angle(pair.code, "sin", (north - other_north) * 0.5)
         near = (_square(along) + rings * _square(across)).maximum(0)
-        distance = Variable(2 * _small_angle(pair.code, "asin", near.minimum(1).apply("sqrt")))
+        distance = pair.code.variable(
+            2 * _small_angle(pair.code, "asin", near.minimum(1).apply("sqrt"))
+        )
         # The arcsine loses digits near 1, so a far point is measured from its antipode.
         with pair.code.when(near > 0.9, likely=False):
             far = _square(((north + other_north) * 0.5).apply("sin"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nearkin.saving.records import FunctionNeeded, Restorer, to_record
+from nearkin.search.devices import checked_device
 from nearkin.storage import files
 
 
@@ -25,13 +26,17 @@ def save(obj: Any, path: str | PathLike[str]) -> None:
     files.write(to_record(obj, type(obj).__name__, is_top=True), Path(path), type(obj).__name__)
 
 
-def load(path: str | PathLike[str], *, metric: Callable[..., float] | None = None) -> Any:
+def load(
+    path: str | PathLike[str], *, metric: Callable[..., float] | None = None, device: str = "cpu"
+) -> Any:
     """Read what `save` wrote. No code in the file is ever run.
 
-    If the metric was your own function, pass it again as `metric`.
+    If the metric was your own function, pass it again as `metric`. The model searches on `device`,
+    whichever it was saved from.
     """
+    checked_device(device)
     try:
-        return Restorer(metric).restore(files.read(Path(path)))
+        return Restorer(metric, device).restore(files.read(Path(path)))
     except (FunctionNeeded, files.FileFormatError):
         raise
     except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError) as error:

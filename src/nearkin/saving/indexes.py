@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search.devices import on_host
 from nearkin.search.encoding import Categories, Encoding, Letters, Names
 from nearkin.search.functions import FunctionMetric
 from nearkin.search.index import Index
@@ -33,7 +34,7 @@ def _parts(contents: Contents) -> list[dict[str, Any]]:
     """Rows go in parts, so that saving needs no second copy of them. Removed rows are left out."""
     parts = [
         {
-            "rows": segment.values
+            "rows": on_host(segment.values)
             if segment.live is None
             else segment.take(np.flatnonzero(segment.live)),
             "ids": segment.live_ids(),
@@ -67,7 +68,7 @@ def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
     return Categories.of(fields["columns"], fields["categories"])
 
 
-def index_from(fields: dict[str, Any]) -> Index:
+def index_from(fields: dict[str, Any], device: str) -> Index:
     index, parts = object.__new__(Index), fields["parts"]
     names = (
         "metric",
@@ -80,7 +81,10 @@ def index_from(fields: dict[str, Any]) -> Index:
         "random_state",
     )
     index._start(
-        parts[0]["rows"], _encoding_from(fields["encoding"]), *(fields[name] for name in names)
+        parts[0]["rows"],
+        _encoding_from(fields["encoding"]),
+        device,
+        *(fields[name] for name in names),
     )
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)

@@ -88,6 +88,7 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
 
 def _estimator_fields(model: Any) -> dict[str, Any]:
     parameters, is_selection = model.get_params(deep=False), hasattr(model, "select")
+    parameters.pop("device", None)  # It belongs to the machine, so `load` is told.
     # A splitter or a scorer is code, and the chosen model has no more use for it.
     for name, plain in (("cv", Integral), ("scoring", str)) if is_selection else ():
         parameters[name] = parameters[name] if isinstance(parameters[name], plain) else None
@@ -130,8 +131,8 @@ def _selection_fields(model: Any) -> dict[str, Any]:
 
 
 class Restorer:
-    def __init__(self, metric: Callable[..., float] | None) -> None:
-        self._metric = metric
+    def __init__(self, metric: Callable[..., float] | None, device: str) -> None:
+        self._metric, self._device = metric, device
 
     def restore(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -149,11 +150,13 @@ class Restorer:
                 )
             return self._metric
         if value.kind == "Index":
-            return index_from(fields)
+            return index_from(fields, self._device)
         if value.kind == "StudyModel":
             steps = tuple(STEPS[step.pop("step")](**step) for step in fields["steps"])
             return StudyModel(fields["target"], fields["labels"], steps, fields["estimator"])
         model = _ESTIMATORS[value.kind](**fields["parameters"])
+        if hasattr(model, "device"):
+            model.device = self._device
         if fields["fitted"] is not None:
             _restore_fit(model, fields["fitted"])
         return model

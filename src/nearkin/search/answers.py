@@ -1,16 +1,16 @@
 """Run a search, and put its batches together in the form that the caller wants."""
 
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.collect import Answers, scatter, scatter_lists
+from nearkin.kernels.collect import Answers, scatter_lists
 from nearkin.kernels.ordering import Neighbours
-from nearkin.search.arrays import row_blocks
 from nearkin.search.collector import EVERY, Goal
-from nearkin.search.driver import Search
+from nearkin.search.devices import CPU
+from nearkin.search.driver import WORKING_BYTES, Search
+from nearkin.search.planner import unfit_for_gpu
 from nearkin.search.queries import Queries
 
 
@@ -30,25 +30,19 @@ def checked_goal(queries: Queries, k: Any, radius: Any = np.inf, keeps_ties: boo
     return Goal(int(k), keeps_ties=keeps_ties)
 
 
-def as_matrices(search: Search) -> Neighbours:
-    """One line of k neighbours for each query."""
-    queries, k = search.queries, search.goal.k
-    out = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-    firsts, lines = queries.first_twins(search.threads), None
-    if firsts is not None:
-        lines = np.flatnonzero(firsts == np.arange(len(firsts)))
-        search.queries = replace(queries, picks=lines)
+def new_search(queries: Queries, goal: Goal, threads: int) -> Search:
+    """Prepare a search on the index's device, or on the processor if that cannot take it."""
+    settings, rows = queries.contents.settings, queries.contents.no_rows
+    working_bytes = min(WORKING_BYTES, (settings.memory_limit or 1 << 60) // 5)
+    search = Search(queries, goal, threads, working_bytes)
+    if settings.device == CPU:
+        return search
+    if obstacle := unfit_for_gpu(settings.metric, rows, settings.preference, goal.k):
+        search.place += f", since the GPU engine does not take {obstacle}"
+        return search
+    from nearkin.search.gpu.driver import GpuSearch
 
-    def deliver(numbers: np.ndarray, answers: Answers) -> None:
-        assert answers.starts[-1] == len(numbers) * k
-        scatter(answers.neighbours, numbers if lines is None else lines[numbers], out)
-
-    search.run(deliver)
-    if firsts is not None:
-        for matrix in out:
-            for block in row_blocks(*matrix.shape):
-                matrix[block] = matrix.take(firsts[block], axis=0)
-    return out
+    return GpuSearch(queries, goal, threads)
 
 
 def as_lists(search: Search) -> Neighbours:
@@ -71,7 +65,7 @@ def as_flat(search: Search) -> Answers:
     count, (k, _, keeps_ties) = len(search.queries), search.goal
     if k < EVERY and not keeps_ties:
         return Answers(
-            np.arange(count + 1) * k, Neighbours(*(m.ravel() for m in as_matrices(search)))
+            np.arange(count + 1) * k, Neighbours(*(m.ravel() for m in search.matrices()))
         )
     parts, starts = [], np.zeros(count + 1, np.int64)
 

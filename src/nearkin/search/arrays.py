@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from nearkin.search.devices import GpuMatrix, unwrapped
 from nearkin.search.threads import for_each, spans
 
-Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
+Matrix: TypeAlias = Any  # a two-dimensional NumPy array, a SciPy CSR array or a GpuMatrix
 Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
 
 _BLOCK_VALUES = 1 << 17  # small enough that a block stays in the cache between passes
@@ -39,7 +40,9 @@ def as_matrix(data: Any, name: str) -> Matrix:
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has masked cells; fill them in first")
     try:
-        values = sparse.csr_array(data) if sparse.issparse(data) else np.asarray(data)
+        values = unwrapped(data)
+        if not isinstance(values, GpuMatrix):
+            values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -71,7 +74,7 @@ def _canonical(values: Matrix, name: str) -> Matrix:
 
 
 def check_all(values: Matrix, check: Check, threads: int, first_row: int = 0) -> None:
-    if sparse.issparse(values):
+    if not isinstance(values, np.ndarray):
         check(values, 0)
     else:
         for_each(
@@ -136,7 +139,7 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
 
 
 def as_dense(values: Matrix) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
 
 
 def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.search.arrays import Matrix, as_dense
 
@@ -17,19 +18,20 @@ class Domain:
 
     def check(self, name: str, block: Matrix, first_row: int) -> None:
         """Raise an error that names the first cell that is not accepted."""
-        cells = block if isinstance(block, np.ndarray) else block.data
+        cells = block.data if sparse.issparse(block) else block
         lowest = -self.largest if self.allows_negatives else 0
         if cells.size == 0 or (cells.dtype.kind != "f" and lowest < -1e20):
             return
         if lowest <= float(cells.min()) and float(cells.max()) <= self.largest:
             return
+        cells = np.asarray(cells)
         refused = (cells < np.float64(lowest)) | (cells > np.float64(self.largest))
         if not self.allows_gaps:
             refused |= np.isnan(cells)
         if not refused.any():
             return
         first = int(refused.argmax())
-        if isinstance(block, np.ndarray):
+        if not sparse.issparse(block):
             row, column = divmod(first, block.shape[1])
         else:
             row, column = (

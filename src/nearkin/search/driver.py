@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.collect import UNTAGGED, Answers, Exclusion
+from nearkin.kernels.collect import UNTAGGED, Answers, Exclusion, scatter
+from nearkin.kernels.ordering import Neighbours
 from nearkin.kernels.points import Points
 from nearkin.kernels.twins import tag_sets
+from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
+from nearkin.search.devices import sent_home
 from nearkin.search.planner import Demand, Planner, Work
 from nearkin.search.queries import Queries
 from nearkin.search.rows import Rows
@@ -71,6 +75,28 @@ class Search:
         self.queries, self.goal, self.threads = queries, goal, threads
         self._working_bytes = working_bytes
         self.recall = 1.0  # the lowest that an engine has measured
+        self.engines: dict[str, None] = {}  # the names of those used, in order
+        self.place = "the CPU"
+
+    def matrices(self, home: str | None = None) -> Neighbours:
+        """Return one line of k neighbours for each query, in tensors if they have a home."""
+        queries, k = self.queries, self.goal.k
+        out = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        firsts, lines = queries.first_twins(self.threads), None
+        if firsts is not None:
+            lines = np.flatnonzero(firsts == np.arange(len(firsts)))
+            self.queries = replace(queries, picks=lines)
+
+        def deliver(numbers: np.ndarray, answers: Answers) -> None:
+            assert answers.starts[-1] == len(numbers) * k
+            scatter(answers.neighbours, numbers if lines is None else lines[numbers], out)
+
+        self.run(deliver)
+        if firsts is not None:
+            for matrix in out:
+                for block in row_blocks(*matrix.shape):
+                    matrix[block] = matrix.take(firsts[block], axis=0)
+        return sent_home(out, home)
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""
@@ -93,6 +119,7 @@ class Search:
         depth = goal.k if recall == 1 else -(-goal.k * len(planner.rows) // segment.size)
         demand = Demand(goal._replace(k=depth), recall, len(self.queries))
         plan = planner.plan(demand, partial(self._pilot, segment, planner))
+        self.engines[plan.name] = None
         self.recall = min(self.recall, plan.engine.recall)
         return _Stop(self.queries, segment, planner.rows, plan.engine, plan.query_cycles)
 

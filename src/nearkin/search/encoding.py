@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from nearkin.search.arrays import as_dense
+from nearkin.search.devices import GpuMatrix
 
 
 def as_frame(data: Any) -> Any:
@@ -55,7 +55,7 @@ def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
     """Return the names, if any, and each column: numbers as float64, categories as objects."""
     if (frame := as_frame(data)) is not None:
         return frame.columns, [frame_column(series) for series in frame.iter_columns()]
-    cells = np.asarray(as_dense(data), object)
+    cells = np.asarray(data.toarray() if sparse.issparse(data) else data, object)
     if cells.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but its shape is {cells.shape}")
     return None, [_array_column(column) for column in cells.T]
@@ -157,7 +157,7 @@ def encoding_for(metric: Any, data: Any) -> Encoding | None:
     if metric not in ("hamming", "gower") or sparse.issparse(data):
         frame = None if isinstance(data, np.ndarray) or metric == "precomputed" else as_frame(data)
         return None if frame is None else Names(frame.columns)
-    if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
+    if isinstance(data, np.ndarray | GpuMatrix) and data.dtype.kind in "biuf":
         return None
     if metric == "hamming" and _is_strings(data) and len(data):
         return Letters(len(next(iter(data))))

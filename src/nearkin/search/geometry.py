@@ -1,10 +1,15 @@
-"""How a metric can be bounded: as a Minkowski length, after mapping each point somewhere."""
+"""How a metric can be bounded: as a Minkowski length, after mapping each point somewhere.
+
+The maps take NumPy arrays, or tensors on a GPU.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.kernels.points import Points
+from nearkin.search.arrays import take_rows
+from nearkin.search.devices import namespace
 
 
 class Mapped(NamedTuple):
@@ -20,6 +25,8 @@ class Mapped(NamedTuple):
 class Geometry:
     """The points as they are. A greater length never means a smaller distance."""
 
+    copies = False  # whether `map` makes new values
+
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
 
@@ -32,19 +39,26 @@ class Geometry:
 
 
 def _in_order(values: np.ndarray, error: float) -> Mapped:
-    return Mapped(values, np.arange(len(values), dtype=np.int32), error)
+    xp = namespace(values)
+    return Mapped(values, xp.arange(len(values), dtype=xp.int32, device=values.device), error)
+
+
+def _beside(points: Points, constants: np.ndarray) -> np.ndarray:
+    return namespace(points.values).asarray(constants, device=points.values.device)
 
 
 class Scaled(Geometry):
     """Each column multiplied by its scale."""
+
+    copies = True
 
     def __init__(self, p: float, scales: np.ndarray) -> None:
         super().__init__(p)
         self.scales = scales
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        scaled = points.values.take(picks, axis=0) * self.scales
-        largest = max(scaled.max(), -scaled.min())
+        scaled = take_rows(points.values, picks) * _beside(points, self.scales)
+        largest = float(max(scaled.max(), -scaled.min()))
         return _in_order(scaled, largest * np.sqrt(len(self.scales)) * 2.0**-52)
 
 
@@ -61,33 +75,37 @@ class Squares(Geometry):
 class Whitened(Geometry):
     """Mahalanobis distance is Euclidean after a linear map."""
 
+    copies = True
+
     def __init__(self, whitening: np.ndarray, centre: np.ndarray) -> None:
         super().__init__()
         self._whitening, self._centre = whitening, centre
         self._reach = np.linalg.norm(whitening, axis=0)
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        centred = points.values.take(picks, axis=0) - self._centre
+        xp, lines = namespace(points.values), _beside(points, self._whitening)
+        centred = take_rows(points.values, picks) - _beside(points, self._centre)
         # Narrow rows go one by one, or BLAS would wake threads that then spin beside ours.
-        whitened = (centred[:, None] if len(self._centre) <= 64 else centred) @ self._whitening.T
+        whitened = (centred[:, None] if len(self._centre) <= 64 else centred) @ lines.T
         whitened = whitened.reshape(len(centred), len(self._whitening))
         # The products cancel, here and in the formula, so errors go by the sizes of the terms.
-        terms = np.einsum("ij,j->i", np.abs(centred, out=centred), self._reach).max()
-        return _in_order(whitened, terms * (len(self._centre) + 8) * 2.0**-51)
+        terms = xp.einsum("ij,j->i", xp.abs(centred, out=centred), _beside(points, self._reach))
+        return _in_order(whitened, float(terms.max()) * (len(self._centre) + 8) * 2.0**-51)
 
 
 class Directions(Geometry):
     """Cosine and correlation distance are half the squared length between unit vectors."""
 
+    copies = True
+
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         squares, unit, *means = points.summaries[picks].T[:, :, None]
+        values, norms = take_rows(points.values, picks), namespace(squares).sqrt(squares)
         with np.errstate(all="ignore"):
             if means:
-                directions = (
-                    points.values.take(picks, axis=0) * unit - means[0] - means[1]
-                ) / np.sqrt(squares)
+                directions = (values * unit - means[0] - means[1]) / norms
             else:
-                directions = points.values.take(picks, axis=0) * (unit / np.sqrt(squares))
+                directions = values * (unit / norms)
         # The formula's three sums and this map are each within (width / 8 + 8) roundings.
         formula_error = (directions.shape[1] + 64) * 2.0**-53
         return _in_order(directions, np.sqrt(2 * formula_error))
@@ -99,8 +117,11 @@ class Directions(Geometry):
 class Sphere(Geometry):
     """A chord grows with its arc. The points' summaries begin with their place on the sphere."""
 
+    copies = True
+
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        return _in_order(points.summaries.take(picks, axis=0)[:, :3].copy(), 2.0**-48)
+        places = take_rows(points.summaries, picks)[:, :3]
+        return _in_order(namespace(places).asarray(places, copy=True), 2.0**-48)
 
     def length(self, distances: np.ndarray) -> np.ndarray:
         return 2 * np.sin(np.minimum(distances, np.pi) / 2)

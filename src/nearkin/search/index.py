@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
+from scipy import sparse
 
 from nearkin.kernels.collect import Answers
 from nearkin.search import answers
-from nearkin.search.arrays import Matrix, as_matrix, check_all, query_rows, stored_rows, take_rows
+from nearkin.search.arrays import Matrix, as_matrix, check_all, query_rows, take_rows
 from nearkin.search.catalogue import resolve
 from nearkin.search.collector import EVERY, Goal
-from nearkin.search.driver import WORKING_BYTES, Search
+from nearkin.search.devices import checked_device, home_of, on_host, sent_home, unwrapped
+from nearkin.search.driver import Search
 from nearkin.search.encoding import Encoding, encoding_for
 from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
@@ -63,7 +65,7 @@ class Index:
 
     Parameters
     ----------
-    X : array, sparse matrix or data frame of shape (rows, columns)
+    X : array, sparse matrix, data frame or tensor of shape (rows, columns)
         The rows to search among.
     metric : str or function, default="euclidean"
         The distance; see the manual's page on metrics.
@@ -78,11 +80,14 @@ class Index:
         The share of the true neighbours to find, on average.
     n_jobs : int, optional
         The number of threads. None means every core that the process may use.
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
+        Where to search. The answer is the same, and comes as tensors if the queries are on a GPU.
     copy : bool, default=True
         If False, a C-contiguous `X` is used in place, and must not change afterwards.
     memory_limit : int or str, optional
         For an `np.memmap`, which is never copied: the bytes that a search may hold besides the
         queries and the answer, such as ``"2 GB"``. By default, half of what is available.
+        On a GPU, the bytes that rows may take there.
     random_state : int, default=0
         Seeds the approximate engines.
 
@@ -90,6 +95,8 @@ class Index:
     ----------
     measured_recall : float
         The recall that the last search's engine reached on its sample; 1 if it was exact.
+    plan : str
+        The engines that the last search used, and where they ran.
 
     Examples
     --------
@@ -101,6 +108,8 @@ class Index:
     array([3])
     """
 
+    _home: str | None = None  # where the answers go if the stored rows are the queries
+
     def __init__(
         self,
         X: Any,
@@ -110,11 +119,12 @@ class Index:
         algorithm: str = "auto",
         recall: float = 1.0,
         n_jobs: int | None = None,
-        *,
+        device: str = "cpu",
         copy: bool = True,
         memory_limit: int | str | None = None,
         random_state: int = 0,
     ) -> None:
+        self._home, X = home_of(X), unwrapped(X)
         encoding = encoding_for(metric, X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
         if (count := values.shape[0]) == 0:
@@ -122,6 +132,7 @@ class Index:
         self._start(
             values,
             encoding,
+            device,
             metric,
             p,
             metric_params,
@@ -137,6 +148,7 @@ class Index:
         self,
         values: Matrix,
         encoding: Encoding | None,
+        device: str,
         metric: Any,
         p: float,
         metric_params: Any,
@@ -147,20 +159,14 @@ class Index:
         random_state: int,
     ) -> None:
         """Fix the settings, estimating some from `values`, and start with no rows."""
-        preference, threads = (
-            _checked_preference(algorithm, recall, random_state),
-            thread_count(n_jobs),
-        )
-        self.n_jobs, self.memory_limit, self.measured_recall = (
-            n_jobs,
-            _checked_bytes(memory_limit),
-            1.0,
-        )
+        preference = _checked_preference(algorithm, recall, random_state)
+        resources = thread_count(n_jobs), checked_device(device), _checked_bytes(memory_limit)
+        self.n_jobs, self.measured_recall, self.plan = n_jobs, 1.0, "no search yet"
         settings = Settings(
-            resolve(metric, p, metric_params, values, encoding), preference, threads
+            resolve(metric, p, metric_params, values, encoding), preference, *resources
         )
         check_suits(preference, settings.metric, values)
-        no_rows = np.empty((0, values.shape[1])) if isinstance(values, np.ndarray) else values[:0]
+        no_rows = values[:0] if sparse.issparse(values) else np.empty((0, values.shape[1]))
         self._contents = Contents(settings, encoding, no_rows)
         self._locks: dict[int, Lock] = {}
 
@@ -170,9 +176,9 @@ class Index:
         """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
         is_file = isinstance(values, np.memmap)
         values, contents = values if is_file else as_matrix(values, "X"), self._contents
-        if values.shape != (len(ids), contents.no_rows.shape[1]) or isinstance(
-            values, np.ndarray
-        ) != isinstance(contents.no_rows, np.ndarray):
+        if values.shape != (len(ids), contents.no_rows.shape[1]) or sparse.issparse(
+            values
+        ) != sparse.issparse(contents.no_rows):
             raise ValueError("the rows do not match their ids or the index")
         if is_file and self.metric_name != "precomputed":
             limit = self.memory_limit or psutil.virtual_memory().available // 2
@@ -214,6 +220,14 @@ class Index:
         return self._contents.next_id
 
     @property
+    def device(self) -> str:
+        return self._contents.settings.device
+
+    @property
+    def memory_limit(self) -> int | None:
+        return self._contents.settings.memory_limit
+
+    @property
     def metric_name(self) -> str:
         return self._contents.settings.metric.name
 
@@ -245,7 +259,8 @@ class Index:
         distances : float64 array of shape (queries, k)
         ids : int64 array of shape (queries, k)
         """
-        distances, ids = self._answer(answers.as_matrices, Q, Goal(k), allowed)
+        home = self._home_of(Q)
+        distances, ids = self._answer(lambda search: search.matrices(home), Q, Goal(k), allowed)
         return distances, ids
 
     def search_stored(
@@ -264,7 +279,10 @@ class Index:
         `Q` is as in `search`. Each of the two results holds one sorted array for each query.
         """
         distances, ids = self._answer(answers.as_lists, Q, Goal(EVERY, radius), None)
-        return distances, ids
+        return sent_home((distances, ids), self._home_of(Q))
+
+    def _home_of(self, Q: Any) -> str | None:
+        return self._home if Q is None else home_of(Q)
 
     def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
         """The general form of `search` and `within`, for the estimators: answers in flat arrays."""
@@ -273,9 +291,9 @@ class Index:
     def _answer(self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any) -> Result:
         threads = thread_count(self.n_jobs)
         queries = checked_queries(self._contents, Q, allowed, threads)
-        working_bytes = min(WORKING_BYTES, (self.memory_limit or 1 << 60) // 5)
-        search = Search(queries, answers.checked_goal(queries, *goal), threads, working_bytes)
+        search = answers.new_search(queries, answers.checked_goal(queries, *goal), threads)
         result, self.measured_recall = form(search), search.recall
+        self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
         return result
 
     def add(self, X: Any) -> np.ndarray:
@@ -313,10 +331,9 @@ class Index:
         if contents.encoding:
             contents = replace(contents, encoding=contents.encoding.extended(X))
         values = matrix_like(contents, X, "X")
-        is_alike = isinstance(values, np.ndarray) == isinstance(contents.no_rows, np.ndarray)
-        return contents, values if is_alike else query_rows(values, contents.no_rows)
+        is_alike = sparse.issparse(values) == sparse.issparse(contents.no_rows)
+        return contents, values if is_alike else query_rows(on_host(values), contents.no_rows)
 
 
 def _with_rows(contents: Contents, values: Matrix, ids: np.ndarray, copy: bool = True) -> Contents:
-    check = partial(contents.settings.metric.domain.check, "X")
-    return contents.with_rows(stored_rows(values, copy, check, contents.settings.threads), ids)
+    return contents.with_rows(contents.settings.stored(values, copy), ids) if len(ids) else contents

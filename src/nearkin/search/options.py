@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.kernels.formulas import NanEuclidean, Precomputed
 from nearkin.search import islands, ivf, projection
@@ -76,7 +77,7 @@ def check_suits(preference: Preference, metric: Metric, values: Matrix) -> None:
             (geometry and geometry.p == 2) or metric.name == "hamming",
             "euclidean, cosine or hamming",
         )
-    if preference.insists and not (suits and isinstance(values, np.ndarray)):
+    if preference.insists and not (suits and not sparse.issparse(values)):
         raise ValueError(f"algorithm={preference.algorithm!r} needs dense rows and {needs}")
 
 

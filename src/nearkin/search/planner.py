@@ -1,9 +1,9 @@
-"""Choose a segment's engine, and build it only when the queries will repay that.
+"""Choose the device and each segment's engine, and build that only when the queries will repay it.
 
-Each option starts with a hopeful cost. The planner builds the one that looks cheapest, replaces
-the hope with the work counted on a few real queries, and goes on until the cheapest is one that
-it has tried. It expects as many queries to come as have gone by, so that one query at a time also
-gets an index in the end.
+A GPU that the user asked for takes every search that it can. On the processor, each option starts
+with a hopeful cost. The planner builds the one that looks cheapest, replaces the hope with the work
+counted on a few real queries, and goes on until the cheapest is one that it has tried. It expects
+as many queries to come as have gone by, so that one query at a time also gets an index in the end.
 """
 
 import math
@@ -13,14 +13,35 @@ from dataclasses import replace
 from threading import Lock
 from typing import NamedTuple
 
+from scipy import sparse
+
+from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
 from nearkin.search.collector import EVERY, Goal
 from nearkin.search.direct import Direct
+from nearkin.search.metrics import Metric
 from nearkin.search.options import Lead, Option, Preference, approximate_option, options
 from nearkin.search.rows import Rows
 
 # Above this many values, two engines at once could break the promise on memory.
 _ROOM_FOR_TWO = 1 << 23
+_MOST_GPU_K = 1024
+_MOST_GPU_COLUMNS = 1 << 20
+
+
+def unfit_for_gpu(metric: Metric, rows: Matrix, preference: Preference, k: int = 1) -> str | None:
+    """Name what the GPU engine does not take about a search, if anything."""
+    if sparse.issparse(rows):
+        return "sparse rows"
+    if metric.geometry is None or metric.geometry.p not in (1, 2):
+        return f"the metric {metric.name}"
+    if rows.shape[1] > _MOST_GPU_COLUMNS:
+        return f"more than {_MOST_GPU_COLUMNS:,} columns"
+    if preference.insists:
+        return f"algorithm={preference.algorithm!r}"
+    if k > _MOST_GPU_K + 1:  # Estimators ask for one more, to scale their kernels.
+        return "a radius" if k >= EVERY else f"k above {_MOST_GPU_K:,}"
+    return None
 
 
 class Work(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.kernels.collect import HIDDEN
 from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.search.devices import unwrapped
 from nearkin.search.segments import Contents
 from nearkin.search.twins import first_twins
 
@@ -61,6 +62,7 @@ class Queries:
 
 def matrix_like(contents: Contents, data: Any, name: str) -> Matrix:
     """Turn the user's rows into numbers with the index's columns."""
+    data = unwrapped(data)
     values = as_matrix(contents.encoding.encode(data, name) if contents.encoding else data, name)
     if values.shape[1] != (width := contents.no_rows.shape[1]):
         raise ValueError(f"{name} has {values.shape[1]} columns, but the index has {width}")
@@ -78,7 +80,7 @@ def checked_queries(contents: Contents, Q: Any, allowed: Any, threads: int) -> Q
         check_all(queries.values, partial(contents.settings.metric.domain.check, "Q"), threads)
     if allowed is None:
         return queries
-    allowed = np.asarray(allowed)
+    allowed = np.asarray(unwrapped(allowed))
     if allowed.dtype != bool or allowed.shape != (contents.next_id,):
         raise ValueError(
             f"allowed must be {contents.next_id} booleans, one for each id given so far"

@@ -12,10 +12,11 @@ from scipy import sparse
 
 from nearkin.kernels.collect import HIDDEN
 from nearkin.search.arrays import Matrix, as_matrix, check_all, stored_rows, take_rows
+from nearkin.search.devices import CPU, GpuMatrix, on_host
 from nearkin.search.encoding import Encoding
 from nearkin.search.metrics import Metric
 from nearkin.search.options import Preference
-from nearkin.search.planner import Planner
+from nearkin.search.planner import Planner, unfit_for_gpu
 from nearkin.search.rows import Rows
 from nearkin.search.threads import spans
 
@@ -35,6 +36,19 @@ class Settings:
     metric: Metric
     preference: Preference
     threads: int
+    device: str = CPU
+    memory_limit: int | None = None
+
+    def stored(self, values: Matrix, copy: bool) -> Matrix:
+        """Check new rows and keep them: on the GPU alone, if that can search them all at once."""
+        check = partial(self.metric.domain.check, "X")
+        if self.device != CPU and not unfit_for_gpu(self.metric, values, self.preference):
+            from nearkin.search.gpu.memory import room_in_rows, to_gpu
+
+            if len(values) <= room_in_rows(values, self.device, self.memory_limit):
+                check(stored := GpuMatrix(to_gpu(values, self.device, self.threads, copy)), 0)
+                return stored
+        return stored_rows(on_host(values), copy, check, self.threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +59,7 @@ class Segment:
     ids: np.ndarray
     live: np.ndarray | None = None
     # Versions that differ only in the mask share this, and so keep the engines built so far.
-    _built: dict[str, Planner] = field(default_factory=dict)
+    built: dict[str, Any] = field(default_factory=dict)
 
     is_resident = True
 
@@ -84,12 +98,15 @@ class Segment:
     def take(self, positions: np.ndarray) -> Matrix:
         return take_rows(self.values, positions)
 
+    def release(self) -> None:
+        """Give up any memory that reading the rows took."""
+
     @contextmanager
     def opened(self, settings: Settings) -> Iterator[Planner]:
-        if "planner" not in self._built:
-            rows = Rows(settings.metric, self.values, self.ids, settings.threads)
-            self._built.setdefault("planner", Planner(rows, settings.preference))
-        yield self._built["planner"]
+        if "planner" not in self.built:
+            rows = Rows(settings.metric, on_host(self.values), self.ids, settings.threads)
+            self.built.setdefault("planner", Planner(rows, settings.preference))
+        yield self.built["planner"]
 
 
 class FileBlock(Segment):
@@ -133,7 +150,7 @@ def _merged(segments: Sequence[Segment], threads: int) -> Segment:
     """Return one segment of the live rows."""
     ids = np.concatenate([segment.live_ids() for segment in segments])
     values = _stacked(
-        [s.values if s.live is None else s.take(np.flatnonzero(s.live)) for s in segments]
+        [on_host(s.values) if s.live is None else s.take(np.flatnonzero(s.live)) for s in segments]
     )
     if (np.diff(ids) < 0).any():  # An updated row keeps its id.
         order = np.argsort(ids, kind="stable")
@@ -163,7 +180,7 @@ class Contents:
         return ids
 
     def checked_ids(self, ids: Any) -> np.ndarray:
-        ids = np.atleast_1d(ids)
+        ids = np.atleast_1d(on_host(ids))
         if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
             raise ValueError("ids must be a list of whole numbers")
         ids = ids.astype(np.int64, copy=False)

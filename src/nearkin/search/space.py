@@ -53,7 +53,7 @@ class Space:
     """Centring comes first and is done in float64, so that an offset costs no precision."""
 
     def __init__(self, geometry: Geometry, points: Points, positions: np.ndarray) -> None:
-        self._geometry = geometry
+        self.geometry = geometry
         self.p = p = geometry.p
         self.norm = {1.0: Norm(), 2.0: SquareNorm()}.get(p) or (
             MaxNorm() if p > _HIGHEST_POWER else AnyNorm()
@@ -67,19 +67,19 @@ class Space:
         middles = (len(values) - np.isnan(values).sum(axis=0)) // 2  # NaN sorts last.
         self.centre = np.nan_to_num(np.sort(values, axis=0)[middles, np.arange(self.width)])
         self.scale = typical_scale(np.fmax.reduce(np.abs(values - self.centre), axis=1, initial=0))
-        # Totals of points within `_far` of the centre stay finite in float32, and what underflow
+        # Totals of points within `far` of the centre stay finite in float32, and what underflow
         # takes from a total or adds to it is less than a length of `_floor`.
         power = 1 if p > _HIGHEST_POWER else p
-        self._far = 2.0 ** (96 / max(power, 2))
+        self.far = 2.0 ** (96 / max(power, 2))
         self._floor = (self.width * 2.0 ** (-120 * min(power, 1))) ** (1 / max(power, 1)) + 2.0**-60
         # The largest difference falls short of a p-norm by at most this factor.
         self._shortfall = self.width ** (1 / p) if p > _HIGHEST_POWER else 1
 
     def place(self, points: Points, picks: np.ndarray, dtype: Any = np.float32) -> Placed:
-        mapped = self._geometry.map(points, picks)
+        mapped = self.geometry.map(points, picks)
         coordinates = np.empty((len(picks), -(-self.width // 8) * 8), dtype)
         norms = np.empty(len(picks))
-        place(mapped.values, mapped.picks, self.centre, self.scale, self._far, coordinates, norms)
+        place(mapped.values, mapped.picks, self.centre, self.scale, self.far, coordinates, norms)
         return Placed(coordinates, norms, mapped.error * self.scale)
 
     def _length(self, norms: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class Space:
     def limits(self, distances: np.ndarray) -> np.ndarray:
         """Return the lengths in this space, as float32, of the metric's distances."""
         with np.errstate(over="ignore"):
-            return self._length(self._geometry.length(distances) * self.scale).astype(np.float32)
+            return self._length(self.geometry.length(distances) * self.scale).astype(np.float32)
 
     def slack(self, roundings: float, unseen: float = 0.0) -> Slack:
         """Return the slack of lengths whose totals take this many float32 roundings."""
