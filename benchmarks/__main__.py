@@ -6,13 +6,20 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks import approximate, gpu, jobs, live, selection
+from benchmarks import approximate, gpu, jobs, live, selection, studies
 from benchmarks.cases import CASES
 from benchmarks.check import is_right
 from benchmarks.data import MissingData
 from benchmarks.timing import checked_queries, measure
 
-STUDIES = selection.STUDIES | live.STUDIES | approximate.STUDIES | jobs.STUDIES | gpu.STUDIES
+STUDIES = (
+    selection.STUDIES
+    | live.STUDIES
+    | approximate.STUDIES
+    | jobs.STUDIES
+    | gpu.STUDIES
+    | studies.STUDIES
+)
 COLUMNS = (
     "Case", "Fastest peer", "Peer s", "Index s", "Classifier s", "Speed-up", "Floor", "Our MB",
     "Peer MB", "Answers",

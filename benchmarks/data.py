@@ -13,7 +13,7 @@ class MissingData(Exception):
     pass
 
 
-def _path(*parts):
+def path_of(*parts):
     path = Path(os.environ.get("NEARKIN_DATA", "NEARKIN_DATA is not set"), *parts)
     if not path.exists():
         raise MissingData(path)
@@ -31,18 +31,18 @@ def gaussian(rows, columns, queries, dtype=np.float32):
 
 
 def fashion(dtype=np.uint8, queries=10_000):
-    rows, test = (np.load(_path("fashion_mnist", f"X_{part}.npy")) for part in ("train", "test"))
+    rows, test = (np.load(path_of("fashion_mnist", f"X_{part}.npy")) for part in ("train", "test"))
     return rows.astype(dtype), test[:queries].astype(dtype)
 
 
 def ham10000():
-    files = sorted(_path("ham10000", "images").glob("*.jpg"))
+    files = sorted(path_of("ham10000", "images").glob("*.jpg"))
     pixels = [np.asarray(Image.open(file).convert("L").resize((200, 150))) for file in files]
     return _held_out(np.reshape(pixels, (len(files), -1)), 2003)
 
 
 def glove(queries=10_000):
-    return _held_out(np.load(_path("glove", "vectors.npy")), queries)
+    return _held_out(np.load(path_of("glove", "vectors.npy")), queries)
 
 
 def fashion_with_100_000_queries():
@@ -61,12 +61,12 @@ def _standardised(values):
 
 
 def letter():
-    cells = np.loadtxt(_path("tables", "letter-recognition.data"), str, delimiter=",")
+    cells = np.loadtxt(path_of("tables", "letter-recognition.data"), str, delimiter=",")
     return cells[:, 1:].astype(np.float64), cells[:, 0]
 
 
 def adult():
-    cells = np.loadtxt(_path("tables", "adult.data"), str, delimiter=",")
+    cells = np.loadtxt(path_of("tables", "adult.data"), str, delimiter=",")
     columns = [
         column.astype(float)[:, None]
         if column[0].strip().isdigit()
@@ -77,12 +77,12 @@ def adult():
 
 
 def outliers(name):
-    arrays = np.load(_path("outliers", f"{name}.npz"))
+    arrays = np.load(path_of("outliers", f"{name}.npz"))
     return np.ascontiguousarray(arrays["X"], np.float64), arrays["y"].astype(int)
 
 
 def movielens():
-    cells = np.loadtxt(_path("movielens", "ratings.csv"), delimiter=",", skiprows=1)
+    cells = np.loadtxt(path_of("movielens", "ratings.csv"), delimiter=",", skiprows=1)
     return cells[:, 0].astype(int), cells[:, 1].astype(int), cells[:, 2]
 
 
@@ -102,7 +102,7 @@ def table(name, standardise):
 
 
 def cities():
-    return _against_itself(np.radians(np.load(_path("cities", "lat_lon_degrees.npy"))))
+    return _against_itself(np.radians(np.load(path_of("cities", "lat_lon_degrees.npy"))))
 
 
 def repeated(rows, columns, queries):
@@ -126,7 +126,7 @@ def bits(rows, columns, queries):
 def newsgroups():
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    files = sorted(_path("text", "newsgroups").glob("*/*.txt"))
+    files = sorted(path_of("text", "newsgroups").glob("*/*.txt"))
     rows = TfidfVectorizer(input="filename", encoding="latin-1", dtype=np.float32).fit_transform(
         files
     )

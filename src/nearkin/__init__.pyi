@@ -21,6 +21,7 @@ from .estimators.undersampling import EditedNearestNeighbours as EditedNearestNe
 from .estimators.undersampling import TomekLinks as TomekLinks
 from .plots.decision_surface import DecisionSurfaceDisplay as DecisionSurfaceDisplay
 from .plots.error_curve import ErrorCurveDisplay as ErrorCurveDisplay
+from .report.study import study as study
 from .saving import load as load
 from .saving import save as save
 from .search.index import Index as Index

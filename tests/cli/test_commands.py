@@ -23,10 +23,10 @@ def results_in(folder):
 def test_demo(capsys):
     assert main(["demo"]) == 0
     results, output = results_in("nearkin-demo"), capsys.readouterr()
-    assert results["rows"] == {"train": 1437, "test": 360, "leave_one_out": 1437}
+    assert results["rows"] == {"train": 1437, "test": 360, "validation": 1437, "folds": 5}
     assert results["test"]["accuracy"] > 0.95
     assert output.out.startswith("The model beats")
-    assert "Test search: 360 of 360" in output.err
+    assert "Learned metric..." in output.err
 
 
 def test_study_writes_its_files():
@@ -40,7 +40,7 @@ def test_study_writes_its_files():
     }
     results = results_in(out)
     assert (results["task"], results["group"], results["best"]["k"]) == ("classification", None, 5)
-    assert results["baseline"] == {"accuracy": 0.5, "balanced_accuracy": 0.5}
+    assert results["baseline"]["accuracy"] == results["baseline"]["balanced_accuracy"] == 0.5
     assert results["command"] == "nearkin study trees.csv --target 3 --textbook"
     header, *rows = (out / "test_predictions.csv").read_text().splitlines()
     assert (header, len(rows)) == ("row,truth,prediction", 10)
@@ -62,9 +62,16 @@ def test_options_reach_the_study():
     [
         ("", "DATA"),
         ("absent.csv", "absent.csv"),
-        (".", "is a folder"),
+        (".", "no images or text documents"),
         ("trees.csv --target height", "no column 'height'"),
-        ("trees.csv --target girth", "continuous"),
+        ("trees.csv --target girth --resample smote", "does not suit"),
+        ("trees.csv --score rmse", "does not suit"),
+        ("trees.csv --weights heavy", "weights must be"),
+        ("trees.csv --alert-class Oak", "'Ash', 'Elm'"),
+        ("trees.csv --features pixels", "--features takes"),
+        ("trees.csv --embedding some/model", "needs images or a column of text"),
+        ("trees.csv --time kind", "both the target and the time"),
+        ("trees.csv --device tpu", "device must be"),
         ("trees.csv --ignore girth --ignore age", "no column to use"),
         ("trees.csv --group kind", "both the target and the group"),
         ("trees.csv --k 0", "at least 1"),
@@ -73,7 +80,7 @@ def test_options_reach_the_study():
         ("trees.csv --k-range 9", "LOW:HIGH"),
         ("trees.csv --k-range 90:99", "starts at 90"),
         ("trees.csv --seed=-1", "--seed"),
-        ("trees.csv --metric manhattan", "cosine"),
+        ("trees.csv --metric nearest", "cosine"),
         ("trees.csv --images .", "--image-column"),
         ("trees.csv --images . --image-column age", "no image '0'"),
         ("trees.csv --out trees.csv", "is a file"),

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from nearkin.readers.delimited import read_delimited
 from nearkin.readers.errors import InputError
+from nearkin.readers.options import Reading
+from nearkin.readers.sources import read_table
 
 HEADER = "length,mass,kind\n"
 BODY = "1.5,1200,café\n2.25,950,thé\n-3.5,1800,café\n4.75,700,thé\n5.5,2100,café\n"
@@ -49,7 +50,7 @@ def read(tmp_path):
     def read(text, encoding="utf-8", **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text.encode(encoding))
-        return read_delimited(path, **options)
+        return read_table(path, Reading(**options))
 
     return read
 
@@ -92,7 +93,6 @@ def test_what_is_skipped_or_assumed_is_noted(read, form, note):
     [
         ("", "is empty"),
         (HEADER, "no data rows"),
-        ("a\n1\n2\n", "only one column"),
         (CLEAN + "6.5,tea\n", "line 7 has 2 cells"),
         (CLEAN + "6,5,800,tea\n", "line 7 has 4 cells"),
         (CLEAN.replace(",thé", ',"thé', 1), "line 3: a quote"),
@@ -122,7 +122,7 @@ def test_na_is_missing_except_among_country_codes(read):
 
 
 def test_quotes(read):
-    assert read('ham\t"Hi\nspam\tWin" it\nham\tOk\nham\tNo\n', has_header=False).cells.height == 4
+    assert read('ham\t"Hi\nspam\tWin" it\nham\tOk\nham\tNo\n', header=False).cells.height == 4
     assert read('x,note\n1,"two\nlines, ""quoted"""\n2,b\n').cells[0, 1] == 'two\nlines, "quoted"'
     assert read("1,2,'-1'\n3,4,'1'\n5,6,'-1'\n").cells[0, 2] == "'-1'"
 
@@ -133,8 +133,8 @@ def test_row_names_without_a_heading_do_not_shift_the_header(read):
 
 
 def test_the_header_can_be_declared(read):
-    assert read(BODY, has_header=True).columns == ["1.5", "1200", "café"]
-    assert len(read(CLEAN, has_header=False)) == 6
+    assert read(BODY, header=True).columns == ["1.5", "1200", "café"]
+    assert len(read(CLEAN, header=False)) == 6
 
 
 def test_columns_by_name_or_number(read):

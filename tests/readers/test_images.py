@@ -4,8 +4,13 @@ import pytest
 from PIL import ExifTags, Image
 
 from nearkin.readers.errors import InputError
-from nearkin.readers.images import HEIGHT, WIDTH, find_images, read_grey_pixels
+from nearkin.readers.images import HEIGHT, WIDTH, find_images, grey_pixels, read_images
 from nearkin.readers.table import Table
+
+
+def read_grey_pixels(paths, advance):
+    return read_images(paths, [grey_pixels], advance)[0]
+
 
 RAMP = np.tile(np.arange(WIDTH, dtype=np.uint8), (HEIGHT, 1))
 

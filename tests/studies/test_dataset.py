@@ -1,13 +1,17 @@
 """What the study makes of each column."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from nearkin.readers.errors import InputError
 from nearkin.studies.dataset import build_dataset
+from nearkin.studies.learning import learn_features
 from nearkin.studies.progress import no_progress
+from nearkin.studies.recipes import Recipe
 from nearkin.studies.settings import Settings
-from nearkin.studies.split import Split
+from nearkin.studies.steps import prepared
 
 X = np.random.default_rng(0).normal(size=40).round(2)
 LABEL = ["cat", "dog"] * 20
@@ -16,7 +20,9 @@ LABEL = ["cat", "dog"] * 20
 @pytest.fixture
 def build(table_of):
     def build(columns, **options):
-        return build_dataset(table_of(**{"x": X, "label": LABEL} | columns), Settings(**options))
+        return build_dataset(
+            table_of(**{"x": X, "label": LABEL} | columns), Settings(**options), no_progress
+        )
 
     return build
 
@@ -38,13 +44,31 @@ def build(table_of):
         ("age", ["?", *range(39)], "number"),
         ("subject", ["maths", "art"] * 20, "category"),
         ("doors", ["2", "3", "4", "5more"] * 10, "category"),
+        ("review", [f"so good, {i} stars" for i in range(40)], "text"),
     ],
 )
 def test_roles(build, name, values, role):
     assert build({name: values}).columns[-1].role == role
 
 
+@pytest.mark.parametrize(
+    ("cells", "options", "is_regression"),
+    [
+        (X, {}, True),
+        (np.arange(40) * 1000, {}, True),
+        ([3, 4, 5, 6] * 10, {}, False),
+        ([3, 4, 5, 6] * 10, {"task": "regression"}, True),
+        ([0.5, 1.5] * 20, {}, False),
+    ],
+)
+def test_the_task(build, cells, options, is_regression):
+    target = build({"label": cells}, **options).target
+    assert (not target.names) == is_regression == target.reason.startswith("Regression, since")
+
+
 def test_the_user_can_overrule(build):
+    forced = build({"a": [*X[1:], "lost"], "b": [1, 2] * 20}, number=("a",), category=("b",))
+    assert [use.role for use in forced.columns[2:]] == ["number", "category"]
     data = build({"n": range(40)}, keep=("n",), ignore=("x",))
     assert [use.role for use in data.columns] == ["left out", "target", "number"]
 
@@ -57,8 +81,6 @@ def test_the_user_can_overrule(build):
         ({"x": [1] * 40}, "no column to use.*constant"),
         ({"label": ["cat"] * 40}, "two classes"),
         ({"label": [""] * 40}, "no labels"),
-        ({"label": X}, "continuous"),
-        ({"label": np.arange(40) * 1000}, "continuous"),
         ({"label": [f"n{i}" for i in range(40)]}, "not look like classes"),
     ],
 )
@@ -80,22 +102,22 @@ def test_unusable_columns_are_named(build, columns, message):
     ],
 )
 def test_labels_are_sorted_and_keep_their_spelling(build, cells, names):
-    assert build({"label": cells * 10}).labels.names == names
+    assert build({"label": cells * 10}).target.names == names
 
 
 def test_rows_without_a_label_are_counted(build):
     data = build({"label": ["", "?", *LABEL[2:]]}, target="label")
-    assert data.rows[0] == 3
-    assert data.notes == ["Left out 2 rows with no label: line 2, 3."]
+    assert data.table.rows[0] == 3
+    assert data.notes[0] == "Left out 2 rows of table.csv with no label: line 2, 3."
 
 
 def test_the_coarsest_repeating_id_is_the_group(build):
     ids = {"lesion_id": np.arange(40) // 2, "patient_id": np.arange(40) // 4}
-    assert build(ids).groups.column == "patient_id"
-    assert build(ids, group="lesion_id").groups.column == "lesion_id"
+    assert build(ids).group == "patient_id"
+    assert build(ids, group="lesion_id").group == "lesion_id"
     ungrouped = build(ids, group="none")
-    assert ungrouped.groups.column is None
-    assert "may be too good" in ungrouped.groups.notes[0]
+    assert ungrouped.group is None
+    assert "may be too good" in " ".join(ungrouped.notes)
 
 
 def test_an_id_of_the_class_is_neither_group_nor_feature(build):
@@ -105,8 +127,19 @@ def test_an_id_of_the_class_is_neither_group_nor_feature(build):
 
 def test_preparation_learns_from_training_rows_only(table_of):
     table = table_of(x=[0, 2, "", 2, 0, 900, ""], c=list("ababazb"), label=list("pqpqpqp"))
-    features = build_dataset(table, Settings(keep=("c",))).features
-    train, test, _ = features.vectors(Split(np.arange(5), np.arange(5, 7)), True, no_progress)
-    deviation = np.std([0, 2, 1, 2, 0])
+    data = build_dataset(table, Settings(keep=("c",)), no_progress)
+    values = replace(data.train.values, positions=np.arange(7))
+    steps, train = learn_features(
+        Recipe(("columns",), "standard"), data.parts, values.take(slice(5))
+    )
+    deviation = np.std([0, 2, 2, 0])
     np.testing.assert_allclose(train[:, 0] * deviation, [-1, 1, 0, 1, -1])
-    np.testing.assert_allclose(test, [[899 / deviation, 0, 0], [0, 0, 1]])
+    np.testing.assert_allclose(
+        prepared(steps, values.take(slice(5, 7))), [[899 / deviation, 0, 0], [0, 0, 1]]
+    )
+
+
+def test_incomplete_rows_can_be_dropped_and_are_counted(build):
+    data = build({"x": ["", *X[1:]], "c": ["a", "?", *["a", "b"] * 19]}, missing="drop")
+    assert len(data.train) + len(data.test) == 38
+    assert data.notes[0] == "Left out 2 rows of table.csv with gaps: line 2, 3."

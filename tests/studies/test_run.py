@@ -3,68 +3,90 @@
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix
+from sklearn.metrics import (
+    balanced_accuracy_score,
+    confusion_matrix,
+    f1_score,
+    r2_score,
+    root_mean_squared_error,
+)
 from sklearn.model_selection import (
     LeaveOneGroupOut,
     LeaveOneOut,
     cross_val_predict,
     train_test_split,
 )
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from nearkin.estimators import grids
 from nearkin.estimators.grids import k_values
 from nearkin.readers.errors import InputError
+from nearkin.studies.dataset import build_dataset
+from nearkin.studies.progress import no_progress
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
 from nearkin.studies.split import split_rows
+from nearkin.studies.validation import Validation
 
 Y = np.repeat([0, 1, 2], [30, 18, 12])
 X = (np.random.default_rng(0).normal(size=(60, 2)) + Y[:, None]) * [1, 50]
 
 
 def held_out_rows(study):
-    return np.array([prediction.row - 1 for prediction in study.predictions])
+    return study.predictions["row"].to_numpy() - 1
 
 
-@pytest.mark.parametrize(
-    ("textbook", "metric", "weights"),
-    [
-        (True, "euclidean", "uniform"),
-        (False, "euclidean", "distance"),
-        (False, "cosine", "uniform"),
-    ],
-)
-def test_matches_scikit_learn(table_of, textbook, metric, weights):
-    settings = Settings(textbook=textbook, metric=metric, weights=weights, seed=3)
-    study = run_study(table_of(a=X[:, 0], b=X[:, 1], label=Y), settings)
+def answers(study):
+    return study.predictions["prediction"].cast(int).to_list()
+
+
+def test_the_textbook_study_matches_scikit_learn(table_of):
+    study = run_study(table_of(a=X[:, 0], b=X[:, 1], label=Y), Settings(textbook=True, seed=3))
     results, curves = study.results, study.results.curves
     train, test = map(
         np.sort, train_test_split(np.arange(60), test_size=0.2, stratify=Y, random_state=3)
     )
-    Z = X if textbook else StandardScaler().fit(X[train]).transform(X)
     np.testing.assert_array_equal(held_out_rows(study), test)
-    assert curves.k == list(range(1, 48))
-    assert results.best.k == (
-        5
-        if textbook
-        else curves.k[grids.best(np.array(curves.k), -np.array(curves.leave_one_out_error))]
-    )
-
-    for k in (2, results.best.k):
-        model = KNeighborsClassifier(k, metric=metric, weights=weights).fit(Z[train], Y[train])
-        left_out = cross_val_predict(model, Z[train], Y[train], cv=LeaveOneOut())
-        assert curves.leave_one_out_error[k - 1] == pytest.approx(np.mean(left_out != Y[train]))
-        assert curves.training_error[k - 1] == pytest.approx(1 - model.score(Z[train], Y[train]))
-        assert curves.test_error[k - 1] == pytest.approx(1 - model.score(Z[test], Y[test]))
-    predicted = model.predict(Z[test])
-    assert [int(p.prediction) for p in study.predictions] == predicted.tolist()
+    assert (curves.k, results.best.k) == (list(range(1, 48)), 5)
+    for k in (2, 5):
+        model = KNeighborsClassifier(k).fit(X[train], Y[train])
+        left_out = cross_val_predict(model, X[train], Y[train], cv=LeaveOneOut())
+        assert curves.validation_error[k - 1] == pytest.approx(np.mean(left_out != Y[train]))
+        assert curves.training_error[k - 1] == pytest.approx(1 - model.score(X[train], Y[train]))
+        assert curves.test_error[k - 1] == pytest.approx(1 - model.score(X[test], Y[test]))
+    predicted = model.predict(X[test])
+    assert answers(study) == predicted.tolist()
     assert results.confusion == confusion_matrix(Y[test], predicted).tolist()
-    assert results.test.balanced_accuracy == pytest.approx(
+    assert results.test["balanced_accuracy"] == pytest.approx(
         balanced_accuracy_score(Y[test], predicted)
     )
-    assert (results.baseline.accuracy, results.baseline.balanced_accuracy) == (0.5, 1 / 3)
+    assert results.test["f1"] == pytest.approx(f1_score(Y[test], predicted, average="macro"))
+    assert (results.baseline["accuracy"], results.baseline["balanced_accuracy"]) == pytest.approx(
+        (0.5, 1 / 3)
+    )
+
+
+@pytest.mark.parametrize(
+    ("scale", "scaler"),
+    [("standard", StandardScaler), ("minmax", MinMaxScaler), ("robust", RobustScaler)],
+)
+def test_fixed_settings_match_a_pipeline_in_every_fold(table_of, scale, scaler):
+    fixed = {"weights": "distance", "metric": "manhattan"}
+    settings = Settings(scale=scale, k=4, reduce="none", aggregate="mean", **fixed)
+    table = table_of(a=X[:, 0], b=X[:, 1], label=(y := X[:, 0] + X[:, 1] / 50))
+    study, data = run_study(table, settings), build_dataset(table, settings, no_progress)
+    model = make_pipeline(scaler(), KNeighborsRegressor(4, **fixed))
+    train, test = data.train.values.positions, held_out_rows(study)
+    folds = [(fold.train, fold.test) for fold in Validation(data, settings).folds]
+    held = cross_val_predict(model, X[train], y[train], cv=folds)
+    assert study.results.best.validation_score == pytest.approx(
+        root_mean_squared_error(y[train], held)
+    )
+    predicted = model.fit(X[train], y[train]).predict(X[test])
+    np.testing.assert_allclose(study.predictions["prediction"].cast(float), predicted)
+    assert study.results.test["r2"] == pytest.approx(r2_score(y[test], predicted))
 
 
 def test_test_rows_do_not_move_the_choice(table_of):
@@ -73,7 +95,7 @@ def test_test_rows_do_not_move_the_choice(table_of):
     changed[held_out_rows(before), 0] *= 1000
     after = run_study(table_of(a=changed[:, 0], b=changed[:, 1], label=Y), Settings())
     assert after.results.best == before.results.best
-    assert after.results.curves.leave_one_out_error == before.results.curves.leave_one_out_error
+    assert after.results.curves.validation_error == before.results.curves.validation_error
 
 
 def test_groups_stay_whole_in_the_split_and_in_leave_one_out(table_of):
@@ -92,24 +114,22 @@ def test_groups_stay_whole_in_the_split_and_in_leave_one_out(table_of):
         groups=groups[train],
         cv=LeaveOneGroupOut(),
     )
-    assert study.results.curves.leave_one_out_error[0] == np.mean(left_out != Y[train]) > 0
+    assert study.results.curves.validation_error[0] == np.mean(left_out != Y[train]) > 0
 
 
-@pytest.mark.parametrize("textbook", [True, False])
-def test_images_match_scikit_learn(table_of, tmp_path, textbook):
+def test_textbook_images_match_scikit_learn(table_of, tmp_path):
     labels = np.arange(20) % 2
     pixels = np.random.default_rng(0).integers(256, size=(20, 150, 200), dtype=np.uint8)
     for number, image in enumerate(pixels):
         Image.fromarray(image).save(tmp_path / f"{number}.bmp")
-    settings = Settings(images=tmp_path, image_column="file", textbook=textbook, k=1)
+    settings = Settings(images=tmp_path, image_column="file", textbook=True, k=1)
     study = run_study(table_of(file=range(20), label=labels), settings)
 
     test = held_out_rows(study)
     train = np.setdiff1d(np.arange(20), test)
     flat = pixels.reshape(20, -1).astype(float)
-    flat = flat if textbook else StandardScaler().fit(flat[train]).transform(flat)
     expected = KNeighborsClassifier(1).fit(flat[train], labels[train]).predict(flat[test])
-    assert [int(p.prediction) for p in study.predictions] == expected.tolist()
+    assert answers(study) == expected.tolist()
 
 
 def test_a_tiny_table_with_a_class_of_one(table_of):
@@ -118,7 +138,7 @@ def test_a_tiny_table_with_a_class_of_one(table_of):
     assert [(c.train, c.test) for c in results.classes] == [(1, 1), (1, 1), (1, 0)]
     assert results.curves.k == [1, 2]
     assert results.verdict.outcome == "unclear"
-    assert "no test rows" in results.notes[-1]
+    assert "no test rows" in " ".join(results.notes)
     with pytest.raises(InputError, match="k = 5 is too large"):
         run_study(table, Settings(textbook=True))
 

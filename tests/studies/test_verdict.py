@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
-from nearkin.studies.judge import gains, scores
-from nearkin.studies.verdict import verdict
+from nearkin.studies.judge import Judge
+from nearkin.studies.scores import Score
+from nearkin.studies.verdict import Rival, verdict
 
 
-def judged(truth, predicted):
-    guess = np.zeros_like(truth)
-    gain = gains(truth, predicted, guess, np.arange(len(truth)))
-    return verdict(scores(truth, predicted), scores(truth, guess), gain, "a", [])
+def judged(truth, predicted, score="accuracy"):
+    judge, guess = Judge(truth, np.arange(len(truth)), True), np.zeros_like(truth)
+    rival = Rival("guessing", judge.scores(guess), judge.gains(predicted, guess))
+    return verdict(Score(score), judge.intervals(predicted), rival, rival, [], [])
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,8 @@ def judged(truth, predicted):
 def test_outcomes(confusion, outcome):
     counts = np.ravel(confusion)
     truth, predicted = np.repeat([0, 0, 1, 1], counts), np.repeat([0, 1, 0, 1], counts)
-    assert judged(truth, predicted).outcome == outcome
+    score = "balanced_accuracy" if outcome == "mixed" else "accuracy"
+    assert judged(truth, predicted, score).outcome == outcome
 
 
 @pytest.mark.parametrize("n_rows", [10, 40, 400])
@@ -37,7 +39,19 @@ def test_random_answers_seldom_claim_a_gain(n_rows):
 
 def test_copies_within_a_group_do_not_narrow_the_interval():
     truth, predicted = np.random.default_rng(0).integers(2, size=(2, 50))
-    rows = truth, predicted, np.zeros_like(truth), np.arange(50)
-    once, tenfold = gains(*rows), gains(*(np.repeat(column, 10) for column in rows))
-    assert tenfold.accuracy.low == pytest.approx(once.accuracy.low)
-    assert tenfold.balanced_accuracy.high == pytest.approx(once.balanced_accuracy.high)
+    once, tenfold = (
+        Judge(truth.repeat(n), np.arange(50).repeat(n), True).gains(
+            predicted.repeat(n), np.zeros(50 * n)
+        )
+        for n in (1, 10)
+    )
+    for name in ("accuracy", "balanced_accuracy"):
+        assert tenfold[name].low == pytest.approx(once[name].low)
+
+
+def test_the_interval_of_rmse_covers_the_truth():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        found = Judge(np.zeros(200), np.arange(200), False).intervals(rng.normal(0, 2, 200))["rmse"]
+        covered += found.low <= 2 <= found.high
+    assert 270 <= covered <= 297

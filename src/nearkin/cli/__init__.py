@@ -3,6 +3,7 @@
 Only `commands` is imported up front, and it loads the rest on use, so that `--help` is quick.
 """
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from nearkin.cli.commands import app
+from nearkin.extras import MissingExtra
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
@@ -23,9 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command(*bound.args, **bound.kwargs, **typed)
     except CycloptsError as error:
         return _fail(f"{error} See nearkin --help.")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except ValueError as error:
+    except (ValueError, MissingExtra) as error:
         return _fail(str(error))
     except MemoryError:
         return _fail("The data does not fit in memory.")

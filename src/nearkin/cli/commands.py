@@ -1,39 +1,45 @@
 """The commands and their options. The docstrings are the help text."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
-from nearkin.readers.errors import InputError, quoted
-from nearkin.studies.settings import Metric, Settings, Weights
+from nearkin.readers.options import Reading
+from nearkin.studies.settings import Columning, Featuring, Scale, Settings
 
 app = App(
     name="nearkin",
-    help="k-nearest neighbours: a whole study from one command.",
+    help="k-nearest neighbours: a whole study from one command, and the library's jobs on files.",
     version=__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative_iterable=(), show_default=False),
 )
 
 # The command line as it was typed, which `main` supplies for the report.
 Typed = Annotated[str, Parameter(parse=False)]
+_FLAT = Parameter(name="*")
+_COUNT = Parameter(validator=validators.Number(gte=1))
+Out = Annotated[
+    Path | None,
+    Parameter(help="File to write: .csv, .tsv, .jsonl or .parquet. By default, CSV is printed."),
+]
+Device = Annotated[str, Parameter(help="Where to search: cpu or cuda.")]
 
 
 @app.command
-def demo(*, out: Path = Path("nearkin-demo"), typed: Typed) -> None:
+def demo(*, out: Path = Path("nearkin-demo"), device: Device = "cpu", typed: Typed) -> None:
     """Study the handwritten digits that come with scikit-learn.
 
     Parameters
     ----------
     out
-        Folder for the report, the results and the test predictions.
+        Folder for the report, the model, the results and the test predictions.
     """
     from nearkin.cli.running import run_and_report
     from nearkin.readers.digits import read_digits
 
-    run_and_report(read_digits, None, Settings(target="digit"), out, typed)
+    run_and_report(read_digits(), Settings(target="digit", device=device), out, typed)
 
 
 @app.command
@@ -41,86 +47,227 @@ def study(
     data: Path,
     /,
     *,
-    target: str | None = None,
-    group: str | None = None,
-    ignore: list[str] | None = None,
-    keep: list[str] | None = None,
-    images: Path | None = None,
-    image_column: str | None = None,
-    textbook: bool = False,
-    k: int | None = None,
-    k_range: str = "1:500",
-    metric: Metric = "euclidean",
-    weights: Weights = "uniform",
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None,
-    decimal: Literal["point", "comma"] | None = None,
-    seed: int = 0,
     out: Path = Path("nearkin-study"),
+    settings: Annotated[Settings | None, _FLAT] = None,
     typed: Typed,
 ) -> None:
-    """Train and test a classifier on a table, or on the images that it lists, and write a report.
+    """Find the best model for a table, images or documents, test it, and write a report.
 
-    Give a column by its name, or by its number counted from 1.
+    Give a column by its name, or by its number counted from 1. What you do not fix is chosen by
+    cross-validation.
 
     Parameters
     ----------
     data
-        A table in delimited text, such as CSV.
-    target
-        Column of labels. By default the one called target, label or class, or else the last.
-    group
-        Column whose equal values stay on one side of every split, or "none". By default an id
-        column that repeats, if there is one.
-    ignore
-        Column to leave out of the features. Repeat the option for several.
-    keep
-        Column to use although it looks like an id, a row number or free text. Repeatable.
-    images
-        Folder of images. Their pixels are then the only features.
-    image_column
-        Column that names each row's image, with or without its extension.
-    textbook
-        Follow the classic recipe: no scaling, and k = 5.
-    k
-        Number of neighbours. By default it is chosen by leave-one-out.
-    k_range
-        Values of k for the curves and the choice, as LOW:HIGH.
-    metric
-        Distance between rows.
-    weights
-        Equal votes, or votes weighted by 1 / distance.
-    header
-        Whether the first row holds the columns' names. By default this is worked out.
-    decimal
-        The decimal mark, for a file that leaves it in doubt.
-    seed
-        Seed of the split.
+        A table (CSV and its relatives, Excel, Parquet, JSON lines), or a folder with a subfolder of
+        images or documents for each class.
     out
-        Folder for the report, the results and the test predictions.
+        Folder for the report, the model, the results and the test predictions. By default
+        nearkin-study.
     """
-    settings = Settings(
-        target=target,
-        group=group,
-        ignore=tuple(ignore or ()),
-        keep=tuple(keep or ()),
-        images=images,
-        image_column=image_column,
-        textbook=textbook,
-        k=k,
-        k_range=_parse_range(k_range),
-        metric=metric,
-        weights=weights,
-        seed=seed,
-    )
-
     from nearkin.cli.running import run_and_report
-    from nearkin.readers.delimited import read_delimited
 
-    run_and_report(lambda: read_delimited(data, header, decimal), data, settings, out, typed)
+    run_and_report(data, settings or Settings(), out, typed)
 
 
-def _parse_range(text: str) -> tuple[int, int]:
-    ends = re.fullmatch(r"(\d+)[:-](\d+)", text.strip())
-    if ends is None:
-        raise InputError(f"--k-range takes LOW:HIGH, as in 1:500, not {quoted(text)}.")
-    return int(ends[1]), int(ends[2])
+@app.command
+def predict(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    neighbors: Annotated[int | None, _COUNT] = None,
+    images: Path | None = None,
+    device: Device = "cpu",
+    reading: Annotated[Reading | None, _FLAT] = None,
+) -> None:
+    """Apply a saved model to new rows, in their order. Columns are matched by name.
+
+    Parameters
+    ----------
+    model
+        A study's model.nearkin, or a saved classifier or regressor.
+    data
+        A table, an image, or a folder of images or documents.
+    neighbors
+        Also show so many of the nearest training rows.
+    images
+        Folder of the images that the table lists.
+    """
+    from nearkin.cli.running import job
+    from nearkin.jobs import predicting
+
+    with job(out, model, data, images) as (progress, finish):
+        loaded = predicting.load_model(model, device)
+        finish(
+            predicting.predict(loaded, loaded.read(data, reading), images, neighbors or 0, progress)
+        )
+
+
+@app.command
+def neighbors(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    queries: Path | None = None,
+    k: Annotated[int, _COUNT] = 5,
+    metric: str | None = None,
+    scale: Scale = "none",
+    device: Device = "cpu",
+    featuring: Annotated[Featuring | None, _FLAT] = None,
+) -> None:
+    """List each row's nearest rows.
+
+    Parameters
+    ----------
+    data
+        A table, or a folder of images or documents.
+    queries
+        Rows to find neighbours for. By default each row of the data, among the others.
+    k
+        Number of neighbours. By default 5.
+    metric
+        Distance between rows. By default euclidean, or cosine for text.
+    scale
+        How numbers are scaled. By default they are not.
+    """
+    from nearkin.cli.running import job
+    from nearkin.jobs import comparing
+    from nearkin.readers.sources import read_table
+
+    featuring = featuring or Featuring()
+    with job(out, data, queries, featuring.images) as (progress, finish):
+        vectors = comparing.vectors_of(
+            read_table(data, featuring), featuring, scale, metric, progress
+        )
+        finish(comparing.neighbours(vectors, queries, k, featuring, device, progress))
+
+
+@app.command
+def outliers(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    method: Literal["kth", "mean", "lof", "mahalanobis"] = "kth",
+    k: Annotated[int | None, _COUNT] = None,
+    contamination: float = 0.1,
+    metric: str | None = None,
+    scale: Scale = "standard",
+    device: Device = "cpu",
+    featuring: Annotated[Featuring | None, _FLAT] = None,
+) -> None:
+    """Score how far each row stands apart from the others.
+
+    Parameters
+    ----------
+    data
+        A table, or a folder of images or documents.
+    method
+        The distance to the k-th neighbour (the default), the mean distance, the local outlier
+        factor, or the Mahalanobis distance from the centre.
+    k
+        Number of neighbours. By default a tenth of the rows, up to 100; for lof, 20.
+    contamination
+        Share of the rows to flag. By default 0.1.
+    metric
+        Distance between rows. By default euclidean, or cosine for text.
+    scale
+        How numbers are scaled. By default they are standardised.
+    """
+    from nearkin.cli.running import job
+    from nearkin.jobs import comparing
+    from nearkin.readers.sources import read_table
+
+    featuring = featuring or Featuring()
+    with job(out, data, featuring.images) as (progress, finish):
+        vectors = comparing.vectors_of(
+            read_table(data, featuring), featuring, scale, metric, progress
+        )
+        finish(comparing.outliers(vectors, method, k, contamination, device))
+
+
+@app.command
+def impute(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    k: Annotated[int, _COUNT] = 5,
+    weights: str = "uniform",
+    scale: Literal["standard", "minmax", "robust", "none"] = "standard",
+    columning: Annotated[Columning | None, _FLAT] = None,
+) -> None:
+    """Fill a table's gaps from each row's nearest rows.
+
+    Parameters
+    ----------
+    data
+        A table.
+    k
+        Number of neighbours. By default 5.
+    weights
+        Weight of each neighbour: uniform (the default) or distance.
+    scale
+        How numbers are scaled, in the distance only. By default they are standardised.
+    """
+    from nearkin.cli.running import job
+    from nearkin.estimators.imputer import KNNImputer
+    from nearkin.jobs import imputing
+    from nearkin.readers.sources import read_table
+
+    columning = columning or Columning()
+    imputer = KNNImputer(n_neighbors=k, weights=weights, scale=None if scale == "none" else scale)
+    with job(out, data) as (_, finish):
+        finish(imputing.impute(read_table(data, columning), columning, imputer))
+
+
+@app.command
+def recommend(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    user: str | None = None,
+    item: str | None = None,
+    rating: str | None = None,
+    for_: Annotated[tuple[str, ...], Parameter(name="--for")] = (),
+    n: Annotated[int, _COUNT] = 10,
+    k: Annotated[int, _COUNT] = 20,
+    kind: Literal["item", "user"] = "item",
+    reading: Annotated[Reading | None, _FLAT] = None,
+) -> None:
+    """List items that each user has not had yet, best first.
+
+    Parameters
+    ----------
+    data
+        A table with a row for each time that a user had or rated an item.
+    user
+        Column of users. By default it is found by its name.
+    item
+        Column of items. By default it is found by its name.
+    rating
+        Column of ratings, or "none". By default it is found by its name.
+    for_
+        User to recommend for. Repeatable. By default, all.
+    n
+        Length of each list. By default 10.
+    k
+        Number of neighbours. By default 20.
+    kind
+        Whether to use the neighbours of items (the default) or of users.
+    """
+    from nearkin.cli.running import job
+    from nearkin.estimators.recommender import KNNRecommender
+    from nearkin.jobs import recommending
+    from nearkin.readers.sources import read_table
+
+    columns, model = (
+        {"user": user, "item": item, "rating": rating},
+        KNNRecommender(kind=kind, n_neighbors=k),
+    )
+    with job(out, data) as (_, finish):
+        finish(recommending.recommend(read_table(data, reading), columns, list(for_), n, model))

@@ -36,7 +36,7 @@ def _plain_lines(stage: str, total: int) -> Advance:
     def advance(count: int) -> None:
         nonlocal done
         before, done = done, done + count
-        if total > 1 and done * _LINES_PER_STAGE // total > before * _LINES_PER_STAGE // total:
+        if total > 100 and done * _LINES_PER_STAGE // total > before * _LINES_PER_STAGE // total:
             print(f"{stage}: {done:,} of {total:,}", file=sys.stderr, flush=True)
 
     return advance

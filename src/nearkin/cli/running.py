@@ -1,48 +1,52 @@
-"""Running a study from the command line: progress as it goes, then a short result."""
+"""Running a study or a job from the command line: progress as it goes, then the result."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from nearkin.cli.progress import shown_progress
-from nearkin.readers.table import Table
-from nearkin.report.files import REPORT, check_destination, write_study
-from nearkin.studies.results import Results
-from nearkin.studies.run import run_study
+from nearkin.jobs import Output
+from nearkin.report.tables import check_table_destination, write_table
+from nearkin.studies.progress import Progress
 from nearkin.studies.settings import Settings
 
-_HOW_K_WAS_CHOSEN = {
-    "leave-one-out": "chosen by leave-one-out",
-    "textbook": "textbook recipe",
-    "user": "as given",
-}
 
+def run_and_report(data: Any, settings: Settings, out: Path, command: str) -> None:
+    from nearkin.report.files import REPORT, check_destination, write_study
+    from nearkin.studies.run import run_study
 
-def run_and_report(
-    read: Callable[[], Table], source: Path | None, settings: Settings, out: Path, command: str
-) -> None:
-    check_destination(out, source)
+    check_destination(out, [data, settings.test])
     with shown_progress() as progress:
-        advance = progress("Reading the table", 1)
-        table = read()
-        advance(1)
-        study = run_study(table, settings, progress)
+        findings = run_study(data, settings, progress, command)
         advance = progress("Writing the report", 1)
-        write_study(study, out, command)
+        write_study(findings, out)
         advance(1)
-    # A label that the terminal cannot encode is no reason to fail a finished study.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(_summary(study.results, out).encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _summary(results: Results, out: Path) -> str:
-    best, rows = results.best, results.rows
+    results = findings.results
     lines = [
         results.verdict.headline,
         *results.verdict.details,
-        f"k = {best.k} ({_HOW_K_WAS_CHOSEN[best.k_chosen_by]}); "
-        f"{rows.train:,} training rows, {rows.test:,} test rows.",
+        f"Model: {results.best.description}.",
+        f"{results.rows.train:,} training rows, {results.rows.test:,} test rows.",
         *(f"Note: {note}" for note in results.notes),
         f"Report: {out / REPORT}",
     ]
-    return "\n".join(lines)
+    # A label that the terminal cannot encode is no reason to fail a finished study.
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+@contextmanager
+def job(
+    out: Path | None, *inputs: Path | None
+) -> Iterator[tuple[Progress, Callable[[Output], None]]]:
+    """Give the progress to report to, and a function that takes the output."""
+    check_table_destination(out, inputs)
+    outputs: list[Output] = []
+    with shown_progress() as progress:
+        yield progress, outputs.append
+    for output in outputs:
+        write_table(output.frame, out, output.has_names)
+        for note in output.notes:
+            print(f"Note: {note}", file=sys.stderr)

@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.kernels import votes as kernels
 from nearkin.kernels.ordering import PADDING, Neighbours
 from nearkin.kernels.votes import Neighbourhoods
+from nearkin.search.space import sample
 from nearkin.search.threads import spans
 
 # Penalties on a local slope, as multiples of the neighbours' mean variance. The last means none.
@@ -35,6 +36,12 @@ def quantiles(
             hoods, votes, output, levels, fresh.distances.view(np.int64), fresh, spare, block
         )
     return out.transpose(1, 0, 2)
+
+
+def spreads_of(rows_of: Callable[[np.ndarray], np.ndarray], ids: np.ndarray) -> np.ndarray:
+    """Return each column's unit for `local_linear`."""
+    spreads = rows_of(sample(ids, 2000)).std(axis=0)
+    return np.where(spreads > 0, spreads, 1)
 
 
 def local_linear(

@@ -93,6 +93,10 @@ class _Classifier(ClassifierMixin, Predictor):
             votes[places] /= ballot.divisors[ballot.codes[poll.hoods.ids[places]]]
             yield ballot.classes[ballot.codes], votes
 
+    def targets_of(self, ids: np.ndarray) -> np.ndarray:
+        classes, codes = self._labels[0]
+        return classes[codes[ids]]
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions."""
         return super().score(*map(on_host, (X, y, sample_weight)))

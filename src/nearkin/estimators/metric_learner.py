@@ -24,8 +24,12 @@ Slopes = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 def _class_slopes(codes: np.ndarray, weights: np.ndarray) -> Slopes:
     """The loss is minus the log of the share that goes to the query's own class."""
+    is_weighted = np.ptp(weights) > 0
 
     def slopes(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
+        if is_weighted:  # A rare class counts for more as a neighbour too, as in a balanced vote.
+            shares *= weights[others]
+            shares /= shares.sum(axis=1, keepdims=True)
         own = shares * (codes[queries, None] == codes[others])
         right = own.sum(axis=1, keepdims=True)
         # The floor keeps a mislabelled row, or one with no classmate here, from taking over.
@@ -76,9 +80,9 @@ def _slope_in_points(points: np.ndarray, rows: np.ndarray, slopes: Slopes) -> np
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Learn a linear map after which near rows have like targets.
 
-    The columns are standardised, and the map is trained so that softly weighted neighbours predict
-    each row's target within a random batch. Beyond one pass for the means and spreads, time and
-    memory do not grow with the rows.
+    The columns are standardised, but for those of 0 and 1, and the map is trained so that softly
+    weighted neighbours predict each row's target within a random batch. Beyond one pass for the
+    means and spreads, time and memory do not grow with the rows.
 
     Parameters
     ----------
@@ -132,6 +136,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         passes = 40 * -(-len(X) // _QUERIES_PER_STEP)
         steps, slopes = min(check_count("max_iter", self.max_iter), passes), self._slopes(y)
         mean, unit = _mean_and_unit(X)
+        # Standardising a rare 0/1 column would put its few rows far from everything.
+        some = X[:: len(X) // 5000 + 1]
+        unit = np.where(((some == 0) | (some == 1)).all(axis=0), np.minimum(unit, 1), unit)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
         def draw() -> tuple[np.ndarray, np.ndarray]:

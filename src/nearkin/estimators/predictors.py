@@ -200,6 +200,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         """Yield, for each output, the rows' labels and the votes as they finally count."""
         raise NotImplementedError
 
+    def targets_of(self, ids: np.ndarray) -> np.ndarray:
+        """Return the targets of some training rows; with several outputs, the first."""
+        raise NotImplementedError
+
     def explain(self, X: Any) -> Any:
         """List the neighbours behind each prediction.
 

@@ -15,7 +15,6 @@ from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPre
 from nearkin.search.arrays import as_dense
 from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
-from nearkin.search.space import sample
 
 _HALF = np.array([0.5])
 
@@ -43,8 +42,7 @@ class _Regressor(RegressorMixin, Predictor):
                 raise ValueError(
                     f"aggregate='linear' needs complete numeric columns, not metric={self.metric!r}"
                 )
-            spreads = self._rows(sample(self._index.ids, 2000)).std(axis=0)
-            self._spreads = np.where(spreads > 0, spreads, 1)
+            self._spreads = averaging.spreads_of(self._rows, self._index.ids)
 
     def _rows(self, ids: np.ndarray) -> np.ndarray:
         return as_dense(self._index.rows(ids)).astype(np.float64)
@@ -82,6 +80,9 @@ class _Regressor(RegressorMixin, Predictor):
                 f"One or more samples have no neighbors {where}; predicting NaN.", stacklevel=4
             )
         return answers
+
+    def targets_of(self, ids: np.ndarray) -> np.ndarray:
+        return self._targets[0, ids]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of the predictions."""

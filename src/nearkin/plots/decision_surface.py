@@ -42,6 +42,20 @@ def _plane(X: Any, columns: Sequence[Any] | None) -> tuple[np.ndarray, list[str]
     return points, [f"Principal component {i + 1} ({shares[i]:.0%} of variance)" for i in range(2)]
 
 
+def colours_for(n_classes: int, targets: np.ndarray) -> dict[str, Any]:
+    """Return the colour map and the norm for classes or, if there are none, for quantities."""
+    if not n_classes:
+        return {"cmap": colormaps["viridis"], "norm": Normalize(targets.min(), targets.max())}
+    few, many = (
+        colormaps["tab10"](range(n_classes)),
+        colormaps["turbo"](np.linspace(0, 1, n_classes)),
+    )
+    return {
+        "cmap": ListedColormap(few if n_classes <= 10 else many),
+        "norm": Normalize(-0.5, n_classes - 0.5),
+    }
+
+
 @dataclass(eq=False)
 class DecisionSurfaceDisplay:
     """The decision surface for several k, side by side or as an animation.
@@ -159,18 +173,7 @@ class DecisionSurfaceDisplay:
         Path(path).write_bytes(gif.getvalue())
 
     def _colours(self) -> dict[str, Any]:
-        if self.classes is None:
-            return {
-                "cmap": colormaps["viridis"],
-                "norm": Normalize(self.targets.min(), self.targets.max()),
-            }
-        count = len(self.classes)
-        colours = (
-            colormaps["tab10"](range(count))
-            if count <= 10
-            else colormaps["turbo"](np.linspace(0, 1, count))
-        )
-        return {"cmap": ListedColormap(colours), "norm": Normalize(-0.5, count - 0.5)}
+        return colours_for(0 if self.classes is None else len(self.classes), self.targets)
 
     def _draw(self, frame: int, ax: Axes) -> None:
         colours = self._colours()

@@ -101,10 +101,8 @@ class ErrorCurveDisplay:
         if (baseline := self.baseline_error) is not None:
             # A baseline far above the curves would flatten them, so then only the legend has it.
             is_far = baseline > 3 * highest > 0
-            label = (
-                f"Guessing: {baseline:{'.0%' if is_share else ',.3g'}}"
-                + " (off the scale)" * bool(is_far)
-            )
+            form = ".0%" if is_share else ",.0f" if baseline >= 100 else ".3g"
+            label = f"Guessing: {baseline:{form}}" + " (off the scale)" * bool(is_far)
             ax.axhline(baseline, color="#009e73", linestyle="-.", linewidth=1, label=label)
             highest = highest if is_far else max(highest, baseline)
 
@@ -120,6 +118,6 @@ class ErrorCurveDisplay:
         ax.set(xlabel="Neighbours (k)", ylabel=self.error_name, ylim=(0, 1.05 * highest or 1))
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="#e6e6e6")
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -2,12 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
-from typing import Literal
 
 import polars as pl
 
-DecimalMark = Literal["point", "comma"]
+from nearkin.readers.options import DecimalMark
 
 _GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
 # These can be real categories, but never numbers.
@@ -100,7 +98,9 @@ def unify_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
     Returns the cells and the replacements made. A column of one- and two-letter codes is left
     alone, because there the case carries meaning: 'a' and 'A', or the genotypes 'Aa' and 'aa'.
     """
-    spellings = [spelling for spelling, _ in Counter(cells.drop_nulls()).most_common()]
+    known = cells.drop_nulls()
+    order = known.unique_counts().to_numpy().astype(int)
+    spellings = known.unique(maintain_order=True)[(-order).argsort(kind="stable")].to_list()
     if all(len(spelling) <= 2 for spelling in spellings):
         return cells, {}
     keys = {spelling: _spelling_key(spelling) for spelling in spellings}

@@ -2,31 +2,22 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from pathlib import Path
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
-import chardet
 import clevercsv
-import numpy as np
-import polars as pl
 
-from nearkin.readers.cells import DecimalMark
-from nearkin.readers.errors import InputError, counted, listed, quoted
-from nearkin.readers.layout import Layout, Row, find_layout, is_remark
+from nearkin.readers.cells import fold
+from nearkin.readers.errors import InputError
+from nearkin.readers.layout import Row
+from nearkin.readers.records import Record, table_from
 from nearkin.readers.table import Table
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_TOTALS = {"total", "totals", "grand total", "sum"}
 _CHARACTERS_FOR_DIALECT = 8000
-_ROWS_FOR_LAYOUT = 200
-_CELLS_PER_BATCH = 500_000
-
-
-class _Record(NamedTuple):
-    line: int
-    cells: Row
+_LONGEST_CELL = 1 << 24
 
 
 class _Dialect(NamedTuple):
@@ -35,66 +26,30 @@ class _Dialect(NamedTuple):
 
 
 def read_delimited(
-    path: Path, has_header: bool | None = None, decimal: DecimalMark | None = None
+    text: str, name: str, has_header: bool | None = None, only: str | None = None
 ) -> Table:
-    """Read a table, working out its encoding, its separator and where it starts."""
-    text = _read_text(path)
-    dialect = _find_dialect(text)
-    records = _records(text, dialect, path.name)
-    head = list(islice(records, _ROWS_FOR_LAYOUT))
-    if not head:
-        raise InputError(f"{path.name} is empty.")
-    layout = find_layout([record.cells for record in head], has_header)
-    if layout.width < 2:
-        raise InputError(
-            f"{path.name} has only one column. A table needs labels and features, separated by "
-            "commas, semicolons, tabs, bars or spaces."
-        )
-
-    skipped = head[: layout.titles]
-    body = chain(head[layout.titles + (layout.header is not None) :], records)
-    if layout.header is not None and len(layout.header) != layout.width:
-        raise _wrong_width(head[layout.titles], layout, path.name)
-    cells, lines = _collect(_data_records(body, layout, skipped, path.name), layout)
-    if not len(lines):
-        raise InputError(f"{path.name} has a header but no data rows.")
-
-    notes = []
-    if _ends_with_totals(cells):
-        notes.append(f"Skipped line {lines[-1]}, which is a row of totals.")
-        cells, lines = cells.head(-1), lines[:-1]
-    if skipped:
-        notes.append(
-            f"Skipped {counted(len(skipped), 'line')} of title, remark or repeated header: line "
-            f"{listed([record.line for record in skipped])}, starting with "
-            f"{quoted(next(filter(None, skipped[0].cells)))}."
-        )
-    if layout.header is None and has_header is None:
-        notes.append(
-            f"Line {lines[0]} looks like data, so the columns go by number. "
-            "If it holds their names, give --header."
-        )
-    rows = np.arange(1, len(lines) + 1)
-    return Table(path.name, cells, rows, lines, tuple(notes), decimal, dialect.separator == ";")
-
-
-def _read_text(path: Path) -> str:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a table, with --images if it lists images.")
-    raw = path.read_bytes()
-    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) or 1)[
-        "encoding"
-    ]
-    if encoding is None:
-        raise InputError(f"{path.name} is not a text file. Save it as uncompressed CSV.")
-    try:
-        text = io.TextIOWrapper(io.BytesIO(raw), encoding).read()
-    except UnicodeError as error:
-        raise InputError(f"{path.name} is in an unknown encoding. Save it as UTF-8.") from error
+    """Read a table, working out its separator and where it starts."""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path.name}, line {line} has a NUL character, so it is not plain text.")
-    return text
+        raise InputError(f"{name}, line {line} has a NUL character, so it is not plain text.")
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))  # A cell may be a document.
+    dialect = _find_dialect(text)
+    # A lone column of sentences is full of commas and spaces that separate nothing.
+    is_titled = fold(text[:1000].strip().partition("\n")[0].strip('"')) == fold(only or "\0")
+    if is_titled or (
+        only and not has_header and dialect.separator in ", " and not _is_regular(text, dialect)
+    ):
+        dialect = _Dialect("\x1f", '"' if is_titled else None)
+    table = table_from(_records(text, dialect, name), name, has_header)
+    return replace(table, point_is_doubtful=dialect.separator == ";")
+
+
+def _is_regular(text: str, dialect: _Dialect) -> bool:
+    try:
+        widths = Counter(len(record.cells) for record in islice(_records(text, dialect, ""), 200))
+    except InputError:
+        return False
+    return max(widths.values(), default=0) >= max(4, 0.9 * widths.total())
 
 
 def _find_dialect(text: str) -> _Dialect:
@@ -121,7 +76,7 @@ def _find_dialect(text: str) -> _Dialect:
     return _Dialect(separator, "'" if all_in_apostrophes else '"')
 
 
-def _records(text: str, dialect: _Dialect, name: str) -> Iterator[_Record]:
+def _records(text: str, dialect: _Dialect, name: str) -> Iterator[Record]:
     """Yield the rows that are not empty.
 
     The csv module splits them, as it tells a row's line and true width. polars would pad a short
@@ -142,7 +97,7 @@ def _records(text: str, dialect: _Dialect, name: str) -> Iterator[_Record]:
             if any(cells):
                 if reader.line_num > line:
                     _refuse_swallowed_rows(cells, dialect, f"{name}, line {line}")
-                yield _Record(line, cells)
+                yield Record(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}. Is a quote left open?") from error
@@ -153,60 +108,3 @@ def _refuse_swallowed_rows(cells: Row, dialect: _Dialect, place: str) -> None:
     inner_lines = [line for cell in cells for line in cell.split("\n")[1:]]
     if len(cells) > 2 and any(s.count(dialect.separator) >= len(cells) - 1 for s in inner_lines):
         raise InputError(f"{place}: a quote opens and takes in the rows below. Close or remove it.")
-
-
-def _data_records(
-    records: Iterable[_Record], layout: Layout, skipped: list[_Record], name: str
-) -> Iterator[_Record]:
-    """Yield the data rows at the table's width, and add the other lines to `skipped`."""
-    for record in records:
-        cells = record.cells
-        if cells == layout.header or (not any(cells[1:]) and _is_aside(cells, layout)):
-            skipped.append(record)
-        elif len(cells) < layout.width or any(cells[layout.width :]):
-            raise _wrong_width(record, layout, name)
-        else:
-            yield _Record(record.line, cells[: layout.width])
-
-
-def _is_aside(cells: Row, layout: Layout) -> bool:
-    # In two columns, a sentence beside an empty cell is as likely a row with a gap.
-    return is_remark(cells) and (layout.width > 2 or len(cells) == 1)
-
-
-def _wrong_width(record: _Record, layout: Layout, name: str) -> InputError:
-    return InputError(
-        f"{name}, line {record.line} has {counted(len(record.cells), 'cell')} where the other rows "
-        f"have {layout.width}. Look for a lost or stray separator, or an unclosed quote."
-    )
-
-
-def _collect(records: Iterator[_Record], layout: Layout) -> tuple[pl.DataFrame, np.ndarray]:
-    """Build the frame in batches, so that a large file never exists as Python strings."""
-    header = layout.header or [""] * layout.width
-    schema = dict.fromkeys(_unique_names(header), pl.String)
-    frames, lines = [pl.DataFrame(schema=schema)], []
-    while batch := list(islice(records, 1 + _CELLS_PER_BATCH // layout.width)):
-        frames.append(pl.DataFrame([record.cells for record in batch], schema, orient="row"))
-        lines += [record.line for record in batch]
-    frame = pl.concat(frames, rechunk=True)
-    # Separators at the end of every line make columns with neither a name nor a value.
-    width = layout.width
-    while width > 1 and not header[width - 1] and (frame.to_series(width - 1) == "").all():
-        width -= 1
-    return frame[:, :width], np.array(lines)
-
-
-def _ends_with_totals(cells: pl.DataFrame) -> bool:
-    """'Total' can also be a category, but then it is in other rows too."""
-    first_column = cells.to_series(0)
-    says_total = first_column[-1].lower().rstrip(":") in _TOTALS
-    return says_total and len(cells) > 1 and first_column[-1] not in first_column.head(-1)
-
-
-def _unique_names(header: Row) -> list[str]:
-    names: dict[str, None] = {}
-    for number, cell in enumerate(header, start=1):
-        name = " ".join(cell.split()) or f"column {number}"
-        names[f"{name} (column {number})" if name in names else name] = None
-    return list(names)

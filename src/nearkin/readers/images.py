@@ -1,33 +1,45 @@
-"""Images listed in a table: finding their files, and decoding them to rows of grey pixels."""
+"""Images: finding the files that a table lists, and decoding them."""
 
+import base64
+import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
-from joblib import cpu_count
 from PIL import Image, ImageOps
 
 from nearkin.readers.cells import fold
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
+from nearkin.search.threads import for_each, spans, thread_count
 
 WIDTH, HEIGHT = 200, 150
 
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
-_EXTENSIONS = {"jpg", "jpeg", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "pgm", "ppm"}
-_IMAGES_PER_TASK = 64
+EXTENSIONS = {"jpg", "jpeg", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "pgm", "ppm"}
+_IMAGES_PER_TASK = 32
+_MOST_PIXELS = 80_000_000
+_THUMBNAIL = (120, 120)
 
 # A file's path below the image folder, one part per level.
 _Parts = tuple[str, ...]
+
+
+def is_file_below(folder: Path, cell: str) -> bool:
+    """Tell whether a cell is the exact path of an image inside a folder."""
+    path = PurePath(cell)
+    is_inside = not path.anchor and ".." not in path.parts
+    return is_inside and path.suffix[1:].lower() in EXTENSIONS and (folder / path).is_file()
 
 
 def find_images(table: Table, column: str, folder: Path) -> list[Path]:
     """Return each row's file. A cell may omit folders and the extension, and differ in case."""
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}.")
+    if all(is_file_below(folder, cell) for cell in table.cells[column]):
+        return [folder / cell for cell in table.cells[column]]
     by_name = _files_by_name(folder)
     paths, unfound = [], []
     for position, cell in enumerate(table.cells[column]):
@@ -50,21 +62,40 @@ def find_images(table: Table, column: str, folder: Path) -> list[Path]:
     return paths
 
 
-def read_grey_pixels(paths: Sequence[Path], advance: Callable[[int], None]) -> np.ndarray:
-    """Return one uint8 row of HEIGHT × WIDTH pixels per image, reporting each batch's size."""
-    pixels = np.empty((len(paths), HEIGHT * WIDTH), np.uint8)
+def read_images(
+    paths: Sequence[Path],
+    describers: Sequence[Callable[[Image.Image], np.ndarray]],
+    advance: Callable[[int], None],
+) -> list[np.ndarray]:
+    """Decode each image once, and return a matrix for each describer, with a row for each image."""
+    firsts = [describe(open_image(paths[0])) for describe in describers]
+    matrices = [np.empty((len(paths), len(first)), first.dtype) for first in firsts]
 
-    def decode_batch(start: int) -> int:
-        batch = paths[start : start + _IMAGES_PER_TASK]
-        for row, path in enumerate(batch, start):
-            pixels[row] = _decode(path)
-        return len(batch)
+    def decode_batch(batch: slice) -> None:
+        for row, path in enumerate(paths[batch], batch.start):
+            image = open_image(path)
+            for matrix, describe in zip(matrices, describers, strict=True):
+                matrix[row] = describe(image)
+        advance(batch.stop - batch.start)
 
-    # Pillow releases the interpreter lock while it decodes.
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        for count in pool.map(decode_batch, range(0, len(paths), _IMAGES_PER_TASK)):
-            advance(count)
-    return pixels
+    # Pillow and NumPy release the interpreter lock while they work.
+    for_each(decode_batch, spans(len(paths), _IMAGES_PER_TASK), thread_count(None))
+    return matrices
+
+
+def grey_pixels(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.convert("L").resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC)).ravel()
+
+
+def small_pixels(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.resize((28, 28), Image.Resampling.BILINEAR)).ravel()
+
+
+def thumbnail(path: Path) -> str:
+    """Return a small copy as a data URI, without the file's metadata."""
+    small, file = ImageOps.contain(open_image(path), _THUMBNAIL), io.BytesIO()
+    Image.fromarray(np.asarray(small)).save(file, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _files_by_name(folder: Path) -> dict[str, list[_Parts]]:
@@ -73,7 +104,7 @@ def _files_by_name(folder: Path) -> dict[str, list[_Parts]]:
         folders = Path(parent).relative_to(folder).parts
         for name in names:
             stem, dot, extension = fold(name).rpartition(".")
-            if extension in _EXTENSIONS or not dot:
+            if extension in EXTENSIONS or not dot:
                 for key in {stem + dot + extension, stem} - {""}:
                     by_name[key].append((*folders, name))
     return by_name
@@ -93,17 +124,19 @@ def _matches(cell: str, by_name: dict[str, list[_Parts]]) -> list[_Parts]:
     return matches
 
 
-def _decode(path: Path) -> np.ndarray:
+def open_image(path: Path) -> Image.Image:
+    """Return the image upright, in 8-bit RGB."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > _MOST_PIXELS:
+                raise ValueError(f"it has more than {_MOST_PIXELS:,} pixels")
             ImageOps.exif_transpose(image, in_place=True)
-            grey = _to_grey(image)
+            return _in_eight_bits(image).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the image {path}: {error}.") from error
-    return np.asarray(grey.resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC)).ravel()
 
 
-def _to_grey(image: Image.Image) -> Image.Image:
+def _in_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow would clip these at 255, which turns a 16-bit image white.
         values = np.asarray(image)
@@ -113,4 +146,4 @@ def _to_grey(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         # The colour under a transparent pixel is arbitrary.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L")
+    return image

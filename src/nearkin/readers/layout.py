@@ -23,6 +23,12 @@ class Layout:
 def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
     """Work out the layout from a file's first non-empty rows."""
     width = _usual_width(rows)
+    if width == 1:
+        return Layout(
+            1,
+            0,
+            rows[0][:1] if has_header or (has_header is None and _is_header(rows, 1)) else None,
+        )
     used = sum(any(column) for column in zip(*(r for r in rows if len(r) == width), strict=True))
     # A title fills few cells, whether or not a spreadsheet has padded it with separators.
     full = (i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _filled(row) > max(1, used / 2))

@@ -1,23 +1,25 @@
 """A table of text cells that remembers where each row came from."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from nearkin.readers.cells import (
-    DecimalMark,
     fold,
     gaps_among_numbers,
     gaps_among_text,
     parse_numbers,
     without_unit,
 )
-from nearkin.readers.errors import InputError, listed, quoted
+from nearkin.readers.errors import InputError, counted, listed, quoted
+from nearkin.readers.options import DateOrder, DecimalMark
 
 _ROWS_FOR_DECIMAL_MARK = 5000
+MOST_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,12 @@ class Table:
     lines: np.ndarray
     notes: tuple[str, ...] = ()
     decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
     # Where semicolons separate the cells, a point may well separate thousands.
     point_is_doubtful: bool = False
+    has_names: bool = True  # If not, the columns are called 'column 1' and so on.
+    folder: Path | None = None  # where the files that it lists may be
+    holds: str | None = None  # "images" or "documents", if the table is a listing of that folder
 
     def __len__(self) -> int:
         return self.cells.height
@@ -40,10 +46,30 @@ class Table:
     def columns(self) -> list[str]:
         return self.cells.columns
 
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(self.columns)
+
+    def only(self, kept: np.ndarray, why: str) -> "Table":
+        """Keep the flagged rows, and note the others."""
+        if kept.all():
+            return self
+        lines, unit = self.lines[~kept].tolist(), "file" if self.holds else "line"
+        note = (
+            f"Left out {counted(len(lines), 'row')} of {self.name} {why}: {unit} {listed(lines)}."
+        )
+        return replace(
+            self,
+            cells=self.cells.filter(kept),
+            rows=self.rows[kept],
+            lines=self.lines[kept],
+            notes=(*self.notes, note),
+        )
+
     def column(self, wanted: str | int) -> str:
         """Resolve a name, in any letter case, or a number counted from 1. A name comes first."""
         wanted = str(wanted).strip()
-        if wanted in self.columns:
+        if wanted in self._names:
             return wanted
         alike = [name for name in self.columns if _name_key(name) == _name_key(wanted)]
         if len(alike) == 1:
@@ -69,17 +95,28 @@ class Table:
 
     def numbers(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a column's values, NaN where there is none, and the positions of other text."""
-        cells = self.cells[column]
-        values = self._parse(column)
-        other_text = values.is_null() & ~gaps_among_numbers(cells)
-        return values.to_numpy(), other_text.arg_true().to_numpy()
+        if column not in self._numbers:
+            values = self._parse(column)
+            unread = values.is_null().arg_true()
+            other_text = unread.filter(~gaps_among_numbers(self.cells[column][unread]))
+            self._numbers[column] = values.to_numpy(), other_text.to_numpy()
+        return self._numbers[column]
+
+    @cached_property
+    def _numbers(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {}
 
     def _parse(self, column: str) -> pl.Series:
         cells = self.cells[column]
         # Most columns are plain digits, which need none of the patterns.
         plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() == 0 and plain.is_finite().all() and not self._point_may_group(cells):
+        is_plain = (
+            gaps_among_numbers(cells.filter(plain.is_null())).all() and plain.is_finite().all()
+        )
+        if is_plain and not self._point_may_group(cells.filter(plain.is_not_null())):
             return plain
+        if not cells.str.contains("[0-9]").any():
+            return plain.clear(len(cells))
         cells = without_unit(cells)
         if self.decimal:
             return parse_numbers(cells, self.decimal)
@@ -117,3 +154,27 @@ class Table:
 
 def _name_key(name: str) -> str:
     return re.sub("[ _-]+", " ", fold(name))
+
+
+def unique_names(header: list[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, start=1):
+        name = " ".join(cell.split()) or f"column {number}"
+        names[f"{name} (column {number})" if name in names else name] = None
+    return list(names)
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+
+
+def typed_table(name: str, cells: pl.DataFrame) -> Table:
+    """Make a table of cells whose source says where each row and column is."""
+    check_width(name, cells.width)
+    if cells.is_empty():
+        raise InputError(f"{name} has no data rows.")
+    rows = np.arange(1, len(cells) + 1)
+    text = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
+    text.columns = unique_names(cells.columns)
+    return Table(name, text, rows, rows)

@@ -1,1 +1,1 @@
-"""A study's results as files: a page to read, JSON to process and the test predictions."""
+"""Results as files: a study's page, its JSON, and tables. `study` runs one from Python."""

@@ -1,27 +1,25 @@
 """Writing a study's files, without harm to the input or to an earlier study."""
 
-import csv
-import io
 import json
 import re
-from dataclasses import asdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 from nearkin.readers.errors import InputError
 from nearkin.report.page import render_page
+from nearkin.report.tables import as_csv, check_not_an_input
 from nearkin.saving import save
-from nearkin.studies.results import Prediction, Study
+from nearkin.storage.replacing import replacing
+from nearkin.studies.results import Results
+from nearkin.studies.run import Findings
 
 REPORT, RESULTS, PREDICTIONS = "report.html", "results.json", "test_predictions.csv"
 MODEL = "model.nearkin"
 
-_FORMULA = re.compile(r"[=@+-].", re.DOTALL)
-# Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
-_HARMLESS = re.compile(r"[+-]+|[+-][\d.,]+([eE][+-]?\d+)?")
 
-
-def check_destination(folder: Path, source: Path | None) -> None:
+def check_destination(folder: Path, inputs: Sequence[Any]) -> None:
     """Refuse a folder that cannot take the files, before any time is spent on the study."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
@@ -29,36 +27,31 @@ def check_destination(folder: Path, source: Path | None) -> None:
     for path in (folder / name for name in (REPORT, RESULTS, PREDICTIONS, MODEL)):
         if path.is_dir():
             raise InputError(f"{path} is a folder, so the study cannot write it. Change --out.")
-        if source is not None and source.exists() and path.exists() and path.samefile(source):
-            raise InputError(f"The study would overwrite its input, {path}. Change --out.")
+        # An earlier study inside a folder of data is no part of that data.
+        is_earlier_study = (folder / MODEL).exists()
+        files = (each for each in inputs if isinstance(each, Path) and not each.is_dir())
+        check_not_an_input(path, files if is_earlier_study else inputs)
 
 
-def write_study(study: Study, folder: Path, command: str) -> None:
+def write_study(findings: Findings, folder: Path) -> None:
     """Replace the files only when all four are complete."""
-    results = asdict(study.results) | {"command": command}
     contents = {
-        REPORT: render_page(study.results, command),
-        RESULTS: json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False) + "\n",
-        PREDICTIONS: _predictions_csv(study.predictions),
+        # A file name in the command may hold bytes that are not valid UTF-8.
+        REPORT: render_page(findings.results).encode(errors="replace"),
+        RESULTS: _as_json(findings.results).encode(errors="replace"),
+        PREDICTIONS: as_csv(findings.predictions),
     }
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        for name, text in contents.items():
-            # A file name in the command may hold bytes that are not valid UTF-8.
-            Path(staging, name).write_bytes(text.encode(errors="replace"))
-        save(study.model, Path(staging, MODEL))
-        for name in (*contents, MODEL):
-            Path(staging, name).replace(folder / name)
+    with ExitStack() as stack:
+        staged = {
+            name: stack.enter_context(replacing(folder / name)) for name in (*contents, MODEL)
+        }
+        for name, content in contents.items():
+            staged[name].write_bytes(content)
+        save(findings.model, staged[MODEL])
 
 
-def _predictions_csv(predictions: list[Prediction]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["row", "truth", "prediction"])
-    writer.writerows((p.row, _as_text(p.truth), _as_text(p.prediction)) for p in predictions)
-    return text.getvalue()
-
-
-def _as_text(label: str) -> str:
-    """An apostrophe stops a spreadsheet from running a label as a formula."""
-    return f"'{label}" if _FORMULA.match(label) and not _HARMLESS.fullmatch(label) else label
+def _as_json(results: Results) -> str:
+    """A list of numbers takes one line."""
+    text = json.dumps(results, indent=2, ensure_ascii=False, allow_nan=False, default=vars)
+    return re.sub(r"\[\n[-+\d.e,\s]*\]", lambda numbers: "".join(numbers[0].split()), text) + "\n"

@@ -4,7 +4,6 @@ The names of kinds and fields are the file format. A change to them needs a new 
 """
 
 from collections.abc import Callable
-from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
@@ -59,16 +58,8 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     elif type(value) in _KINDS:
         kind, fields = _KINDS[type(value)], _estimator_fields(value)
     elif type(value) is StudyModel:
-        steps = [{"step": _STEP_NAMES[type(step)], **asdict(step)} for step in value.steps]
-        kind, fields = (
-            "StudyModel",
-            {
-                "target": value.target,
-                "labels": value.labels,
-                "steps": steps,
-                "estimator": value.estimator,
-            },
-        )
+        steps = [{"step": _STEP_NAMES[type(step)], **vars(step)} for step in value.steps]
+        kind, fields = "StudyModel", vars(value) | {"steps": steps}
     elif is_top:
         raise ValueError(
             f"cannot save {name}: it is not an Index, a nearkin estimator or a study's model"
@@ -153,7 +144,7 @@ class Restorer:
             return index_from(fields, self._device)
         if value.kind == "StudyModel":
             steps = tuple(STEPS[step.pop("step")](**step) for step in fields["steps"])
-            return StudyModel(fields["target"], fields["labels"], steps, fields["estimator"])
+            return StudyModel(**fields | {"steps": steps})
         model = _ESTIMATORS[value.kind](**fields["parameters"])
         if hasattr(model, "device"):
             model.device = self._device

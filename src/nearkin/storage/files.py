@@ -1,11 +1,8 @@
 """Write and read the one file: safetensors, with a version and checksums."""
 
-import errno
 import json
-import os
 import zlib
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from nearkin.storage.plain import pack, unpack
+from nearkin.storage.replacing import replacing
 
 FORMAT, VERSION = "nearkin", 1
 MAPPED_BYTES = 64 << 20  # A tensor of this size or more is memory-mapped and not read.
@@ -41,21 +39,13 @@ def write(state: Any, path: Path, name: str) -> None:
     # In a tensor and not in the header, whose size is limited.
     tensors[_STATE] = np.frombuffer(tree.encode(), np.uint8)
     metadata = {"format": FORMAT, "version": str(VERSION), "crc32": _checksum(tensors)}
-    path = path.resolve()  # A link goes on pointing at the file.
-    if not path.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
-    with TemporaryDirectory(dir=path.parent, prefix=".nearkin-") as folder:
-        (staged := Path(folder, "new")).touch()
-        # The file holds the training rows, so it stays as private as the one that it replaces.
-        permissions = (path if path.exists() else staged).stat().st_mode & 0o777
+    if path.exists() and not path.is_file():
+        raise OSError(f"could not write {path}: it is not a file")
+    with replacing(path) as staged:
         try:
             save_file(tensors, staged, metadata)
         except SafetensorError as error:
             raise OSError(f"could not write {path}: {error}") from error
-        with staged.open("r+b") as file:
-            os.fsync(file.fileno())
-        staged.chmod(permissions)
-        staged.replace(path)
 
 
 def read(path: Path) -> Any:

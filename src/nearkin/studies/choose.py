@@ -1,35 +1,50 @@
-"""Fitting the classifier and choosing k. Nothing here sees a test row."""
+"""Choose the recipe and the rule, one stage after another."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nearkin.estimators import grids
-from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.readers.errors import InputError, counted
-from nearkin.studies.curves import EveryK
+from nearkin.search.threads import for_each, thread_count
+from nearkin.studies.dataset import Dataset
+from nearkin.studies.hearing import Court, Found, Hearing
 from nearkin.studies.progress import Progress
-from nearkin.studies.results import Model
-from nearkin.studies.settings import Settings
+from nearkin.studies.recipes import Recipe, Rule
+from nearkin.studies.results import Stage
+from nearkin.studies.settings import TEXTBOOK_K, Settings
+from nearkin.studies.stages import Stages
+from nearkin.studies.validation import Validation
 
-MOST_LEAVE_ONE_OUT_QUERIES = 2000
+_ROUGH_KS = (1, 2, 3, 5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 201)
+PLANE_KS = (10, 20, 40, 70, 120, 200)
+_MARGIN = 0.5  # A change must gain this many standard errors, or it is likely to be luck.
 
 
 @dataclass(frozen=True)
-class Choice:
-    model: Model
-    sweep: EveryK
-    n_queries: int
-    training_error: np.ndarray
-    leave_one_out_error: np.ndarray
-    notes: list[str]
+class Trial:
+    recipe: Recipe
+    rule: Rule
+    error: float
+    losses: np.ndarray
+    hearing: Hearing
+
+    def in_words(self) -> list[str]:
+        return [*self.recipe.in_words(), *self.rule.in_words()]
+
+    def beats(self, other: "Trial") -> bool:
+        gains = other.losses - self.losses
+        if self.error >= other.error:
+            return False
+        return bool(gains.mean() <= 0 or gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
 
 
-def ks_to_try(settings: Settings, groups: np.ndarray) -> list[int]:
-    """Cut the range to what leave-one-out can search among training rows in these groups."""
-    most = len(groups) - int(np.bincount(groups).max())
-    (low, high), fixed = settings.k_range, settings.fixed_k
-    limit = f"leave-one-out has only {counted(most, 'training row')} to search"
+def ks_to_try(settings: Settings, most: int) -> list[int]:
+    """Cut the range to the rows that a fold can search."""
+    (low, high), fixed = settings.k_ends, settings.fixed_k
+    low = max(low, settings.alert_count)
+    limit = f"validation has only {counted(most, 'training row')} to search"
     if fixed is not None and fixed > most:
         raise InputError(f"k = {fixed} is too large: {limit}. Give a smaller --k.")
     if low > most:
@@ -37,32 +52,147 @@ def ks_to_try(settings: Settings, groups: np.ndarray) -> list[int]:
     return sorted({*grids.k_values(low, min(high, most)), fixed or low})
 
 
-def choose_model(
-    vectors: np.ndarray,
-    classes: np.ndarray,
-    groups: np.ndarray | None,
-    ks: list[int],
-    settings: Settings,
-    progress: Progress,
-) -> Choice:
-    n_queries = min(len(vectors), MOST_LEAVE_ONE_OUT_QUERIES)
-    queries = np.sort(np.random.default_rng(settings.seed).permutation(len(vectors))[:n_queries])
-    advance = progress("Leave-one-out search", n_queries)
-    classifier = KNeighborsClassifier(metric=settings.metric, weights=settings.weights)
-    sweep = EveryK(classifier.fit(vectors, classes), classes, ks)
-    training, leave_one_out = sweep.training_errors(queries, groups, advance)
+class Chooser:
+    """After `run`, `best` has the choice, with enough neighbours for every one of `ks`."""
 
-    k = settings.fixed_k or ks[grids.best(np.array(ks), -leave_one_out)]
-    model = Model(
-        k=k,
-        k_chosen_by="user" if settings.k else "textbook" if settings.textbook else "leave-one-out",
-        metric=settings.metric,
-        weights=settings.weights,
-        scale="none" if settings.textbook else "standard",
-        features=vectors.shape[1],
-        leave_one_out_error=float(leave_one_out[ks.index(k)]),
-    )
-    notes = []
-    if settings.fixed_k is None and len(ks) > 1 and k == settings.k_range[1]:
-        notes.append(f"The best k is the largest tried, {k}. A wider --k-range may do better.")
-    return Choice(model, sweep, n_queries, training, leave_one_out, notes)
+    best: Trial
+
+    def __init__(
+        self,
+        data: Dataset,
+        settings: Settings,
+        validation: Validation,
+        court: Court,
+        started: float,
+    ) -> None:
+        self._data, self._settings, self.validation = data, settings, validation
+        self.court, self._stages = court, Stages(data, settings)
+        self._deadline = started + (settings.budget or np.inf)
+        self.ks = ks_to_try(settings, validation.most_k)
+        self.stages: list[Stage] = []
+        self.was_cut_short, self._words = False, list[str]()
+
+    def run(self, progress: Progress) -> None:
+        self._start(progress)
+        for name, vary in self._stages.each():
+            candidates = vary(self.best.recipe, self.validation.widths[self.best.recipe][0])
+            recipes = [each for each in dict.fromkeys(candidates) if each != self.best.recipe]
+            if recipes and self._has_time():
+                self._keep_best(name, self._tried(recipes, name, progress))
+        self._finish(progress)
+        if self.ks[-1] > self.best.hearing.most_k:  # Resampling may leave fewer rows.
+            self.ks = ks_to_try(self._settings, self.best.hearing.most_k)
+
+    def _has_time(self) -> bool:
+        self.was_cut_short |= time.monotonic() > self._deadline
+        return not self.was_cut_short
+
+    def _ks_among(self, grid: tuple[int, ...] | list[int]) -> list[int]:
+        if fixed := self._settings.fixed_k:
+            return [fixed]
+        # Beyond half the rows, a vote says little.
+        most = min(self.ks[-1], max(1, self.validation.most_k // 2))
+        return [k for k in grid if self.ks[0] <= k <= most] or self.ks[:1]
+
+    def _start(self, progress: Progress) -> None:
+        recipe, ks = self._stages.first(), self._ks_among(_ROUGH_KS)
+        most = self.ks[-1] if self._settings.textbook else ks[-1]
+        (hearing,) = self._heard([recipe], most, "Validation", progress, must=True).values()
+        votes = self._stages.votes(recipe, self._settings.textbook)
+        first_k = min(ks, key=lambda k: abs(k - TEXTBOOK_K))
+        self.best = self._best_rule(recipe, hearing, votes[:1], [first_k])
+        self._note("Start", 1)
+        if ks[1:]:
+            self._keep_best("k", [self._best_rule(recipe, hearing, votes[:1], ks)], len(ks))
+        if votes[1:]:
+            self._keep_best("Votes", [self._best_rule(recipe, hearing, votes, ks)], len(votes))
+
+    def _finish(self, progress: Progress) -> None:
+        if self._settings.textbook:
+            return
+        recipe = self.best.recipe
+        (hearing,) = self._heard([recipe], self.ks[-1], "Tuning k", progress, must=True).values()
+        votes = [v for v in self._stages.votes(recipe, True) if v.aggregate != "linear"]
+        self.best = replace(self.best, hearing=hearing)
+        if votes and self._has_time():
+            vote = self._best_rule(recipe, hearing, votes, self._ks_among(_ROUGH_KS)).rule
+            self.best = self._best_rule(recipe, hearing, [vote], ks := self._ks_among(self.ks))
+            self._note("k and votes again", len(votes) + len(ks))
+        planes = self._stages.planes(recipe, self.validation.widths[recipe][1])
+        if planes and (not votes or self._has_time()):
+            advance, ks = progress("Local linear fit", 1), self._ks_among(PLANE_KS)
+            trial = self._best_rule(recipe, hearing, planes, ks, smooths=False)
+            self.best = self.best if votes else trial
+            self._keep_best("Local linear fit", [trial], len(ks))
+            advance(1)
+
+    def _heard(
+        self, recipes: list[Recipe], k: int, name: str, progress: Progress, must: bool = False
+    ) -> dict[Recipe, Hearing]:
+        """Search every fold for each recipe that there is time for."""
+        folds = range(len(self.validation.folds))
+        jobs, found = (
+            [(r, fold) for r in recipes for fold in folds],
+            dict[tuple[Recipe, int], Found](),
+        )
+        advance, cores = progress(name, len(jobs)), thread_count(None)
+
+        def work(job: tuple[Recipe, int]) -> None:
+            if must or self._has_time():
+                found[job] = self.validation.search(*job, k, -(-cores // len(jobs)))
+            advance(1)
+
+        for_each(work, jobs, cores)
+        return {
+            recipe: Hearing(self.court, recipe.metric, [found[recipe, fold] for fold in folds])
+            for recipe in recipes
+            if all((recipe, fold) in found for fold in folds)
+        }
+
+    def _tried(self, recipes: list[Recipe], name: str, progress: Progress) -> list[Trial]:
+        ks = self._ks_among(_ROUGH_KS)
+        return [
+            self._best_rule(recipe, hearing, self._stages.votes(recipe), ks)
+            for recipe, hearing in self._heard(recipes, ks[-1], name, progress).items()
+        ]
+
+    def _best_rule(
+        self,
+        recipe: Recipe,
+        hearing: Hearing,
+        votes: list[Rule],
+        ks: list[int],
+        smooths: bool = True,
+    ) -> Trial:
+        score, truth = self._data.score, self.validation.truth
+        ks = [k for k in ks if k <= hearing.most_k] or ks[:1]
+        rules, errors = (
+            [replace(vote, k=k) for vote in votes for k in ks],
+            np.empty(len(votes) * len(ks)),
+        )
+
+        def judge(place: int) -> None:
+            errors[place] = score.error(truth, hearing.predict(rules[place]))
+
+        for_each(judge, range(len(rules)), thread_count(None) if len(truth) > 1500 else 1)
+        # A k whose neighbours do badly has probably done well by luck.
+        padded = np.pad(errors.reshape(len(votes), -1), ((0, 0), (1, 1)), "edge")
+        merits = (
+            (padded[:, :-2] + padded[:, 2:] + 2 * padded[:, 1:-1]) if smooths else padded[:, 1:-1]
+        )
+        vote = int(merits.min(axis=1).argmin())
+        place = vote * len(ks) + grids.best(np.array(ks), -merits[vote])
+        losses = score.losses(truth, hearing.predict(rules[place]))
+        return Trial(recipe, rules[place], float(errors[place]), losses, hearing)
+
+    def _keep_best(self, name: str, trials: list[Trial], count: int | None = None) -> None:
+        if trials:
+            winner = min(trials, key=lambda trial: trial.error)
+            self.best = winner if winner.beats(self.best) else self.best
+            self._note(name, count or len(trials))
+
+    def _note(self, name: str, candidates: int) -> None:
+        words, score = self.best.in_words(), self._data.score.shown(self.best.error)
+        changes, self._words = [each for each in words if each not in self._words], words
+        gain = score - self.stages[-1].score if self.stages else 0.0
+        self.stages.append(Stage(name, candidates, changes, score, gain))

@@ -1,7 +1,5 @@
 """How each column of a table is treated, and why."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -9,23 +7,16 @@ from nearkin.readers.cells import are_dates, unify_spellings
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.identifiers import is_id, is_row_number
+from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
 
-_MOST_CATEGORIES = 50
-_MOST_CATEGORIES_ON_REQUEST = 1000
+_FEW_CATEGORIES = 50
 _MOST_GRADES = 10
+_WORDS_IN_PROSE = 3
 
 
-@dataclass(frozen=True)
-class Column:
-    """A feature's values: numbers with NaN for a gap, or categories with None for a gap."""
-
-    use: ColumnUse
-    values: np.ndarray | None = None
-
-
-def read_column(table: Table, name: str, keep: bool) -> Column:
-    """Decide what a column is. `keep` makes it a feature even if it looks like an id or prose."""
+def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
+    """Decide what a column is. `keep` makes it a feature even if it looks like an id or a date."""
     if not keep and is_id(table, name):
         return left_out(name, "It looks like an id.")
     values, other_text = table.numbers(name)
@@ -39,13 +30,13 @@ def read_column(table: Table, name: str, keep: bool) -> Column:
         raise InputError(
             f"{table.place(name, at)}: {quoted(table.cells[name][at])} is not a number, though "
             f"most of the column is. Correct or empty {counted(len(other_text), 'such cell')}, "
-            "or leave the column out with --ignore."
+            "or name the column with --number, --category or --ignore."
         )
     return _text_column(name, cells, keep)
 
 
-def left_out(name: str, reason: str) -> Column:
-    return Column(ColumnUse(name, "left out", reason))
+def left_out(name: str, reason: str) -> ColumnUse:
+    return ColumnUse(name, "left out", reason)
 
 
 def _are_grades(cells: pl.Series, n_words: int) -> bool:
@@ -53,33 +44,47 @@ def _are_grades(cells: pl.Series, n_words: int) -> bool:
     return cells.n_unique() <= _MOST_GRADES and n_words >= max(3, len(cells) / 20)
 
 
-def _number_column(name: str, values: np.ndarray, keep: bool) -> Column:
+def _number_column(name: str, values: np.ndarray, keep: bool) -> ColumnUse:
     if np.nanmin(values) == np.nanmax(values):
         return left_out(name, "It is constant.")
     if not keep and is_row_number(name, values):
         return left_out(name, "It looks like a row number.")
     gaps = int(np.isnan(values).sum())
-    reason = f"The training median fills {counted(gaps, 'gap')}." if gaps else ""
-    return Column(ColumnUse(name, "number", reason), values)
+    return ColumnUse(
+        name, "number", f"Numbers, with {counted(gaps, 'gap')}." if gaps else "Numbers."
+    )
 
 
-def _text_column(name: str, cells: pl.Series, keep: bool) -> Column:
-    cells, respelt = unify_spellings(cells)
+def _is_prose(cells: pl.Series) -> bool:
+    """Some scripts put no spaces between words."""
+    words = cells.head(2000).str.count_matches(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\S+")
+    return bool(words.sum() >= _WORDS_IN_PROSE * len(words))
+
+
+def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     present = cells.drop_nulls()
-    categories = present.unique(maintain_order=True).to_list()
+    if not keep and are_dates(present).sum() > len(present) / 2:
+        return left_out(name, "It holds dates or times. --time can split by it.")
+    if not keep and 0 < len(present) < len(cells) / 4:
+        return left_out(name, "It is text that most rows lack, like a comment.")
+    if present.n_unique() > min(_FEW_CATEGORIES, len(present) / 2) and _is_prose(present):
+        return ColumnUse(name, "text", "Its cells have several words, and most differ.")
+    cells, respelt = unify_spellings(cells)
+    categories = cells.drop_nulls().unique(maintain_order=True).to_list()
     if len(categories) <= 1:
         return left_out(name, "It is constant." if categories else "It is empty.")
-    if not keep and are_dates(present).sum() > len(present) / 2:
-        return left_out(name, "It holds dates or times.")
-    most = _MOST_CATEGORIES_ON_REQUEST if keep else min(_MOST_CATEGORIES, len(present) / 2)
-    if len(categories) > most:
+    if not keep and len(categories) > max(
+        2, min(_FEW_CATEGORIES, len(present) / 2), len(present) / 20
+    ):
         return left_out(name, f"It is text with {len(categories):,} different values.")
-    if not keep and len(present) < len(cells) / 4:
-        return left_out(name, "It is text that most rows lack, like a comment.")
 
     reason = f"One 0/1 feature for each of {listed(categories)}."
+    if len(categories) > MOST_CATEGORIES:
+        reason = (
+            f"One 0/1 feature for the commonest {MOST_CATEGORIES} of {len(categories):,} values."
+        )
     if gaps := cells.null_count():
         reason += f" A gap, in {counted(gaps, 'row')}, is a category of its own."
     if respelt:
         reason += f" Read as their commonest spelling: {listed(list(respelt))}."
-    return Column(ColumnUse(name, "category", reason), cells.to_numpy())
+    return ColumnUse(name, "category", reason)

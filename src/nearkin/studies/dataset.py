@@ -1,97 +1,196 @@
-"""A table with every column given its role: target, group, image, feature or none."""
+"""A table made ready for a study: every column has its role, and the test rows are set aside."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.readers.errors import InputError, listed, quoted
-from nearkin.readers.images import HEIGHT, WIDTH, find_images
+from nearkin.readers.cells import fold
+from nearkin.readers.errors import InputError, counted, quoted
 from nearkin.readers.table import Table
-from nearkin.studies.columns import Column, left_out, read_column
-from nearkin.studies.features import Features, ImageFeatures, TableFeatures
-from nearkin.studies.groups import Groups, choose_groups
-from nearkin.studies.labels import Labels, choose_target, labelled_rows, read_labels
+from nearkin.readers.times import read_times
+from nearkin.studies import split
+from nearkin.studies.groups import choose_groups, group_numbers
+from nearkin.studies.learning import Parts
+from nearkin.studies.matching import read_matching
+from nearkin.studies.progress import Progress
 from nearkin.studies.results import ColumnUse
-from nearkin.studies.settings import Settings
+from nearkin.studies.roles import Roles, View, assign_roles, named_columns
+from nearkin.studies.scores import Score, choose_score
+from nearkin.studies.settings import Settings, option
+from nearkin.studies.target import Target, choose_target, labelled_rows, read_like, read_target
+from nearkin.studies.values import Values, read_values
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Values
+    y: np.ndarray
+    groups: np.ndarray
+    identities: np.ndarray  # equal for rows with the same features
+    times: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        times = None if self.times is None else self.times[rows]
+        return Rows(
+            self.values.take(rows), self.y[rows], self.groups[rows], self.identities[rows], times
+        )
 
 
 @dataclass(frozen=True)
 class Dataset:
-    name: str
-    target: str
-    rows: np.ndarray
-    labels: Labels
-    groups: Groups
-    features: Features
+    table: Table
+    target: Target
+    score: Score
+    score_reason: str
+    group: str | None
+    time: str | None
     columns: list[ColumnUse]
+    parts: Parts
+    views: list[View]
+    train: Rows
+    test: Rows
     notes: list[str]
 
 
-def build_dataset(table: Table, settings: Settings) -> Dataset:
-    target, target_notes = choose_target(table, settings.target)
-    ignored = {table.column(name) for name in settings.ignore}
-    kept = {table.column(name) for name in settings.keep}
-    table = labelled_rows(table, target)
-    labels = read_labels(table, target)
-    groups = choose_groups(table, settings.group, target, labels.classes, not_ids=kept)
-    if clash := sorted(kept & {target, groups.column, *ignored} | ignored & {target}):
-        raise InputError(f"Column {quoted(clash[0])} is given two roles that exclude each other.")
-
-    settled = {name: left_out(name, "Named by --ignore.") for name in ignored}
-    if groups.column is not None:
-        settled[groups.column] = Column(ColumnUse(groups.column, "group", "Not a feature."))
-    settled[target] = Column(ColumnUse(target, "target", f"{len(labels.names):,} classes."))
-    if settings.images is None:
-        features, uses = _from_columns(table, settled, kept)
-    else:
-        features, uses = _from_images(table, settled, settings)
-
-    notes = [*table.notes, *target_notes, *labels.notes, *groups.notes]
-    if settings.images is None:
-        notes += _column_notes(uses, ignored)
-    return Dataset(table.name, target, table.rows, labels, groups, features, uses, notes)
-
-
-def _from_columns(
-    table: Table, settled: dict[str, Column], kept: set[str]
-) -> tuple[Features, list[ColumnUse]]:
-    columns = [
-        settled.get(name) or read_column(table, name, name in kept) for name in table.columns
+def build_dataset(table: Table, settings: Settings, progress: Progress) -> Dataset:
+    column, notes = choose_target(table, settings.target)
+    table, time = labelled_rows(table, column), settings.time and table.column(settings.time)
+    if time == column:
+        raise InputError(f"Column {quoted(column)} cannot be both the target and the time.")
+    target, y = read_target(table, column, settings.task)
+    _check_options_suit(settings, target)
+    not_ids = {name for name, role in named_columns(table, settings).items() if role != "ignore"}
+    groups = choose_groups(table, settings.group, column, target.strata(y), not_ids)
+    settled = [ColumnUse(column, "target", target.reason)]
+    settled += [ColumnUse(groups.column, "group", "Not a feature.")] if groups.column else []
+    settled += [ColumnUse(time, "time", "It orders the split and the folds.")] if time else []
+    roles = assign_roles(table, settings, settled)
+    notes = [
+        *([] if table.holds else notes),
+        target.reason,
+        *target.notes,
+        *groups.notes,
+        *roles.notes,
     ]
-    uses = [column.use for column in columns]
-    features = [column for column in columns if column.values is not None]
-    if not features:
-        why = [f"{quoted(use.name)}: {use.reason}" for use in uses if use.role == "left out"]
-        raise InputError(
-            " ".join([f"{table.name} has no column to use as a feature.", *why[:5]])
-            + " Features are numbers, categories or, with --images, the images that it lists."
+
+    is_kept = _is_complete(table, roles, settings)
+    table, y, numbers = (
+        table.only(is_kept, "with gaps"),
+        y[is_kept],
+        split.numbered(groups.numbers[is_kept]),
+    )
+    times = read_times(table, time) if time else None
+    test_table = None
+    if settings.test is None:
+        sides = _split(target.strata(y), numbers, times, groups.column, settings.seed, notes)
+    else:
+        test_table = _read_test(table, column, roles, settings)
+        target, test_y = read_like(test_table, target)
+    rows = _rows(table, roles, y, numbers, times, settings, progress)
+    if test_table is None:
+        train, test = rows.take(sides.train), rows.take(sides.test)
+    else:
+        test_groups = _test_groups(table, test_table, groups.column, notes)
+        test_times = read_times(test_table, test_table.column(time)) if time else None
+        train, test = (
+            rows,
+            _rows(test_table, roles, test_y, test_groups, test_times, settings, progress),
         )
-    return TableFeatures(features), uses
+        if times is not None and test_times is not None and test_times.min() < times.max():
+            notes.append(
+                "Some test rows are earlier than training rows, so the scores may be too good."
+            )
+    if not settings.textbook:
+        # Of equally near rows the first vote, which in a sorted file would favour one class.
+        train = train.take(np.random.default_rng(settings.seed).permutation(len(train)))
+    notes = [*table.notes, *(test_table.notes if test_table else ()), *notes]
+    score = choose_score(settings, train.y, bool(target.names))
+    return Dataset(
+        table,
+        target,
+        *score,
+        groups.column,
+        time,
+        roles.uses,
+        roles.parts,
+        roles.views,
+        train,
+        test,
+        notes,
+    )
 
 
-def _from_images(
-    table: Table, settled: dict[str, Column], settings: Settings
-) -> tuple[Features, list[ColumnUse]]:
-    assert settings.images is not None and settings.image_column is not None
-    listing = table.column(settings.image_column)
-    if listing in settled and settled[listing].use.role == "target":
-        raise InputError(f"Column {quoted(listing)} cannot be both the target and the images.")
-    how = f"Each image is made grey, resized to {WIDTH} × {HEIGHT} and flattened."
-    settled = settled | {listing: Column(ColumnUse(listing, "image", how))}
-    why_not = "Only the images are features."
-    uses = [(settled.get(name) or left_out(name, why_not)).use for name in table.columns]
-    return ImageFeatures(listing, find_images(table, listing, settings.images)), uses
+def _check_options_suit(settings: Settings, target: Target) -> None:
+    unsuited = ["aggregate"] if target.names else ["class_weight", "resample", "alert_class"]
+    for name in (*unsuited, *["reduce"] * (settings.reduce == "lda" and not target.names)):
+        if (value := getattr(settings, name)) is not None:
+            raise InputError(f"{option(name)} {value} does not suit this task. {target.reason}")
 
 
-def _column_notes(uses: list[ColumnUse], ignored: set[str]) -> list[str]:
-    """Sum up the decisions that the user did not ask for."""
-    names_by_decision = {
-        "Not used as features": [
-            use.name for use in uses if use.role == "left out" and use.name not in ignored
-        ],
-        "Read as categories": [use.name for use in uses if use.role == "category"],
-        "Gaps filled with the training median": [
-            use.name for use in uses if use.role == "number" and use.reason
-        ],
-    }
-    return [f"{what}: {listed(names)}." for what, names in names_by_decision.items() if names]
+def _is_complete(table: Table, roles: Roles, settings: Settings) -> np.ndarray:
+    is_complete = np.ones(len(table), bool)
+    for use in roles.uses if settings.missing == "drop" else ():
+        if use.role == "number":
+            is_complete &= ~np.isnan(table.numbers(table.column(use.name))[0])
+        elif use.role in ("category", "text"):
+            is_complete &= table.text(table.column(use.name)).is_not_null().to_numpy()
+    if not is_complete.any():
+        raise InputError(f"Every row of {table.name} has a gap, so --missing drop leaves none.")
+    return is_complete
+
+
+def _split(
+    strata: np.ndarray,
+    groups: np.ndarray,
+    times: np.ndarray | None,
+    group: str | None,
+    seed: int,
+    notes: list[str],
+) -> split.Split:
+    if times is None:
+        return split.split_rows(strata, groups, seed)
+    sides = split.split_by_time(times, groups, 1 - split.TEST_SHARE)
+    if not len(sides.test):
+        raise InputError("All the rows have the same time, so --time cannot split them.")
+    if (lost := len(times) - len(sides.train) - len(sides.test)) > len(sides.train):
+        raise InputError(
+            f"Most earlier rows share their {quoted(group or '')} with the latest ones, so a split "
+            "by both leaves too little. Give --group none to predict the future of known groups."
+        )
+    if lost:
+        notes.append(f"Left out {counted(lost, 'earlier row')} of groups that are in the test.")
+    return sides
+
+
+def _read_test(table: Table, target: str, roles: Roles, settings: Settings) -> Table:
+    test = read_matching(settings.test, settings, table.columns, target, roles.sources)
+    test = labelled_rows(test, test.column(target))
+    return test.only(_is_complete(test, roles, settings), "with gaps")
+
+
+def _test_groups(table: Table, test: Table, group: str | None, notes: list[str]) -> np.ndarray:
+    if group is None:
+        return np.arange(len(test))
+    known, cells = {*map(fold, table.text(group).drop_nulls())}, test.text(test.column(group))
+    if shared := sum(fold(cell) in known for cell in cells.drop_nulls()):
+        notes.append(
+            f"The test has {counted(shared, 'row')} whose {quoted(group)} is in training too, so "
+            "the scores may be too good."
+        )
+    return group_numbers(test, test.column(group))
+
+
+def _rows(
+    table: Table,
+    roles: Roles,
+    y: np.ndarray,
+    groups: np.ndarray,
+    times: np.ndarray | None,
+    settings: Settings,
+    progress: Progress,
+) -> Rows:
+    values = read_values(table, roles.sources, settings.images, progress)
+    return Rows(values, y, groups, values.identities(), times)

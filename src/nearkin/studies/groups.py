@@ -50,7 +50,7 @@ def _repeating_id(table: Table, classes: np.ndarray, not_ids: set[str]) -> str |
     for column in table.columns:
         if column in not_ids or not is_id(table, column):
             continue
-        numbers = _group_numbers(table, column)
+        numbers = group_numbers(table, column)
         count = numbers.max() + 1
         # A 'class_id' repeats too, but as the group it would hide whole classes from training.
         splits_a_class = len(np.unique(classes * count + numbers)) > classes.max() + 1
@@ -61,17 +61,17 @@ def _repeating_id(table: Table, classes: np.ndarray, not_ids: set[str]) -> str |
 
 
 def _grouped_by(table: Table, column: str, why: str) -> Groups:
-    numbers = _group_numbers(table, column)
+    numbers = group_numbers(table, column)
     notes = [
         f"Rows are grouped by {quoted(column)} ({counted(numbers.max() + 1, 'group')}): no group "
-        f"is split between training and test, and leave-one-out leaves out the whole group.{why}"
+        f"is split between training and test, or between validation folds.{why}"
     ]
     if gaps := table.text(column).null_count():
         notes.append(f"{quoted(column)} is missing in {counted(gaps, 'row')}; each stands alone.")
     return Groups(column, numbers, notes)
 
 
-def _group_numbers(table: Table, column: str) -> np.ndarray:
+def group_numbers(table: Table, column: str) -> np.ndarray:
     """Number the groups in order of appearance, so that their spelling cannot move the split."""
     cells, _ = unify_spellings(table.text(column))
     seen: dict[str | int, int] = {}

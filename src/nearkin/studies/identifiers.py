@@ -20,13 +20,13 @@ _FEWEST_ROWS_IN_A_RUN = 10
 
 def says_id(name: str) -> bool:
     """Tell whether a name begins or ends with the word 'id': 'lesion_id', 'userId', 'ID code'."""
-    words = _words(name)
+    words = words_of(name)
     return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
 
 
 def is_id(table: Table, column: str) -> bool:
     """Judge by a column's name and, where that leaves doubt, by its values."""
-    joined = "".join(_words(column))
+    joined = "".join(words_of(column))
     if says_id(column) or _NUMBERED_THING.fullmatch(joined):
         return True
     cells = table.cells[column]
@@ -45,11 +45,11 @@ def is_row_number(column: str, values: np.ndarray) -> bool:
     in_order = len(values) >= _FEWEST_ROWS_IN_A_RUN and ((steps > 0).all() or (steps < 0).all())
     # Sorting or filtering a table shuffles its index or leaves holes, but it stays dense.
     dense = np.ptp(values) < 2 * len(values)
-    if _ROW_NUMBER_NAME.fullmatch("".join(_words(column))):
+    if _ROW_NUMBER_NAME.fullmatch("".join(words_of(column))):
         return bool(dense or in_order or not column.startswith("column"))
     complete = len(values) >= _FEWEST_ROWS_IN_A_RUN and np.ptp(values) == len(values) - 1
     return bool(complete or (in_order and dense))
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

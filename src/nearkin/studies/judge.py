@@ -1,63 +1,90 @@
-"""Scores on the test rows, and how sure we can be that they differ from the baseline's."""
+"""Scores on the test rows, and how sure we can be of them and of their differences."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from nearkin.studies.results import ClassResult, Gain, Gains, Scores
+from nearkin.studies.results import ClassResult, Interval, Scores
+from nearkin.studies.scores import FOR_CLASSES, FOR_QUANTITIES, Score
+from nearkin.studies.split import numbered
 
 
-def scores(truth: np.ndarray, predicted: np.ndarray) -> Scores:
-    """Balanced accuracy is the mean recall of the classes that have test rows."""
-    right = predicted == truth
-    return Scores(float(right.mean()), float(_mean_of_each(right, _renumbered(truth)).mean()))
+@dataclass(frozen=True)
+class Judge:
+    """`draws` numbers the rows that are not independent of each other, such as one patient's."""
+
+    truth: np.ndarray
+    draws: np.ndarray
+    has_classes: bool
+
+    def scores(self, predicted: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Scores:
+        names = FOR_CLASSES if self.has_classes else FOR_QUANTITIES
+        return {name: Score(name).of(self.truth[rows], predicted[rows]) for name in names}
+
+    def intervals(self, predicted: np.ndarray) -> dict[str, Interval]:
+        return self._intervals(self._merits(predicted), is_gain=False)
+
+    def gains(self, predicted: np.ndarray, other: np.ndarray) -> dict[str, Interval]:
+        """Compare the two answers row by row, which is sharper than comparing two intervals."""
+        ours, theirs = self._merits(predicted), self._merits(other)
+        sign = 1 if self.has_classes else -1
+        return self._intervals({n: sign * (ours[n] - theirs[n]) for n in ours}, is_gain=True)
+
+    def _merits(self, predicted: np.ndarray) -> dict[str, np.ndarray]:
+        """Return, for some scores, a number for each row. Their mean is the score."""
+        if self.has_classes:
+            return dict.fromkeys(FOR_CLASSES[:2], (predicted == self.truth).astype(float))
+        misses = np.abs(predicted - self.truth)
+        rmse = np.sqrt(np.mean(misses**2))
+        # The root, as a straight line through the present mean square.
+        return {"rmse": (rmse + misses**2 / (rmse or 1)) / 2, "mae": misses}
+
+    def _intervals(self, merits: dict[str, np.ndarray], is_gain: bool) -> dict[str, Interval]:
+        found = {}
+        for name, each in merits.items():
+            strata = (
+                numbered(self.truth) if name == "balanced_accuracy" else np.zeros(len(each), int)
+            )
+            imagined = 0 if not self.has_classes else 2 if is_gain else 0.5
+            value, margin = _estimate(each, strata, numbered(self.draws), imagined)
+            most = 1 if self.has_classes else 1e300
+            found[name] = Interval(
+                value, max(-most * is_gain, value - margin), min(most, value + margin)
+            )
+        return found
 
 
-def gains(truth: np.ndarray, predicted: np.ndarray, guess: np.ndarray, groups: np.ndarray) -> Gains:
-    """Compare the two answers row by row, which is sharper than comparing two intervals."""
-    differences = (predicted == truth).astype(float) - (guess == truth)
-    groups = _renumbered(groups)
-    return Gains(
-        accuracy=_gain(differences, np.zeros_like(truth), groups),
-        balanced_accuracy=_gain(differences, _renumbered(truth), groups),
-    )
+def _estimate(
+    values: np.ndarray, strata: np.ndarray, draws: np.ndarray, imagined: float
+) -> tuple[float, float]:
+    """Return the mean of the strata's means, and the margin of its t interval."""
+    sizes, n_draws = np.bincount(strata), int(draws.max()) + 1
+    means = np.bincount(strata, values) / sizes
+    if n_draws == 1:
+        return float(means.mean()), np.inf
+    influence = (values - means[strata]) / (len(means) * sizes[strata])
+    variance = np.square(np.bincount(draws, influence)).sum() * n_draws / (n_draws - 1)
+    # A handful of rows that happen to agree would show no variance at all. As in Agresti and
+    # Caffo's interval, each stratum gets the spread of one imagined win and one imagined loss.
+    draws_in_stratum = np.bincount(np.unique(strata * n_draws + draws) // n_draws)
+    variance += (imagined / np.square(len(means) * draws_in_stratum)).sum()
+    return float(means.mean()), float(stdtrit(n_draws - 1, 0.975) * np.sqrt(variance))
 
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> list[list[int]]:
     cells = np.bincount(truth * n_classes + predicted, minlength=n_classes**2)
-    return cells.reshape(n_classes, n_classes)
+    return cells.reshape(n_classes, n_classes).tolist()
 
 
 def class_results(
-    names: list[str], n_train: np.ndarray, confusion: np.ndarray
+    names: list[str], trained: np.ndarray, truth: np.ndarray, predicted: np.ndarray
 ) -> list[ClassResult]:
-    counts = np.column_stack([n_train, confusion.sum(1), confusion.sum(0), confusion.diagonal()])
+    sides = trained, truth, predicted, truth[truth == predicted]
+    counts = np.column_stack([np.bincount(side, minlength=len(names)) for side in sides])
     return [
         ClassResult(
             name, train, test, right / test if test else None, right / said if said else None
         )
         for name, (train, test, said, right) in zip(names, counts.tolist(), strict=True)
     ]
-
-
-def _gain(differences: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> Gain:
-    """Return the mean of the strata's means, with a t interval in which a group is one draw."""
-    means, sizes = _mean_of_each(differences, strata), np.bincount(strata)
-    value, n_groups = float(means.mean()), int(groups.max()) + 1
-    if n_groups == 1:
-        return Gain(value, -1.0, 1.0)
-    influence = (differences - means[strata]) / (len(means) * sizes[strata])
-    variance = np.square(np.bincount(groups, influence)).sum() * n_groups / (n_groups - 1)
-    # A handful of rows that happen to agree would show no variance at all. As in Agresti and
-    # Caffo's interval, each stratum gets the spread of one imagined win and one imagined loss.
-    groups_in_stratum = np.bincount(np.unique(strata * n_groups + groups) // n_groups)
-    variance += (2 / np.square(len(means) * groups_in_stratum)).sum()
-    margin = float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance))
-    return Gain(value, max(-1.0, value - margin), min(1.0, value + margin))
-
-
-def _mean_of_each(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    return np.bincount(strata, values) / np.bincount(strata)
-
-
-def _renumbered(numbers: np.ndarray) -> np.ndarray:
-    return np.unique(numbers, return_inverse=True)[1]

@@ -1,55 +1,66 @@
 """What a study finds, as plain data. `Results` is the content of results.json, key for key."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from nearkin.studies.model import StudyModel
+Scores = dict[str, float]
 
 
 @dataclass(frozen=True)
 class RowCounts:
     train: int
     test: int
-    leave_one_out: int
+    validation: int
+    folds: int | None  # None for leave-one-out
 
 
 @dataclass(frozen=True)
 class ColumnUse:
     name: str
-    role: Literal["target", "group", "image", "number", "category", "left out"]
+    role: Literal["target", "group", "time", "image", "number", "category", "text", "left out"]
     reason: str
 
 
 @dataclass(frozen=True)
-class Model:
+class Best:
     k: int
-    k_chosen_by: Literal["leave-one-out", "textbook", "user"]
-    metric: str
+    k_chosen_by: Literal["validation", "textbook", "user"]
     weights: str
-    scale: Literal["standard", "none"]
-    features: int
-    leave_one_out_error: float
+    class_weight: str | None
+    aggregate: str | None
+    features: tuple[str, ...]
+    scale: str
+    impute: str
+    reduce: str
+    amount: float | None
+    metric: str
+    dimensions: int
+    validation_score: float
+    description: str
 
 
 @dataclass(frozen=True)
-class Scores:
-    accuracy: float
-    balanced_accuracy: float
+class Stage:
+    """The settings that a stage changed, and the validation score after it."""
+
+    name: str
+    candidates: int
+    changes: list[str]
+    score: float
+    gain: float
 
 
 @dataclass(frozen=True)
-class Gain:
-    """The model's score minus the baseline's, with a 95% interval."""
+class Interval:
+    """An estimate with its 95% interval."""
 
     value: float
     low: float
     high: float
 
-
-@dataclass(frozen=True)
-class Gains:
-    accuracy: Gain
-    balanced_accuracy: Gain
+    @property
+    def sign(self) -> int:
+        return (self.low > 0) - (self.high < 0)
 
 
 @dataclass(frozen=True)
@@ -61,12 +72,14 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Curves:
-    """The share of rows that are labelled wrongly, at each k."""
+    """The error at each k, under the chosen recipe and votes."""
 
+    error: str
     k: list[int]
     training_error: list[float]
-    leave_one_out_error: list[float]
+    validation_error: list[float]
     test_error: list[float]
+    baseline_error: float
 
 
 @dataclass(frozen=True)
@@ -79,38 +92,91 @@ class ClassResult:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """What the slider shows at one k."""
+
+    k: int
+    score: float
+    confusion: list[list[int]] | None  # of the validation rows
+    surface: list[list[float]]  # from the bottom row up; classes by their place
+
+
+@dataclass(frozen=True)
+class Slider:
+    """The surface is that of the same vote on some training rows in a plane, not of the model."""
+
+    axes: list[str]
+    points: list[list[float]]  # across and up, from 0 to 1, and the target
+    frames: list[Frame]
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    label: str
+    preview: str
+    thumbnail: str | None
+    distance: float | None = None
+
+
+@dataclass(frozen=True)
+class Mistake:
+    example: Example
+    prediction: str
+    neighbours: list[Example]
+
+
+@dataclass(frozen=True)
+class Leak:
+    column: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Twins:
+    """The number of test rows with the features of a training row, and the scores without them."""
+
+    rows: int
+    test: Scores | None
+
+
+@dataclass(frozen=True)
 class Results:
-    task: Literal["classification"]
+    task: Literal["classification", "regression"]
     data: str
     target: str
     group: str | None
-    textbook: bool
+    time: str | None
+    split: str
+    score: str
+    score_reason: str
     seed: int
+    settings: dict[str, Any]  # those that the user gave
     rows: RowCounts
-    best: Model
+    best: Best
+    stages: list[Stage]
+    cut_short: bool
     test: Scores
     baseline: Scores
-    commonest_class: str
-    gain: Gains
+    linear: Scores
+    baseline_name: str
+    linear_name: str
+    intervals: dict[str, Interval]  # of the test scores
+    # By how much the model is better than guessing, and than the linear model.
+    gain: dict[str, Interval]
+    linear_gain: dict[str, Interval]
     verdict: Verdict
     curves: Curves
+    slider: Slider
     classes: list[ClassResult]
     # One row per true class and one column per predicted class, in the order of `classes`.
-    confusion: list[list[int]]
+    confusion: list[list[int]] | None
+    residuals: list[list[float]]  # the truth and the prediction of some test rows
+    mistakes: list[Mistake]
+    leaks: list[Leak]
+    twins: Twins
+    contrast: float | None  # the distance to the nearest row over that to a typical one
     columns: list[ColumnUse]
     notes: list[str]
+    command: str
     versions: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    row: int
-    truth: str
-    prediction: str
-
-
-@dataclass(frozen=True)
-class Study:
-    results: Results
-    predictions: list[Prediction]
-    model: StudyModel

@@ -1,101 +1,96 @@
 """A whole study, step by step."""
 
-import platform
-from importlib.metadata import version
+import time
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
 
-from nearkin import __version__
-from nearkin.readers.errors import listed
-from nearkin.readers.table import Table
-from nearkin.studies import judge
-from nearkin.studies.choose import Choice, choose_model, ks_to_try
+from nearkin.estimators import weighting
+from nearkin.readers.cells import respelt_like
+from nearkin.readers.errors import InputError, listed, quoted
+from nearkin.readers.sources import read_table
+from nearkin.search.catalogue import NAMES as METRICS
+from nearkin.search.devices import checked_device
+from nearkin.studies.choose import Chooser
 from nearkin.studies.dataset import Dataset, build_dataset
+from nearkin.studies.hearing import Court
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress, no_progress
-from nearkin.studies.results import ClassResult, Curves, Prediction, Results, RowCounts, Study
+from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.studies.split import Split, split_rows
-from nearkin.studies.verdict import verdict
+from nearkin.studies.steps import prepared
+from nearkin.studies.summary import results_of
+from nearkin.studies.validation import Tested, Validation, train
 
 
-def run_study(table: Table, settings: Settings, progress: Progress = no_progress) -> Study:
-    data = build_dataset(table, settings)
-    names, classes, groups = data.labels.names, data.labels.classes, data.groups.numbers
-    split = split_rows(classes, groups, settings.seed)
-    # Settled before the images are read, so that a wrong k fails at once.
-    ks = ks_to_try(settings, groups[split.train])
+@dataclass(frozen=True)
+class Findings:
+    results: Results
+    predictions: pl.DataFrame  # row, truth and prediction, for each test row
+    model: StudyModel
 
-    train, test, steps = data.features.vectors(split, not settings.textbook, progress)
-    train_groups = None if data.groups.column is None else groups[split.train]
-    choice = choose_model(train, classes[split.train], train_groups, ks, settings, progress)
 
-    truth = classes[split.test]
-    advance = progress("Test search", len(test))
-    test_error, predicted = choice.sweep.test_errors(test, truth, choice.model.k, advance)
-
-    answers = zip(data.rows[split.test].tolist(), truth, predicted, strict=True)
-    return Study(
-        _results(data, settings, split, choice, test_error, predicted),
-        [Prediction(row, names[true], names[said]) for row, true, said in answers],
-        StudyModel(
-            data.target, names, steps, choice.sweep.model.set_params(n_neighbors=choice.model.k)
-        ),
+def run_study(
+    source: Any, settings: Settings, progress: Progress = no_progress, command: str = ""
+) -> Findings:
+    started = time.monotonic()
+    _check_search_options(settings)
+    advance = progress("Reading the data", 1)
+    table = read_table(source, settings)
+    advance(1)
+    data = build_dataset(table, settings, progress)
+    # The study's own jobs are threads, beside which those of BLAS would only spin.
+    with threadpool_limits(1, "blas"):
+        chooser = Chooser(
+            data, settings, Validation(data, settings), _court(data, settings), started
+        )
+        chooser.run(progress)
+        advance = progress("Training and testing", 2)
+        tested = _train_and_test(data, settings, chooser)
+        advance(1)
+        results = results_of(data, settings, chooser, tested, command)
+        advance(1)
+    target, trained = data.target, tested.trained
+    rows = data.train.values.rows[trained.origins]
+    model = StudyModel(
+        target.column, target.names, tuple(trained.steps), tested.estimator, table.columns, rows
     )
+    predictions = {
+        "row": data.test.values.rows,
+        "truth": target.spelt(data.test.y),
+        "prediction": target.spelt(tested.predicted),
+    }
+    return Findings(results, pl.DataFrame(predictions), model)
 
 
-def _results(
-    data: Dataset,
-    settings: Settings,
-    split: Split,
-    choice: Choice,
-    test_error: np.ndarray,
-    predicted: np.ndarray,
-) -> Results:
-    names, truth = data.labels.names, data.labels.classes[split.test]
-    n_train = np.bincount(data.labels.classes[split.train], minlength=len(names))
-    commonest = int(n_train.argmax())
-    guess = np.full_like(truth, commonest)
-    test, baseline = judge.scores(truth, predicted), judge.scores(truth, guess)
-    gain = judge.gains(truth, predicted, guess, data.groups.numbers[split.test])
-    confusion = judge.confusion_matrix(truth, predicted, len(names))
-    classes = judge.class_results(names, n_train, confusion)
-    return Results(
-        task="classification",
-        data=data.name,
-        target=data.target,
-        group=data.groups.column,
-        textbook=settings.textbook,
-        seed=settings.seed,
-        rows=RowCounts(len(split.train), len(split.test), choice.n_queries),
-        best=choice.model,
-        test=test,
-        baseline=baseline,
-        commonest_class=names[commonest],
-        gain=gain,
-        verdict=verdict(test, baseline, gain, names[commonest], classes),
-        curves=Curves(
-            choice.sweep.ks,
-            choice.training_error.tolist(),
-            choice.leave_one_out_error.tolist(),
-            test_error.tolist(),
-        ),
-        classes=classes,
-        confusion=confusion.tolist(),
-        columns=data.columns,
-        notes=[*data.notes, *_small_class_notes(classes), *choice.notes],
-        versions={
-            "nearkin": __version__,
-            "Python": platform.python_version(),
-            **{package: version(package) for package in ("numpy", "scikit-learn", "pillow")},
-        },
+def _train_and_test(data: Dataset, settings: Settings, chooser: Chooser) -> Tested:
+    best = chooser.best
+    trained = train(best.recipe, data.train, data, settings)
+    estimator = chooser.court.estimator(best.rule, best.recipe.metric).fit(
+        trained.matrix, trained.y
     )
+    queries = prepared(trained.steps, data.test.values)
+    return Tested(trained, estimator, queries, estimator.predict(queries))
 
 
-def _small_class_notes(classes: list[ClassResult]) -> list[str]:
-    notes = []
-    if untested := [c.label for c in classes if not c.test]:
-        notes.append(f"Classes with no test rows, which no score covers: {listed(untested)}.")
-    if untrained := [c.label for c in classes if not c.train]:
-        notes.append(f"Classes with no training rows, never predicted: {listed(untrained)}.")
-    return notes
+def _check_search_options(settings: Settings) -> None:
+    """A slip in these should not wait for the images to be read."""
+    checked_device(settings.device)
+    if settings.metric not in (None, *(name for name in METRICS if name != "precomputed")):
+        raise InputError(f"--metric must be one of {listed(METRICS, 99)}, not {settings.metric!r}.")
+    weighting.parse(settings.weights, settings.metric or "cosine")
+
+
+def _court(data: Dataset, settings: Settings) -> Court:
+    names, alert = data.target.names, None
+    if settings.alert_class is not None:
+        (label,) = respelt_like(pl.Series([str(settings.alert_class)]), names)
+        label = next((name for name in names if name.strip("'") == label), label)
+        if label not in names or names.index(label) not in data.train.y:
+            raise InputError(
+                f"--alert-class must be one of {listed(names, 20)}, not {quoted(label)}."
+            )
+        alert = names.index(label)
+    return Court(len(names), alert, settings.alert_count, settings.device)

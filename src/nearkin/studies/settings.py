@@ -1,47 +1,201 @@
-"""What the user asks of a study."""
+"""What the user asks of a study. This imports nothing heavy, since `--help` reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args, get_origin
 
-from nearkin.readers.errors import InputError
+from nearkin.readers.errors import InputError, listed
+from nearkin.readers.options import Reading
 
-Metric = Literal["euclidean", "cosine"]
-Weights = Literal["uniform", "distance"]
+Task = Literal["classification", "regression"]
+ScoreName = Literal["accuracy", "balanced_accuracy", "f1", "rmse", "mae", "r2"]
+Scale = Literal["standard", "minmax", "robust", "log", "none"]
+Imputation = Literal["median", "mean", "flagged", "knn"]
+Reduction = Literal["none", "select", "pca", "lda", "diagonal", "learned"]
 
 TEXTBOOK_K = 5
+Columns = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A column is a name or a number from 1. None leaves the decision to the study."""
+@dataclass(frozen=True, kw_only=True)
+class Columning(Reading):
+    """How to treat columns, each given by name or by number from 1.
 
-    target: str | None = None
-    group: str | None = None
-    ignore: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
+    Parameters
+    ----------
+    ignore
+        Column to leave out of the features. Repeat the option for several.
+    keep
+        Column to use although it looks like an id or a date, or beside images. Repeatable.
+    number
+        Column to read as numbers. Other text in it counts as a gap. Repeatable.
+    category
+        Column to read as categories. Repeatable.
+    text
+        Column to read as free text. Repeatable.
+    """
+
+    ignore: Columns = ()
+    keep: Columns = ()
+    number: Columns = ()
+    category: Columns = ()
+    text: Columns = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Featuring(Columning):
+    """How to turn rows into features.
+
+    Parameters
+    ----------
+    images
+        Folder of the images that the table lists.
+    image_column
+        Column that names each row's image, with or without its extension.
+    embedding
+        Pretrained encoder for the images or the text: a Hugging Face name, or a folder.
+    features
+        Any of columns, words, letters, pixels, descriptors, grey and embedding, joined by +.
+    """
+
     images: Path | None = None
     image_column: str | None = None
+    embedding: str | None = None
+    features: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Featuring):
+    """How to study. None leaves a decision to the study.
+
+    Parameters
+    ----------
+    target
+        Column to predict. By default the one called target, label or class, or else the last.
+    task
+        Whether the target holds classes or quantities. By default this is worked out.
+    test
+        File or folder of test rows. By default a fifth of the data is set aside.
+    time
+        Column of dates or numbers. The latest rows are tested, and no fold learns from its future.
+    group
+        Column whose equal values stay on one side of every split, or "none". By default an id
+        column that repeats, if there is one.
+    textbook
+        Follow the classic recipe, and choose nothing: no scaling, k = 5 and equal votes.
+    score
+        What to optimise. By default rmse, accuracy, or balanced_accuracy if classes are uneven.
+    budget
+        Seconds after which no more candidates are tried.
+    k
+        Number of neighbours.
+    k_range
+        Values of k for the curves and the choice, as LOW:HIGH.
+    metric
+        Distance between rows, such as euclidean, manhattan or cosine.
+    weights
+        Weight of each vote, such as uniform, distance, distance^2 or gaussian.
+    class_weight
+        Whether votes are divided by their class's share.
+    aggregate
+        How the neighbours' quantities are combined.
+    scale
+        How numbers are scaled.
+    missing
+        Whether gaps are filled, or their rows dropped and counted.
+    impute
+        How gaps are filled.
+    reduce
+        Feature selection, PCA, shrunk LDA, learned column weights or a learned metric.
+    components
+        Number of features that selection or PCA keeps.
+    resample
+        How to resample the training rows, inside each fold.
+    alert_class
+        The fraud rule: predict this class exactly when enough neighbours have it.
+    alert_count
+        How many are enough.
+    seed
+        Seed of the split, the folds and all that is learned.
+    device
+        Where to search: cpu or cuda.
+    """
+
+    target: str | None = None
+    task: Task | None = None
+    test: Path | None = None
+    time: str | None = None
+    group: str | None = None
     textbook: bool = False
+    score: ScoreName | None = None
+    budget: float | None = None
     k: int | None = None
-    k_range: tuple[int, int] = (1, 500)
-    metric: Metric = "euclidean"
-    weights: Weights = "uniform"
+    k_range: str = "1:500"
+    metric: str | None = None
+    weights: str | None = None
+    class_weight: Literal["balanced", "none"] | None = None
+    aggregate: Literal["mean", "median", "linear"] | None = None
+    scale: Scale | None = None
+    missing: Literal["impute", "drop"] = "impute"
+    impute: Imputation | None = None
+    reduce: Reduction | None = None
+    components: int | None = None
+    resample: Literal["smote", "adasyn", "enn", "tomek", "condense"] | None = None
+    alert_class: str | None = None
+    alert_count: int = 1
     seed: int = 0
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
-        if (self.images is None) != (self.image_column is None):
-            raise InputError("--images and --image-column go together: give both.")
-        if self.images is not None and self.keep:
-            raise InputError("With --images only the pixels are features, so --keep cannot apply.")
-        if self.k is not None and self.k < 1:
-            raise InputError(f"--k must be at least 1, not {self.k}.")
-        if not 1 <= self.k_range[0] <= self.k_range[1]:
-            raise InputError("--k-range must run upwards from 1 or more, as in 1:500.")
+        for field in fields(self):
+            _check_choice(field.name, getattr(self, field.name), field.type)
+        for name in ("k", "components", "alert_count"):
+            if (count := getattr(self, name)) is not None and (count < 1 or count % 1):
+                raise InputError(
+                    f"{option(name)} must be a whole number of at least 1, not {count}."
+                )
+        if self.budget is not None and not self.budget > 0:
+            raise InputError(f"--budget must be above 0 seconds, not {self.budget}.")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}.")
+        if self.components and self.reduce not in ("select", "pca"):
+            raise InputError("--components needs --reduce select or --reduce pca.")
+        if self.alert_count > 1 and self.alert_class is None:
+            raise InputError("--alert-count needs --alert-class.")
+        if self.alert_count > (self.fixed_k or self.k_ends[1]):
+            raise InputError("--alert-count cannot be more than the number of neighbours.")
+        _ = self.k_ends
+
+    def given(self) -> dict[str, Any]:
+        """Return those that are not at their defaults, as plain values."""
+        given = {f.name: getattr(self, f.name) for f in fields(self)}
+        if hasattr(given["test"], "columns"):
+            given["test"] = "a frame"
+        return {
+            name: value if isinstance(value, int | float | tuple) else str(value)
+            for name, value in given.items()
+            if value != getattr(Settings, name)
+        }
+
+    @property
+    def k_ends(self) -> tuple[int, int]:
+        low, _, high = self.k_range.strip().replace("-", ":").partition(":")
+        if not (low.isdecimal() and high.isdecimal() and 1 <= int(low) <= int(high)):
+            raise InputError(f"--k-range takes LOW:HIGH, upwards from 1, not {self.k_range!r}.")
+        return int(low), int(high)
 
     @property
     def fixed_k(self) -> int | None:
         """The k to use, or None if it is to be chosen."""
         return self.k or (TEXTBOOK_K if self.textbook else None)
+
+
+def option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _check_choice(name: str, value: Any, kind: Any) -> None:
+    """The command line checks these itself, but Python callers come here directly."""
+    for each in (kind, *get_args(kind)):
+        if get_origin(each) is Literal and value is not None and value not in get_args(each):
+            raise InputError(f"{name} must be one of {listed(get_args(each), 9)}, not {value!r}.")

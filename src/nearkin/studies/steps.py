@@ -1,79 +1,219 @@
-"""The closed list of steps that prepare rows for the estimator. Each holds only plain data."""
+"""The closed list of steps that prepare rows for the estimator. Each holds only plain data.
 
-from collections.abc import Callable
+An encoding step turns one source's values into features. These are put side by side, and each
+mapping step then changes the whole matrix.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from nearkin.readers.cells import respelt_like
 from nearkin.readers.errors import InputError, quoted
-from nearkin.readers.images import find_images, read_grey_pixels
-from nearkin.readers.table import Table
+from nearkin.search.arrays import Matrix, as_dense, row_blocks
+from nearkin.studies.values import Counts, Source, Values
 
 
 @dataclass(frozen=True)
-class Number:
-    """A column of numbers. A gap becomes `fill`."""
-
+class Encoding:
     column: str
+
+    @property
+    def source(self) -> Source:
+        raise NotImplementedError
+
+    def encode(self, values: Any) -> Matrix:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Number(Encoding):
+    """A gap becomes `fill`. With a `knee`, values well above it count by their logarithm."""
+
     fill: float
     mean: float
     deviation: float
+    knee: float | None = None
+    flags_gaps: bool = False  # in a second feature
+    is_loose: bool = False  # whether other text is a gap, and not an error
 
-    def read(self, table: Table) -> np.ndarray:
-        values, other_text = table.numbers(name := table.column(self.column))
-        if len(other_text):
-            at = int(other_text[0])
-            raise InputError(
-                f"{table.place(name, at)}: {quoted(table.cells[name][at])} is not a number."
-            )
-        return values
+    @property
+    def source(self) -> Source:
+        return Source("loose number" if self.is_loose else "number", self.column)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        return ((np.where(np.isnan(values), self.fill, values) - self.mean) / self.deviation)[
-            :, None
-        ]
+        filled = np.where(gaps := np.isnan(values), self.fill, values)
+        filled = filled if self.knee is None else np.arcsinh(filled / self.knee)
+        scaled = (filled - self.mean) / self.deviation
+        return np.column_stack([scaled, gaps]) if self.flags_gaps else scaled[:, None]
 
 
 @dataclass(frozen=True)
-class Categories:
-    """One 0/1 feature for each category, None being a gap. An unseen category has all zeros."""
+class Categories(Encoding):
+    """One 0/1 feature for each category, None being a gap. Any other category has all zeros."""
 
-    column: str
     categories: list[str | None]
 
-    def read(self, table: Table) -> np.ndarray:
-        known = [category for category in self.categories if category is not None]
-        return respelt_like(table.text(table.column(self.column)), known).to_numpy()
+    @property
+    def source(self) -> Source:
+        return Source("category", self.column)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        places = {category: place for place, category in enumerate(self.categories)}
-        codes = np.fromiter((places.get(value, -1) for value in values), np.int64, len(values))
-        return codes[:, None] == np.arange(len(self.categories))
+    def encode(self, values: pl.Series) -> np.ndarray:
+        places = {category or "": place for place, category in enumerate(self.categories)}
+        cells = respelt_like(values, [*filter(None, places)]).fill_null("")
+        codes = cells.replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
+        return codes[:, None] == np.arange(len(places))
 
 
 @dataclass(frozen=True)
-class GreyImage:
-    """The image that a column names, as 200 × 150 grey pixels, standardised if there is a mean."""
+class Terms(Encoding):
+    """Sublinear TF-IDF, with each document of one length."""
 
-    column: str
+    kind: str
+    terms: np.ndarray
+    rarities: np.ndarray
+    length: float = 1.0
+
+    @property
+    def source(self) -> Source:
+        return Source(self.kind, self.column)
+
+    def encode(self, values: Counts) -> Matrix:
+        theirs, ours = (
+            pl.Series(terms.tolist(), dtype=pl.String) for terms in (values.terms, self.terms)
+        )
+        places = theirs.replace_strict(ours, np.arange(len(ours)), default=-1).to_numpy()
+        known = np.flatnonzero(places >= 0)
+        weighing = sparse.csr_array(
+            (self.rarities[places[known]], (known, places[known])), (len(theirs), len(ours))
+        )
+        counts = values.matrix.copy()
+        counts.data = 1 + np.log(counts.data)
+        vectors = (counts @ weighing).tocsc().tocsr()  # in order, so that sums come out the same
+        return normalize(vectors, copy=False) * np.float32(self.length)
+
+
+@dataclass(frozen=True)
+class Block(Encoding):
+    """Many numbers for each row, scaled if there is a mean."""
+
+    kind: ClassVar[str]
     mean: np.ndarray | None = None
     deviation: np.ndarray | None = None
 
-    def read(self, table: Table, folder: Path, advance: Callable[[int], None]) -> np.ndarray:
-        return read_grey_pixels(find_images(table, table.column(self.column), folder), advance)
+    @property
+    def source(self) -> Source:
+        return Source(self.kind, self.column)
 
-    def encode(self, pixels: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray) -> np.ndarray:
         if self.mean is None or self.deviation is None:
-            return pixels
-        scaled = np.subtract(pixels, self.mean, dtype=np.float32)
+            return values
+        scaled = np.subtract(values, self.mean, dtype=np.float32)
         return np.divide(scaled, self.deviation.astype(np.float32), out=scaled)
 
 
-Step = Number | Categories | GreyImage
-STEPS: dict[str, type[Step]] = {"number": Number, "categories": Categories, "grey_image": GreyImage}
+class GreyImage(Block):
+    kind = "grey"
 
 
-def side_by_side(blocks: list[np.ndarray]) -> np.ndarray:
-    return np.hstack(blocks, dtype=np.float64)
+class Pixels(Block):
+    kind = "pixels"
+
+
+class Descriptors(Block):
+    kind = "descriptors"
+
+
+@dataclass(frozen=True)
+class Embedding(Block):
+    of: str = ""  # the source's kind
+    model: str = ""
+    fingerprint: str | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.of, self.column, self.model)
+
+
+class Mapping:
+    def apply(self, matrix: Matrix) -> Matrix:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Imputed(Mapping):
+    imputer: Any
+
+    def apply(self, matrix: Matrix) -> Matrix:
+        return self.imputer.transform(matrix)
+
+
+@dataclass(frozen=True)
+class Selected(Mapping):
+    features: np.ndarray
+
+    def apply(self, matrix: Matrix) -> Matrix:
+        return matrix[:, self.features]
+
+
+@dataclass(frozen=True)
+class Projected(Mapping):
+    """Centre, then multiply by `axes`: a column for each new feature, or a weight for each old."""
+
+    mean: np.ndarray
+    axes: np.ndarray
+
+    def apply(self, matrix: Matrix) -> Matrix:
+        if self.axes.ndim == 1:
+            return (as_dense(matrix) - self.mean) * self.axes
+        if sparse.issparse(matrix):
+            return matrix @ self.axes - self.mean @ self.axes
+        out = np.empty((len(matrix), self.axes.shape[1]))
+        for rows in row_blocks(len(matrix), matrix.shape[1] // 8):
+            out[rows] = (matrix[rows] - self.mean) @ self.axes
+        # BLAS rounds a row by its place in the batch. Dropping those digits keeps twins at 0.
+        return out.astype(np.float32) if np.abs(out).max(initial=0) < 1e30 else out
+
+
+Step = Encoding | Mapping
+STEPS: dict[str, Any] = {
+    "number": Number,
+    "categories": Categories,
+    "terms": Terms,
+    "grey_image": GreyImage,
+    "pixels": Pixels,
+    "descriptors": Descriptors,
+    "embedding": Embedding,
+    "imputed": Imputed,
+    "selected": Selected,
+    "projected": Projected,
+}
+
+
+def sources_of(steps: Sequence[Step]) -> list[Source]:
+    return [step.source for step in steps if isinstance(step, Encoding)]
+
+
+def side_by_side(blocks: list[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+    matrix = np.hstack(blocks) if blocks[1:] else blocks[0]
+    return matrix.astype(np.float32) if matrix.dtype == bool else matrix
+
+
+def prepared(steps: Sequence[Step], values: Values) -> Matrix:
+    for step in steps:
+        if isinstance(step, Embedding) and step.fingerprint != values.fingerprint:
+            raise InputError(
+                f"The weights of {quoted(step.model, 200)} have changed since training."
+            )
+    matrix = side_by_side([s.encode(values[s.source]) for s in steps if isinstance(s, Encoding)])
+    for step in steps:
+        if isinstance(step, Mapping):
+            matrix = step.apply(matrix)
+    return matrix

@@ -1,59 +1,92 @@
-"""Whether the model beats always naming the commonest class, in words."""
+"""Whether the model beats guessing and a linear model, in words."""
 
-from nearkin.readers.errors import listed, quoted
-from nearkin.studies.results import ClassResult, Gain, Gains, Scores, Verdict
+from dataclasses import dataclass
 
-# A gain can be real and still of little use: it may put right under a fifth of guessing's errors.
-_SLIGHT_SHARE_OF_ERRORS = 0.2
+from nearkin.readers.errors import listed
+from nearkin.studies.results import ClassResult, Interval, Leak, Scores, Verdict
+from nearkin.studies.scores import FOR_CLASSES, NAMES, Score, formatted
+
+# A gain can be real and still of little use: it may remove under this share of guessing's error.
+_SLIGHT = {True: 0.2, False: 0.1}  # for classes, and for quantities
+
+
+@dataclass(frozen=True)
+class Rival:
+    name: str
+    scores: Scores
+    gains: dict[str, Interval]  # the model's, over this rival
+
+
+def judged_by(score: Score) -> str:
+    """Return the score, among those with intervals, that is closest to the one optimised."""
+    return {"f1": "balanced_accuracy", "r2": "rmse"}.get(score.name, score.name)
 
 
 def verdict(
-    test: Scores, baseline: Scores, gain: Gains, commonest: str, classes: list[ClassResult]
+    score: Score,
+    intervals: dict[str, Interval],
+    guess: Rival,
+    linear: Rival,
+    classes: list[ClassResult],
+    leaks: list[Leak],
 ) -> Verdict:
-    """Claim a difference only where its 95% interval excludes zero."""
+    """Claim a difference only where its 95% interval excludes zero. One score decides."""
+    main = judged_by(score)
+    (other,) = set(intervals) - {main}
     details = [
-        _comparison("Accuracy", test.accuracy, baseline.accuracy, gain.accuracy),
-        _comparison(
-            "Balanced accuracy",
-            test.balanced_accuracy,
-            baseline.balanced_accuracy,
-            gain.balanced_accuracy,
-        ),
+        f"{NAMES[name]} is {formatted(name, intervals[name].value)} (95% interval "
+        f"{formatted(name, intervals[name].low)} to {formatted(name, intervals[name].high)}). "
+        f"Guessing gets {_comparison(name, guess)}."
+        for name in (main, other)
     ]
+    how = {1: "beats", 0: "is not clearly different from", -1: "does worse than"}
+    details.append(
+        f"The model {how[linear.gains[main].sign]} {linear.name}, whose {_in_a_sentence(main)} is "
+        f"{_comparison(main, linear)}."
+    )
     if missed := [c.label for c in classes if c.recall is not None and c.recall < 0.5]:
         details.append(
             f"The model misses most test rows of {len(missed)} of the {len(classes)} classes: "
             f"{listed(missed, 8)}."
         )
+    if leaks:
+        columns = listed([leak.column for leak in leaks])
+        details.append(f"Check before trusting this: {columns} may give the answer away.")
 
-    guessing = f"always answering {quoted(commonest)}"
-    plain, balanced = _sign(gain.accuracy), _sign(gain.balanced_accuracy)
-    if plain > 0 and balanced >= 0:
-        if gain.accuracy.value < _SLIGHT_SHARE_OF_ERRORS * (1 - baseline.accuracy):
-            headline = f"The model is only slightly more accurate than {guessing}."
-            return Verdict("slightly better", headline, details)
-        return Verdict("better", f"The model beats {guessing}.", details)
-    if balanced > 0:
-        how = "less accurate" if plain < 0 else "not clearly more accurate"
-        headline = f"The model is {how} than {guessing}, but its balanced accuracy is higher."
-        return Verdict("mixed", headline, details)
-    if plain > 0:
-        headline = (
-            f"The model is more accurate than {guessing}, but its balanced accuracy is lower."
+    gain = guess.gains[main]
+    if gain.sign < 0:
+        return Verdict("worse", f"The model does worse than {guess.name}.", details)
+    if gain.sign == 0:
+        return Verdict(
+            "unclear", f"The test does not show that the model beats {guess.name}.", details
         )
+    if guess.gains[other].sign < 0:
+        won, lost = _in_a_sentence(main), _in_a_sentence(other)
+        headline = f"The model beats {guess.name} in {won}, at a cost in {lost}."
         return Verdict("mixed", headline, details)
-    if plain < 0 or balanced < 0:
-        return Verdict("worse", f"The model does worse than {guessing}.", details)
-    return Verdict("unclear", f"The test does not show that the model beats {guessing}.", details)
+    room = 1 - guess.scores[main] if score.is_for_classes else guess.scores[main]
+    if gain.value < _SLIGHT[score.is_for_classes] * room:
+        return Verdict(
+            "slightly better", f"The model is only slightly better than {guess.name}.", details
+        )
+    return Verdict("better", f"The model beats {guess.name}.", details)
 
 
-def _sign(gain: Gain) -> int:
-    return (gain.low > 0) - (gain.high < 0)
+def _in_a_sentence(name: str) -> str:
+    return NAMES[name].lower() if name in FOR_CLASSES else NAMES[name]
 
 
-def _comparison(name: str, score: float, baseline: float, gain: Gain) -> str:
-    doubt = "" if _sign(gain) else ", which could be chance"
+def signed(name: str, change: float) -> str:
+    """Spell a change in a score; for shares, in percentage points."""
+    size = f"{100 * abs(change):.1f}" if name in FOR_CLASSES else formatted(name, abs(change))
+    return ("−" if change < 0 else "+") + size
+
+
+def _comparison(name: str, rival: Rival) -> str:
+    gain, unit = rival.gains[name], " points" if name in FOR_CLASSES else ""
+    size, how = signed(name, gain.value)[1:], "worse" if gain.value < 0 else "better"
     return (
-        f"{name} is {score:.1%} against the baseline's {baseline:.1%}: {100 * gain.value:+.1f} "
-        f"points (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f}){doubt}."
+        f"{formatted(name, rival.scores[name])}, so the model is {size}{unit} {how} "
+        f"(gain {signed(name, gain.low)} to {signed(name, gain.high)})"
+        + ("" if gain.sign else ", which could be chance")
     )

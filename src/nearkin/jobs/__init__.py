@@ -1,0 +1,12 @@
+"""The library's jobs on files: each takes tables, and returns a frame with some notes."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Output:
+    frame: pl.DataFrame
+    notes: list[str] = field(default_factory=list)
+    has_names: bool = True

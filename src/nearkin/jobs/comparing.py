@@ -1,0 +1,117 @@
+"""Jobs that compare a table's rows with each other: their neighbours, and the outliers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from nearkin.estimators.distance_outliers import KNNOutlierDetector
+from nearkin.estimators.local_outliers import LocalOutlierFactor
+from nearkin.jobs import Output
+from nearkin.readers import folders
+from nearkin.readers.errors import InputError, counted, listed
+from nearkin.readers.table import Table
+from nearkin.search.arrays import Matrix
+from nearkin.search.index import Index
+from nearkin.studies.learning import learn_features
+from nearkin.studies.matching import read_matching
+from nearkin.studies.progress import Progress
+from nearkin.studies.recipes import Recipe
+from nearkin.studies.results import ColumnUse
+from nearkin.studies.roles import assign_roles
+from nearkin.studies.settings import Featuring, Scale, Settings
+from nearkin.studies.steps import Number, Step, prepared, sources_of
+from nearkin.studies.values import read_values
+
+_LOPSIDED = 30  # times the spread of another column
+
+
+@dataclass(frozen=True)
+class Vectors:
+    table: Table
+    steps: list[Step]
+    matrix: Matrix
+    metric: str
+    notes: list[str]
+
+
+def vectors_of(
+    table: Table, featuring: Featuring, scale: Scale, metric: str | None, progress: Progress
+) -> Vectors:
+    """Read the columns as a study would. With no target to choose by, all of them count."""
+    settings = Settings(**vars(featuring))
+    settled = [ColumnUse(folders.LABEL, "left out", "")] if table.holds else []
+    roles = assign_roles(table, settings, settled)
+    rich = ("embedding",) if "embedding" in roles.parts else ("descriptors", "words")
+    view = (
+        roles.views[0]
+        if settings.features
+        else tuple(p for p in roles.parts if p in ("columns", *rich))
+    )
+    recipe = Recipe(view, "standard" if "descriptors" in view and scale == "none" else scale)
+    values = read_values(
+        table, [s for part in view for s in roles.parts[part]], settings.images, progress
+    )
+    steps, matrix = learn_features(recipe, roles.parts, values)
+    notes, numbers = [*table.notes, *roles.notes], [s for s in steps if isinstance(s, Number)]
+    if metric in ("nan_euclidean", "gower"):
+        steps = [replace(s, fill=np.nan) if isinstance(s, Number) else s for s in steps]
+        matrix = prepared(steps, values)
+    elif gappy := [s.column for s in numbers if np.isnan(values[s.source]).any()]:
+        notes.append(f"Gaps count as the column's median in {listed(gappy)}.")
+    spreads = [np.nanstd(values[s.source]) for s in numbers if scale == "none"]
+    if spreads and max(spreads) > _LOPSIDED * min(spreads):
+        notes.append("The columns' spreads differ widely, so a few decide. See --scale standard.")
+    return Vectors(
+        table, steps, matrix, metric or ("cosine" if recipe.is_sparse else "euclidean"), notes
+    )
+
+
+def _named(table: Table, name: str, positions: np.ndarray) -> dict[str, pl.Series]:
+    """Rows go by their number from 1, and files by their path too."""
+    columns = {name: pl.Series(table.rows[positions])}
+    if table.holds:
+        columns["file" if name == "row" else f"{name}_file"] = table.cells[folders.FILE][positions]
+    return columns
+
+
+def neighbours(
+    vectors: Vectors, queries: object, k: int, featuring: Featuring, device: str, progress: Progress
+) -> Output:
+    """Without queries, each row is searched for among the others."""
+    asked, matrix, notes = vectors.table, None, vectors.notes
+    if queries is not None:
+        sources = sources_of(vectors.steps)
+        asked = read_matching(queries, featuring, vectors.table.columns, "", sources)
+        matrix = prepared(vectors.steps, read_values(asked, sources, featuring.images, progress))
+        notes = [*notes, *asked.notes]
+    distances, ids = Index(vectors.matrix, vectors.metric, device=device, copy=False).search(
+        matrix, k
+    )
+    columns = {
+        **_named(asked, "row", np.arange(len(ids)).repeat(k)),
+        "rank": np.tile(np.arange(1, k + 1), len(ids)),
+        **_named(vectors.table, "neighbor", ids.ravel()),
+        "distance": distances.ravel(),
+    }
+    return Output(pl.DataFrame(columns), notes)
+
+
+def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:
+    if not 0 < share <= 0.5:
+        raise InputError(f"--contamination must be above 0 and at most 0.5, not {share}.")
+    shared = {"metric": vectors.metric, "contamination": share, "device": device}
+    if method == "lof":
+        detector = LocalOutlierFactor(min(k or 20, max(1, len(vectors.table) - 1)), **shared)
+        flags, scores = detector.fit_predict(vectors.matrix), -detector.negative_outlier_factor_
+    else:
+        by_distance = KNNOutlierDetector(k, method=method, **shared)
+        flags, scores = by_distance.fit_predict(vectors.matrix), by_distance.outlier_scores_
+    columns = {
+        **_named(vectors.table, "row", np.arange(len(scores))),
+        "score": scores,
+        "rank": np.argsort(np.argsort(-scores, kind="stable")) + 1,
+        "outlier": flags < 0,
+    }
+    note = f"Flagged the {counted(int((flags < 0).sum()), 'row')} with the highest scores."
+    return Output(pl.DataFrame(columns), [*vectors.notes, note])

@@ -1,0 +1,51 @@
+"""Fill the gaps in a table from each row's neighbours."""
+
+import numpy as np
+import polars as pl
+
+from nearkin.estimators.imputer import KNNImputer
+from nearkin.jobs import Output
+from nearkin.readers.cells import unify_spellings
+from nearkin.readers.errors import InputError, counted, listed
+from nearkin.readers.table import Table
+from nearkin.studies.roles import assign_roles
+from nearkin.studies.settings import Columning, Settings
+from nearkin.studies.target import spelt
+from nearkin.studies.values import read_numbers
+
+
+def impute(table: Table, columning: Columning, imputer: KNNImputer) -> Output:
+    """Return the table with only its gaps changed. Ids, dates and prose take no part."""
+    roles = assign_roles(table, Settings(**vars(columning)), [], finds_images=False)
+    known = {}
+    for source in roles.parts.get("columns", []):
+        if source.kind == "category":
+            known[source.column] = unify_spellings(table.text(source.column))[0]
+        else:
+            values = read_numbers(table, source.column, source.kind == "number")
+            known[source.column] = pl.Series(values, nan_to_null=True)
+    if not known:
+        raise InputError(f"{table.name} has no column of numbers or categories to impute from.")
+    filled = imputer.set_params(keep_empty_features=True).fit_transform(pl.DataFrame(known))
+    cells, notes, count = table.cells, list(table.notes), 0
+    for name, column in known.items():
+        if 0 < column.null_count() < len(column):
+            count += column.null_count()
+            cells = cells.with_columns(_with_gaps_filled(cells[name], column, filled[name]))
+    untouched = [n for n in table.columns if n not in known and table.text(n).null_count()]
+    notes.append(f"Filled {counted(count, 'gap')}.")
+    if untouched:
+        notes.append(f"Gaps stay in columns that took no part: {listed(untouched)}. See --keep.")
+    return Output(cells, notes, table.has_names)
+
+
+def _with_gaps_filled(cells: pl.Series, known: pl.Series, filled: pl.Series) -> pl.Series:
+    is_kept = known.is_not_null()
+    if filled.dtype.is_numeric():
+        is_whole = (known.drop_nulls() % 1 == 0).all()
+        # One column gets one spelling, so numbers with commas or units are all written anew.
+        if not cells.cast(pl.Float64, strict=False).eq_missing(known).filter(is_kept).all():
+            is_kept = is_kept & False
+        values = filled.round().to_numpy() if is_whole else filled.round_sig_figs(12).to_numpy()
+        filled = pl.Series(spelt(np.where(known.is_null(), values, filled), []))
+    return cells.zip_with(is_kept, filled)

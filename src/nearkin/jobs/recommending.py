@@ -1,0 +1,64 @@
+"""Recommend items from a table of who had what."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from nearkin.estimators.recommender import KNNRecommender
+from nearkin.jobs import Output
+from nearkin.readers.errors import InputError, listed, quoted
+from nearkin.readers.table import Table
+from nearkin.studies.identifiers import words_of
+from nearkin.studies.values import read_numbers
+
+_USUAL_NAMES = {
+    "user": "user|customer|client|member|visitor|person|reader",
+    "item": "item|movie|film|product|book|song|track|article|sku|isbn",
+    "rating": "rating|stars|score",
+}
+
+
+def _column(table: Table, role: str, given: str | None) -> str | None:
+    if given is not None:
+        return None if (role, given.lower()) == ("rating", "none") else table.column(given)
+    usual = re.compile(f"({_USUAL_NAMES[role]})(id|name|code|no)?")
+    if (
+        len(fitting := [name for name in table.columns if usual.fullmatch("".join(words_of(name)))])
+        == 1
+    ):
+        return fitting[0]
+    place = list(_USUAL_NAMES).index(role)
+    if not fitting and role == "rating":
+        return None
+    if (
+        not fitting
+        and place < len(table.columns)
+        and (not table.has_names or len(table.columns) == 2)
+    ):
+        return table.columns[place]
+    raise InputError(
+        f"Say with --{role} which column holds the {role}s: {listed(table.columns, 20)}."
+    )
+
+
+def recommend(
+    table: Table, given: dict[str, str | None], wanted: list[str], n: int, model: KNNRecommender
+) -> Output:
+    """`given` has the columns that the user named as user, item and rating."""
+    user, item, rating = (_column(table, role, name) for role, name in given.items())
+    assert user is not None and item is not None
+    if len({user, item, rating}) < 3:
+        raise InputError("The users, the items and the ratings must be in different columns.")
+    has_both = (table.cells[user] != "") & (table.cells[item] != "")
+    table = table.only(has_both.to_numpy(), "with no user or no item")
+    if rating is not None:
+        table = table.only(~np.isnan(read_numbers(table, rating)), "with no rating")
+    ratings = None if rating is None else read_numbers(table, rating)
+    model.fit(table.cells[user].to_numpy(), table.cells[item].to_numpy(), ratings)
+    used = f"Users are in {quoted(user)} and items in {quoted(item)}"
+    notes = [*table.notes, used + (f", with ratings in {quoted(rating)}." if rating else ".")]
+    if unknown := [each for each in wanted if each not in table.cells[user]]:
+        notes.append(f"Unknown users get the most popular items: {listed(unknown)}.")
+    everyone = table.cells[user].unique(maintain_order=True).to_list()
+    return Output(pl.DataFrame(model.recommend_many(wanted or everyone, n)), notes)

@@ -1,0 +1,81 @@
+"""A file's bytes, and its text."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import chardet
+
+from nearkin.readers.errors import InputError, listed
+
+MOST_BYTES = 4 << 30
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
+# Old documents have backspaces and escapes, for which chardet would take them to be no text.
+_WITHOUT_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content, unpacked if it is compressed, whatever its name."""
+    _check_size(path.name, path.stat().st_size)
+    with path.open("rb") as file:
+        raw = _all_of(file, path.name)
+    is_bzip = raw[:3] == b"BZh" and raw[4:10] == b"1AY&SY"
+    unpack = (
+        bz2.open if is_bzip else next((u for m, u in _UNPACKERS.items() if raw.startswith(m)), None)
+    )
+    try:
+        if unpack:
+            return _all_of(unpack(io.BytesIO(raw)), path.name)
+        return _only_file(raw, path.name) if raw.startswith(b"PK\x03\x04") else raw
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(f"{path.name} cannot be unpacked: {error}.") from error
+
+
+def _only_file(raw: bytes, name: str) -> bytes:
+    archive = zipfile.ZipFile(io.BytesIO(raw))
+    _check_size(name, sum(entry.file_size for entry in archive.infolist()))
+    if _WORKBOOK_PARTS & set(archive.namelist()):
+        return raw
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if len(names) != 1:
+        raise InputError(f"{name} must hold one table, but holds {listed(names) or 'nothing'}.")
+    return archive.read(names[0])
+
+
+def _all_of(file: Any, name: str) -> bytes:
+    content = io.BytesIO()
+    while block := file.read(1 << 24):
+        _check_size(name, content.tell() + len(block))
+        content.write(block)
+    return content.getvalue()
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(f"{name} holds more than {MOST_BYTES >> 30} GB, which is the limit.")
+
+
+def as_text(raw: bytes, name: str) -> str:
+    found = chardet.detect(
+        raw.translate(_WITHOUT_CONTROLS), include_encodings=_ENCODINGS, max_bytes=len(raw) or 1
+    )
+    if found["encoding"] is None:
+        raise InputError(f"{name} is neither text nor a format that nearkin reads.")
+    try:
+        return io.TextIOWrapper(io.BytesIO(raw), found["encoding"]).read()
+    except UnicodeError as error:
+        raise InputError(f"{name} is in an unknown encoding. Save it as UTF-8.") from error

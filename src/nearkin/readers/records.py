@@ -1,0 +1,107 @@
+"""From rows of text, as a file or a sheet holds them, to a table."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.readers.errors import InputError, counted, listed, quoted
+from nearkin.readers.layout import Layout, Row, find_layout, is_remark
+from nearkin.readers.table import Table, check_width, unique_names
+
+_TOTALS = {"total", "totals", "grand total", "sum"}
+_ROWS_FOR_LAYOUT = 200
+_CELLS_PER_BATCH = 500_000
+
+
+class Record(NamedTuple):
+    """A row that is not empty."""
+
+    line: int
+    cells: Row
+
+
+def table_from(records: Iterator[Record], name: str, has_header: bool | None) -> Table:
+    """Find where the table starts and ends, and note what is skipped."""
+    head = list(islice(records, _ROWS_FOR_LAYOUT))
+    if not head:
+        raise InputError(f"{name} is empty.")
+    check_width(name, max(len(record.cells) for record in head))
+    layout = find_layout([record.cells for record in head], has_header)
+
+    skipped = head[: layout.titles]
+    body = chain(head[layout.titles + (layout.header is not None) :], records)
+    if layout.header is not None and len(layout.header) != layout.width:
+        raise _wrong_width(head[layout.titles], layout, name)
+    cells, lines = _collect(_data_records(body, layout, skipped, name), layout)
+    if not len(lines):
+        raise InputError(f"{name} has a header but no data rows.")
+
+    notes = []
+    if _ends_with_totals(cells):
+        notes.append(f"Skipped line {lines[-1]}, which is a row of totals.")
+        cells, lines = cells.head(-1), lines[:-1]
+    if skipped:
+        notes.append(
+            f"Skipped {counted(len(skipped), 'line')} of title, remark or repeated header: line "
+            f"{listed([record.line for record in skipped])}, starting with "
+            f"{quoted(next(filter(None, skipped[0].cells)))}."
+        )
+    if layout.header is None and has_header is None:
+        notes.append(
+            f"Line {lines[0]} looks like data, so the columns go by number. "
+            "If it holds their names, give --header."
+        )
+    rows = np.arange(1, len(lines) + 1)
+    return Table(name, cells, rows, lines, tuple(notes), has_names=layout.header is not None)
+
+
+def _data_records(
+    records: Iterable[Record], layout: Layout, skipped: list[Record], name: str
+) -> Iterator[Record]:
+    """Yield the data rows at the table's width, and add the other lines to `skipped`."""
+    for record in records:
+        cells = record.cells
+        if cells == layout.header or (not any(cells[1:]) and _is_aside(cells, layout)):
+            skipped.append(record)
+        elif len(cells) < layout.width or any(cells[layout.width :]):
+            raise _wrong_width(record, layout, name)
+        else:
+            yield Record(record.line, cells[: layout.width])
+
+
+def _is_aside(cells: Row, layout: Layout) -> bool:
+    # In two columns, a sentence beside an empty cell is as likely a row with a gap.
+    return is_remark(cells) and (layout.width > 2 or len(cells) == 1 < layout.width)
+
+
+def _wrong_width(record: Record, layout: Layout, name: str) -> InputError:
+    return InputError(
+        f"{name}, line {record.line} has {counted(len(record.cells), 'cell')} where the other rows "
+        f"have {layout.width}. Look for a lost or stray separator, or an unclosed quote."
+    )
+
+
+def _collect(records: Iterator[Record], layout: Layout) -> tuple[pl.DataFrame, np.ndarray]:
+    """Build the frame in batches, so that a large file never exists as Python strings."""
+    header = layout.header or [""] * layout.width
+    schema = dict.fromkeys(unique_names(header), pl.String)
+    frames, lines = [pl.DataFrame(schema=schema)], []
+    while batch := list(islice(records, 1 + _CELLS_PER_BATCH // layout.width)):
+        frames.append(pl.DataFrame([record.cells for record in batch], schema, orient="row"))
+        lines += [record.line for record in batch]
+    frame = pl.concat(frames, rechunk=True)
+    # Separators at the end of every line make columns with neither a name nor a value.
+    width = layout.width
+    while width > 1 and not header[width - 1] and (frame.to_series(width - 1) == "").all():
+        width -= 1
+    return frame[:, :width], np.array(lines)
+
+
+def _ends_with_totals(cells: pl.DataFrame) -> bool:
+    """'Total' can also be a category, but then it is in other rows too."""
+    first_column = cells.to_series(0)
+    says_total = first_column[-1].lower().rstrip(":") in _TOTALS
+    return says_total and len(cells) > 1 and first_column[-1] not in first_column.head(-1)

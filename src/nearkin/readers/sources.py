@@ -1,0 +1,71 @@
+"""Read whatever holds rows. A file is known by its content, and not by its name."""
+
+import re
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from nearkin.readers import folders, typed
+from nearkin.readers.contents import as_text, read_bytes
+from nearkin.readers.delimited import read_delimited
+from nearkin.readers.errors import InputError
+from nearkin.readers.images import EXTENSIONS
+from nearkin.readers.options import Reading
+from nearkin.readers.sheets import read_sheet
+from nearkin.readers.table import Table
+from nearkin.search.encoding import as_frame
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(source: Any, reading: Reading | None = None, only: str | None = None) -> Table:
+    """Read a file, a folder or a data frame. `only` names a column that may be all there is."""
+    reading = reading or Reading()
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | PathLike):
+        table = _read_path(Path(source), reading, only)
+    elif as_frame(source) is not None:
+        table = typed.from_frame(source, "the frame")
+    else:
+        raise InputError(f"The data must be a path or a data frame, not a {type(source).__name__}.")
+    return replace(table, decimal=reading.decimal, dates=reading.dates)
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """Return a folder's parts in the order of their numbers, so that part 2 comes before 10."""
+    parts = [folder / f for f in folders.files_below(folder) if f.suffix.lower() == ".parquet"]
+    return sorted(parts, key=lambda p: [t.zfill(20) for t in re.split(r"(\d+)", p.as_posix())])
+
+
+def _read_path(path: Path, reading: Reading, only: str | None) -> Table:
+    if path.is_dir():
+        parts = parquet_files(path)
+        return _read_parts(parts, path.resolve().name) if parts else folders.read_folder(path)
+    if path.suffix[1:].lower() in EXTENSIONS and path.is_file():
+        return folders.read_files(path.parent, [PurePosixPath(path.name)], "images", path.name)
+    raw, name = read_bytes(path), path.name
+    if raw.startswith(b"PAR1") and b"\0" in raw:
+        table = typed.from_frame(typed.parquet_frame(raw, name), name)
+    elif raw.startswith(_WORKBOOKS):
+        table = read_sheet(raw, name, reading.header, reading.sheet)
+    else:
+        text, raw = as_text(raw, name), b""
+        is_json = typed.is_json(text)
+        table = (
+            typed.read_json(text, name)
+            if is_json
+            else read_delimited(text, name, reading.header, only)
+        )
+    return replace(table, folder=path.parent)
+
+
+def _read_parts(paths: list[Path], name: str) -> Table:
+    frames = [typed.parquet_frame(read_bytes(path), path.name) for path in paths]
+    try:
+        return typed.from_frame(pl.concat(frames, how="vertical_relaxed"), name)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The Parquet files in {name} have different columns: {error}") from error

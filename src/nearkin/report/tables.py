@@ -1,0 +1,64 @@
+"""Results as a table in a file, where the user's text stays text."""
+
+import sys
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nearkin.readers.errors import InputError
+from nearkin.storage.replacing import replacing
+
+_FORMULA = r"(?s)^[=@+\-\t\r]."
+# Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
+_HARMLESS = r"^([+-]+|[+-][\d.,]+([eE][+-]?\d+)?%?)$"
+
+
+def _as_text(cells: pl.Expr) -> pl.Expr:
+    """An apostrophe stops a spreadsheet from running a cell as a formula."""
+    would_run = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
+    return pl.when(would_run).then("'" + cells).otherwise(cells).name.keep()
+
+
+def as_csv(frame: pl.DataFrame, separator: str = ",", has_names: bool = True) -> bytes:
+    names = pl.DataFrame({"name": frame.columns}).select(_as_text(pl.col("name")))["name"]
+    safe = frame.with_columns(_as_text(pl.col(pl.String).replace("", None)))
+    safe.columns = names.to_list()
+    return safe.write_csv(separator=separator, include_header=has_names).encode()
+
+
+def check_not_an_input(path: Path, inputs: Iterable[Any]) -> None:
+    """An input may also be a folder, whose files are all safe."""
+    for source in (Path(each) for each in inputs if isinstance(each, str | PathLike)):
+        if path.exists() and source.exists():
+            is_inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
+            if is_inside or path.samefile(source):
+                raise InputError(f"Writing {path} would overwrite an input. Change --out.")
+
+
+def check_table_destination(path: Path | None, inputs: Iterable[Any]) -> None:
+    """Refuse a bad place before any time is spent."""
+    if path is None:
+        return
+    check_not_an_input(path, inputs)
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise InputError(f"--out must be a file in a folder that exists, and {path} is not.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json"):
+        raise InputError(f"--out cannot write {path.suffix}. Use .csv, .tsv, .jsonl or .parquet.")
+
+
+def write_table(frame: pl.DataFrame, path: Path | None, has_names: bool = True) -> None:
+    """Write Parquet, JSON lines, TSV or CSV by the extension; without a path, print CSV."""
+    if path is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(as_csv(frame, has_names=has_names))
+        return
+    with replacing(path) as staged:
+        if (kind := path.suffix.lower()) == ".parquet":
+            frame.write_parquet(staged)
+        elif kind in (".jsonl", ".ndjson"):
+            frame.write_ndjson(staged)
+        else:
+            staged.write_bytes(as_csv(frame, "\t" if kind == ".tsv" else ",", has_names))

@@ -1,0 +1,128 @@
+"""The answers under every k and vote, from one search for the most neighbours."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators import averaging, neighbourhoods, weighting
+from nearkin.estimators.classifiers import KNeighborsClassifier
+from nearkin.estimators.regressors import KNeighborsRegressor
+from nearkin.estimators.voting import Ballot
+from nearkin.kernels.votes import Neighbourhoods
+from nearkin.search.arrays import Matrix, as_dense
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored
+from nearkin.studies.recipes import Rule
+
+
+@dataclass(frozen=True)
+class Court:
+    """What every vote in a study shares."""
+
+    n_classes: int  # 0 for quantities
+    alert_class: int | None = None
+    alert_count: int = 1
+    device: str = "cpu"
+
+    def estimator(self, rule: Rule, metric: str) -> Any:
+        shared: dict[str, Any] = {"weights": rule.weights, "metric": metric, "device": self.device}
+        if not self.n_classes:
+            return KNeighborsRegressor(rule.k, aggregate=rule.aggregate or "mean", **shared)
+        alert: dict[str, Any] = {"alert_class": self.alert_class, "alert_count": self.alert_count}
+        return KNeighborsClassifier(rule.k, class_weight=rule.class_weight, **alert, **shared)
+
+
+@dataclass(frozen=True)
+class Found:
+    """Some queries' neighbours among some rows."""
+
+    distances: np.ndarray
+    ids: np.ndarray
+    targets: np.ndarray  # of the rows
+    # The rows and the queries. Only a local linear fit needs them, so they are made on demand.
+    points: Callable[[], tuple[Matrix, Matrix]]
+
+    @classmethod
+    def by(cls, index: Index, targets: np.ndarray, queries: Any, k: int) -> "Found":
+        """Find k + 1 if there are so many, since the last one scales the kernels."""
+        is_stored = isinstance(queries, Stored)
+        left_out = (
+            0
+            if not is_stored
+            else 1
+            if queries.groups is None
+            else np.bincount(queries.groups).max()
+        )
+
+        def points() -> tuple[Matrix, Matrix]:
+            return index.rows(index.ids), index.rows(queries.ids) if is_stored else queries
+
+        return cls(*index.search(queries, min(k + 1, int(len(index) - left_out))), targets, points)
+
+    def with_selves(self, own: np.ndarray) -> "Found":
+        return replace(
+            self, distances=np.insert(self.distances, 0, 0, 1), ids=np.column_stack([own, self.ids])
+        )
+
+
+class Hearing:
+    """Several folds' neighbours as one, so that a rule costs one call."""
+
+    def __init__(self, court: Court, metric: str, folds: Sequence[Found]) -> None:
+        self._court, self._metric, self._folds = court, metric, folds
+        self.most_k = min(fold.ids.shape[1] for fold in folds)
+        offsets = np.cumsum([0, *(len(fold.targets) for fold in folds)])
+        self._hoods = neighbourhoods.from_matrices(
+            np.vstack([fold.distances[:, : self.most_k] for fold in folds]),
+            np.vstack([f.ids[:, : self.most_k] + o for f, o in zip(folds, offsets, strict=False)]),
+        )
+        self._targets = np.concatenate([fold.targets for fold in folds])
+        self._ballots: dict[str | None, Ballot] = {}
+        self._points: tuple[np.ndarray, np.ndarray] | None = None
+
+    def _poll(self, rule: Rule) -> tuple[Neighbourhoods, np.ndarray]:
+        hoods = neighbourhoods.nearest(self._hoods, rule.k)
+        return hoods, weighting.parse(rule.weights, self._metric).votes(
+            hoods, weighting.NO_ROW_WEIGHTS
+        )
+
+    def _ballot(self, class_weight: str | None) -> Ballot:
+        if class_weight not in self._ballots:
+            court, codes = self._court, self._targets.astype(np.int32)
+            rule = class_weight, "first", court.alert_class, court.alert_count
+            ballot = Ballot(np.arange(court.n_classes), codes, weighting.NO_ROW_WEIGHTS, *rule)
+            self._ballots[class_weight] = ballot
+        return self._ballots[class_weight]
+
+    def predict(self, rule: Rule) -> np.ndarray:
+        (hoods, votes), targets = self._poll(rule), self._targets[None]
+        if self._court.n_classes:
+            return self._ballot(rule.class_weight).winners(hoods, votes)
+        if rule.aggregate == "median":
+            answers = averaging.quantiles(hoods, votes, targets, np.array([0.5]))
+        elif rule.aggregate == "linear":
+            rows, queries = self._all_points()
+            spreads = averaging.spreads_of(rows.__getitem__, np.arange(len(rows)))
+            answers = averaging.local_linear(
+                hoods, votes, targets, queries, rows.__getitem__, spreads
+            )
+        else:
+            answers = averaging.means(hoods, votes, targets)
+        return np.nan_to_num(answers.ravel(), nan=float(targets.mean()))  # where nobody votes
+
+    def _all_points(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._points is None:
+            sides = list(zip(*(fold.points() for fold in self._folds), strict=True))
+            # Folds may know different numbers of categories.
+            width = max(part.shape[1] for part in sides[0])
+            rows, queries = (
+                np.vstack(
+                    [np.pad(as_dense(p), ((0, 0), (0, width - p.shape[1]))) for p in side],
+                    dtype=float,
+                )
+                for side in sides
+            )
+            self._points = rows, queries
+        return self._points

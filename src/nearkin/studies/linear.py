@@ -1,0 +1,88 @@
+"""The linear model that the neighbours are compared with."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import LinearSVC
+
+from nearkin.search.threads import for_each, thread_count
+from nearkin.studies.dataset import Dataset, Rows
+from nearkin.studies.learning import learn_features
+from nearkin.studies.recipes import Recipe
+from nearkin.studies.reductions import principal_axes
+from nearkin.studies.steps import prepared
+from nearkin.studies.validation import Validation
+
+_MOST_ROWS = 100_000
+_WIDEST, _NARROWED = 2000, 100
+_STRENGTHS = (1.0, 0.03, 0.003)  # of the fit, against its penalty
+
+
+def linear_predictions(
+    data: Dataset, recipe: Recipe, validation: Validation
+) -> tuple[str, np.ndarray]:
+    """Return the model's name and its answers to the test rows.
+
+    It gets the features that the study chose, standardised and not reduced, and class weights if
+    the score is balanced. With many features, a fold chooses its penalty.
+    """
+    recipe = replace(recipe, scale="log" if recipe.scale == "log" else "standard", reduce="none")
+    recipe = replace(recipe, impute="median") if recipe.impute == "knn" else recipe
+    train = data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
+    X, Q = _features(data, recipe, train, data.test)
+    strength = _STRENGTHS[0]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        if (
+            not sparse.issparse(X)
+            and X.shape[1] > len(train) / 50
+            and not validation.leaves_one_out
+        ):
+            sides = [validation.rows.take(side) for side in vars(validation.folds[0]).values()]
+            (fit, held), errors = _features(data, recipe, *sides), {}
+
+            def judge(strength: float) -> None:
+                model = _fitted(data, strength, fit, sides[0].y)
+                errors[strength] = data.score.error(sides[1].y, model.predict(held))
+
+            for_each(judge, _STRENGTHS, thread_count(None))
+            strength = min(_STRENGTHS, key=errors.__getitem__)
+        model = _fitted(data, strength, X, train.y)
+    names = {LinearSVC: "a linear SVM", Ridge: "ridge regression"}
+    return names.get(type(model), "logistic regression"), model.predict(Q)
+
+
+def _features(data: Dataset, recipe: Recipe, train: Rows, test: Rows) -> tuple[Any, Any]:
+    if "grey" in recipe.features:  # So many pixels are too large to standardise.
+        recipe = replace(recipe, scale="none")
+    steps, X = learn_features(recipe, data.parts, train.values)
+    Q = prepared(steps, test.values)
+    if sparse.issparse(X):
+        return tuple(
+            sparse.csr_array(
+                (m.data, m.indices.astype(np.int32), m.indptr.astype(np.int32)), m.shape
+            )
+            for m in (X, Q)
+        )
+    if X.shape[1] > _WIDEST:
+        projection = principal_axes(X[:: 1 + X.size // 20_000_000], _NARROWED, 0)
+        X, Q = projection.apply(X), projection.apply(Q)
+        unit = np.sqrt(X.var(axis=0).mean()) or 1
+        return X / unit, Q / unit
+    return X, Q
+
+
+def _fitted(data: Dataset, strength: float, X: Any, y: np.ndarray) -> Any:
+    if not data.target.names:
+        return Ridge(1 / strength**1.5).fit(X, y)
+    if len(np.unique(y)) == 1:
+        return DummyClassifier().fit(X, y)
+    class_weight = "balanced" if data.score.is_balanced else None
+    if sparse.issparse(X):
+        return LinearSVC(C=0.5, class_weight=class_weight, tol=1e-2, random_state=0).fit(X, y)
+    return LogisticRegression(C=strength, class_weight=class_weight, tol=1e-3).fit(X, y)

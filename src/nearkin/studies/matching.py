@@ -1,0 +1,59 @@
+"""Read new rows so that their columns have the names that a study's data had."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from nearkin.readers import folders
+from nearkin.readers.errors import InputError, counted
+from nearkin.readers.options import Reading
+from nearkin.readers.sources import read_table
+from nearkin.readers.table import Table, unique_names
+from nearkin.studies.values import IMAGE_KINDS, TEXT_KINDS, Source
+
+
+def read_matching(
+    data: Any, reading: Reading, columns: list[str], target: str, sources: list[Source]
+) -> Table:
+    """Columns go by name, or by place if either side has no names. The target may be absent."""
+    was_nameless = bool(columns) and columns == unique_names([""] * len(columns))
+    if columns == [folders.FILE, folders.TEXT, folders.LABEL] and _is_one_document(data):
+        path = Path(data)
+        return folders.read_files(path.parent, [PurePosixPath(path.name)], "documents", path.name)
+    header = not was_nameless if reading.header is None else reading.header
+    needed = list(dict.fromkeys(source.column for source in sources))
+    only = needed[0] if not needed[1:] and sources[0].kind in TEXT_KINDS else None
+    table = read_table(data, replace(reading, header=header), only)
+    if table.holds:
+        return _as_listing(table, target, sources)
+    if table.has_names and (not was_nameless or set(needed) <= set(table.columns)):
+        return table
+    for names in (
+        columns,
+        [name for name in columns if name != target],
+        needed if not needed[1:] else [],
+    ):
+        if len(names) == len(table.columns):
+            return replace(
+                table, cells=table.cells.rename(dict(zip(table.columns, names, strict=True)))
+            )
+    raise InputError(
+        f"{table.name} has {counted(len(table.columns), 'column')} and the training data had "
+        f"{len(columns)}. Without names on both sides, they are matched by place."
+    )
+
+
+def _is_one_document(data: Any) -> bool:
+    return isinstance(data, str | PathLike) and Path(data).suffix.lower() == ".txt"
+
+
+def _as_listing(table: Table, target: str, sources: list[Source]) -> Table:
+    own = folders.FILE if table.holds == "images" else folders.TEXT
+    kinds = IMAGE_KINDS if table.holds == "images" else TEXT_KINDS
+    if any(source.kind not in kinds or source.column != sources[0].column for source in sources):
+        raise InputError(f"{table.name} holds {table.holds}, but the model needs other features.")
+    cells = table.cells.with_columns(
+        table.cells[own].alias(sources[0].column), table.cells[folders.LABEL].alias(target)
+    )
+    return replace(table, cells=cells)

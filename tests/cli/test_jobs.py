@@ -1,0 +1,107 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nearkin
+from nearkin.cli import main
+
+X = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+LABELS = np.where(X[:, 0] > 0, "=High", "007")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    columns = {"id": range(60), "a": X[:, 0], "b": X[:, 1], "c": ["x", "y"] * 30, "label": LABELS}
+    pl.DataFrame(columns).write_csv("t.csv")
+
+
+@pytest.fixture
+def run(capsysbinary):
+    def run(command, **options):
+        capsysbinary.readouterr()
+        assert main(command.split()) == 0
+        return pl.read_csv(io.BytesIO(capsysbinary.readouterr().out), **options)
+
+    return run
+
+
+def test_predict(run, capsysbinary):
+    assert main(["study", "t.csv", "--textbook", "--k", "1", "--out", "o"]) == 0
+    Path("new.csv").write_text("C;extra;B;A\nunseen;1;0,5;2,5\nx;2;;-2,5\n")
+    found = run("predict o/model.nearkin new.csv --neighbors 2", infer_schema=False)
+    assert found["row", "prediction", "label_1"].rows() == [
+        ("1", "'=High", "'=High"),
+        ("2", "007", "007"),
+    ]
+    assert LABELS[found["neighbor_2"].cast(int) - 1].tolist() == ["=High", "007"]
+    assert main(["predict", "o/model.nearkin", "new.csv", "--out", "p.parquet"]) == 0
+    assert pl.read_parquet("p.parquet")["prediction"].to_list() == ["=High", "007"]
+    Path("new.csv").write_text("a,c\n1,x\n")
+    assert main(["predict", "o/model.nearkin", "new.csv", "--out", "p.parquet"]) == 2
+    assert b"no column 'b'" in capsysbinary.readouterr().err
+    assert len(pl.read_parquet("p.parquet")) == 2
+
+
+def test_predict_for_lines_of_text(run):
+    rows = [f"{w}\twe {w}, and {w} {n} times" for n in range(30) for w in ("win", "meet")]
+    Path("sms").write_text("\n".join(rows))
+    assert main(["study", "sms", "--target", "1", "--no-header", "--textbook", "--out", "o"]) == 0
+    Path("new").write_text('win, win and "win\nshall we meet\n')
+    assert run("predict o/model.nearkin new")["prediction"].to_list() == ["win", "meet"]
+
+
+def test_predict_with_a_saved_estimator(run):
+    model = nearkin.KNeighborsRegressor().fit(pl.DataFrame(X, schema=["b", "a"]), X[:, 0])
+    nearkin.save(model, "m")
+    np.testing.assert_array_equal(
+        run("predict m t.csv")["prediction"],
+        model.predict(pl.DataFrame(X[:, ::-1], schema=["b", "a"])),
+    )
+
+
+@pytest.mark.parametrize("queries", ["", " --queries t.csv"])
+def test_neighbors(run, queries):
+    found = run(f"neighbors t.csv --k 3 --ignore c --ignore label --metric manhattan{queries}")
+    distances, ids = nearkin.Index(X, "manhattan").search(X if queries else None, 3)
+    assert found["row", "rank"].rows()[2:4] == [(1, 3), (2, 1)]
+    np.testing.assert_array_equal(found["neighbor"], ids.ravel() + 1)
+    np.testing.assert_array_equal(found["distance"], distances.ravel())
+
+
+@pytest.mark.parametrize("method", ["kth", "lof", "mahalanobis"])
+def test_outliers(run, method):
+    with Path("t.csv").open("a") as file:
+        file.write("60,0.1,40,x,007\n")
+    assert run(f"outliers t.csv --method {method}").row(-1)[2:] == (1, True)
+
+
+def test_impute_changes_only_the_gaps(run):
+    Path("p.csv").write_text(
+        "id,cm,kg,kind\na,1.50,4,cat\n,1.60,?,cat\nc,9.0,30,dog\nd,9.1,31,NA\n"
+    )
+    assert run("impute p.csv --k 1", infer_schema=False).rows() == [
+        ("a", "1.50", "4", "cat"),
+        (None, "1.60", "4", "cat"),
+        ("c", "9.0", "30", "dog"),
+        ("d", "9.1", "31", "dog"),
+    ]
+
+
+def test_recommend(run):
+    rows = [f"u{user},{item},4" for user in range(4) for item in ("tea", "milk")]
+    Path("r.csv").write_text("\n".join(["userId,movieId,rating", *rows, "new,tea,5", "odd,gin,3"]))
+    found = run("recommend r.csv --for new --n 1")
+    assert found["user", "item", "because"].rows() == [("new", "milk", "tea")]
+
+
+@pytest.mark.parametrize("command", ["neighbors", "outliers", "impute", "recommend", "predict m"])
+def test_the_input_is_never_overwritten(command, capsys):
+    before = Path("t.csv").read_bytes()
+    Path("link.csv").symlink_to("t.csv")
+    assert main([*command.split(), "t.csv", "--out", "link.csv"]) == 2
+    assert "overwrite an input" in capsys.readouterr().err
+    assert Path("t.csv").read_bytes() == before

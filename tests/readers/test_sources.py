@@ -1,0 +1,135 @@
+"""Every format gives the same cells, whatever the file is called."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from nearkin.readers import contents
+from nearkin.readers.errors import InputError
+from nearkin.readers.options import Reading
+from nearkin.readers.sources import read_table
+from nearkin.readers.times import read_times
+
+FRAME = pl.DataFrame(
+    {"size": [1.234, None, 0.100000000001], "count": [1, 2, 30], "kind": ["007", "é, b", "c"]}
+)
+CSV = FRAME.write_csv().encode()
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(file, names=("a.csv",)):
+    with zipfile.ZipFile(file, "w") as archive:
+        for name in names:
+            archive.writestr(name, CSV)
+
+
+def workbook(file):
+    with xlsxwriter.Workbook(file) as book:
+        book.add_worksheet("cover").write("A1", "Our data")
+        sheet = book.add_worksheet("data")
+        for line, row in enumerate([["A title"], [], FRAME.columns, *FRAME.rows()], 1):
+            sheet.write_row(line, 1, row)
+
+
+FORMATS = {
+    "gzip": gzip.compress(CSV),
+    "bzip2": bz2.compress(CSV),
+    "xz": lzma.compress(CSV),
+    "zip": written(zipped),
+    "excel": written(workbook),
+    "parquet": written(FRAME.write_parquet),
+    "json lines": written(FRAME.write_ndjson),
+    "compressed json": gzip.compress(written(FRAME.write_json)),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "data").write_bytes(content)
+        return read_table(tmp_path / "data", Reading(**options))
+
+    return read
+
+
+def assert_is_the_frame(table):
+    assert table.columns == FRAME.columns
+    np.testing.assert_array_equal(table.numbers("size")[0], FRAME["size"])
+    assert table.cells["count"].to_list() == ["1", "2", "30"]
+    assert table.cells["kind"].to_list() == FRAME["kind"].to_list()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_formats(read, name):
+    assert_is_the_frame(read(FORMATS[name]))
+
+
+def test_frames_and_folders_of_parquet(tmp_path):
+    for number, row in ((1, 0), (2, 1), (10, 2)):
+        FRAME[row].write_parquet(tmp_path / f"part.{number}.parquet")
+    for source in (FRAME, pd.DataFrame(FRAME.to_dict(as_series=False)), tmp_path):
+        assert_is_the_frame(read_table(source))
+
+
+def test_a_list_of_numbers_becomes_columns(read):
+    frame = pl.DataFrame({"v": [[1, 2], [3, 4]]})
+    for table in (read_table(frame), read(written(frame.write_ndjson))):
+        assert table.cells.to_dict(as_series=False) == {"v.1": ["1", "3"], "v.2": ["2", "4"]}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_cut_file_is_refused(read, name):
+    with pytest.raises(InputError, match=r"^data"):
+        read(FORMATS[name][:-9])
+
+
+def test_what_is_in_doubt_is_named(read, monkeypatch):
+    assert "--sheet picks another: 'cover'" in read(FORMATS["excel"]).notes[0]
+    with pytest.raises(InputError, match="It has 'cover', 'data'"):
+        read(FORMATS["excel"], sheet="third")
+    with pytest.raises(InputError, match=r"holds 'a\.csv', 'b\.csv'"):
+        read(written(lambda file: zipped(file, ["a.csv", "b.csv"])))
+    monkeypatch.setattr(contents, "MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="which is the limit"):
+        read(gzip.compress(CSV * 100))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y 12:00",
+        "%b %d, %Y",
+        "%d %B %Y",
+        "%Y%m%d",
+        "%Y-%m-%dT08:00:00+02:00",
+    ],
+)
+def test_date_spellings_give_one_order(form):
+    days = [date(2024, 2, 1), date(2023, 12, 25), date(2024, 1, 2)]
+    table = read_table(pl.DataFrame({"t": [day.strftime(form) for day in days]}))
+    assert read_times(table, "t").argsort().tolist() == [1, 2, 0]
+
+
+def test_dates_in_doubt():
+    frame = pl.DataFrame({"t": ["01/02/2024", "02/01/2024"]})
+    with pytest.raises(InputError, match="--dates dmy"):
+        read_times(read_table(frame), "t")
+    assert read_times(read_table(frame, Reading(dates="dmy")), "t").argmax() == 0
+    with pytest.raises(InputError, match="'soon' is not a date"):
+        read_times(read_table(pl.DataFrame({"t": ["2024-01-01", "soon"]})), "t")

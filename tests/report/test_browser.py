@@ -1,0 +1,47 @@
+"""The report in headless Chromium, if that is on the PATH."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nearkin
+
+playwright = pytest.importorskip("playwright.sync_api")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+MARKUP = "</script><img src=x onerror=alert(1)>" + "long" * 20
+
+
+@pytest.mark.parametrize("target", ["label", "size"])
+def test_on_a_phone_and_in_print(target, tmp_path):
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    labels = np.where(X[:, 0] + X[:, 2] > 0, MARKUP, "plain")
+    table = pl.DataFrame({MARKUP: X[:, 0], "size": X[:, 1], "label": labels})
+    frames = nearkin.study(table, target, out=tmp_path, textbook=True).results.slider.frames
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=CHROMIUM)
+        page, surprises = browser.new_page(viewport={"width": 360, "height": 700}), []
+        for event in ("dialog", "pageerror", "requestfailed"):
+            page.on(event, lambda what: surprises.append(what))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert MARKUP in page.inner_text("main")
+
+        def shown():
+            pictures = page.locator("#slider img:visible")
+            assert pictures.count() == 1
+            return pictures.get_attribute("src"), page.locator(
+                "#slider .matrix:visible"
+            ).all_inner_texts()
+
+        before = shown()
+        page.locator("#k").fill(str(len(frames) - 1))
+        assert f"k = {frames[-1].k}." in page.inner_text("#slider")
+        assert shown()[0] != before[0]
+        assert (shown()[1] != before[1]) == (target == "label")
+        page.emulate_media(media="print")
+        assert not page.locator("#k").is_visible()
+        assert page.pdf().startswith(b"%PDF")
+        assert not surprises
