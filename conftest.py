@@ -14,5 +14,5 @@ settings.load_profile("seeded")
 
 matplotlib.use("agg")
 
-# These need the gpu extra, and have no examples to run.
-collect_ignore_glob = ["src/nearkin/*/gpu/*"]
+# These need an extra, and have no examples to run.
+collect_ignore_glob = ["src/nearkin/*/gpu/*", "src/nearkin/*cluster*"]

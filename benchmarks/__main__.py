@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks import approximate, gpu, jobs, live, selection, studies
+from benchmarks import approximate, cluster, gpu, jobs, live, selection, studies
 from benchmarks.cases import CASES
 from benchmarks.check import is_right
 from benchmarks.data import MissingData
@@ -19,6 +19,7 @@ STUDIES = (
     | jobs.STUDIES
     | gpu.STUDIES
     | studies.STUDIES
+    | cluster.STUDIES
 )
 COLUMNS = (
     "Case", "Fastest peer", "Peer s", "Index s", "Classifier s", "Speed-up", "Floor", "Our MB",

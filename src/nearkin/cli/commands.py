@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
+from nearkin.readers.errors import InputError
 from nearkin.readers.options import Reading
 from nearkin.studies.settings import Columning, Featuring, Scale, Settings
 
@@ -25,6 +26,10 @@ Out = Annotated[
     Parameter(help="File to write: .csv, .tsv, .jsonl or .parquet. By default, CSV is printed."),
 ]
 Device = Annotated[str, Parameter(help="Where to search: cpu or cuda.")]
+Scheduler = Annotated[
+    str | None,
+    Parameter(help="Address of a Dask scheduler. The data and --out are then folders of Parquet."),
+]
 
 
 @app.command
@@ -80,6 +85,7 @@ def predict(
     neighbors: Annotated[int | None, _COUNT] = None,
     images: Path | None = None,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     reading: Annotated[Reading | None, _FLAT] = None,
 ) -> None:
     """Apply a saved model to new rows, in their order. Columns are matched by name.
@@ -98,6 +104,13 @@ def predict(
     from nearkin.cli.running import job
     from nearkin.jobs import predicting
 
+    if scheduler is not None:
+        from nearkin.jobs.on_cluster import connected, predict_parts
+
+        loaded = predicting.load_model(model, device)
+        with connected(scheduler, out, [model, data, images]) as folder:
+            predict_parts(loaded, data, images, neighbors or 0, folder)
+        return
     with job(out, model, data, images) as (progress, finish):
         loaded = predicting.load_model(model, device)
         finish(
@@ -116,6 +129,7 @@ def neighbors(
     metric: str | None = None,
     scale: Scale = "none",
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     featuring: Annotated[Featuring | None, _FLAT] = None,
 ) -> None:
     """List each row's nearest rows.
@@ -133,11 +147,19 @@ def neighbors(
     scale
         How numbers are scaled. By default they are not.
     """
-    from nearkin.cli.running import job
+    from nearkin.cli.running import job, show_notes
     from nearkin.jobs import comparing
     from nearkin.readers.sources import read_table
 
     featuring = featuring or Featuring()
+    if scheduler is not None:
+        from nearkin.jobs.on_cluster import connected, neighbour_parts
+
+        if scale != "none":
+            raise InputError("--scale does not go with --scheduler. See --metric seuclidean.")
+        with connected(scheduler, out, [data, queries]) as folder:
+            show_notes(neighbour_parts(data, queries, k, metric, featuring, device, folder))
+        return
     with job(out, data, queries, featuring.images) as (progress, finish):
         vectors = comparing.vectors_of(
             read_table(data, featuring), featuring, scale, metric, progress

@@ -48,5 +48,9 @@ def job(
         yield progress, outputs.append
     for output in outputs:
         write_table(output.frame, out, output.has_names)
-        for note in output.notes:
-            print(f"Note: {note}", file=sys.stderr)
+        show_notes(output.notes)
+
+
+def show_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from numbers import Real
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +21,7 @@ from nearkin.estimators import neighbourhoods
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
-from nearkin.search.devices import GpuMatrix, home_of, on_host, sent_home, unwrapped
+from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_home, unwrapped
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
@@ -52,13 +52,25 @@ def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def _is_sharded(model: Any) -> bool:
+    return hasattr(getattr(model, "_index", None), "shards")
+
+
+def _undecorated(name: str, arguments: Any, options: Any, model: Any, X: Any) -> Any:
+    """A name, unlike the function behind a decorator, can be pickled."""
+    return getattr(type(model), name).__wrapped__(model, X, *arguments, **options)
+
+
 def answers_in_kind(method: Method) -> Method:
-    """Make a method that takes queries as `X` give tensors for queries on a GPU."""
+    """Make a method of queries `X` give tensors for those on a GPU, and lazy arrays for Dask's."""
 
     @wraps(method)
-    def answer(self: Any, *arguments: Any, **options: Any) -> Any:
-        X = arguments[0] if arguments else options.get("X")
-        return sent_home(method(self, *arguments, **options), home_of(X))
+    def answer(self: Any, X: Any = None, *arguments: Any, **options: Any) -> Any:
+        if not (is_dask(X) or _is_sharded(self)):
+            return sent_home(method(self, X, *arguments, **options), home_of(X))
+        from nearkin.estimators import cluster
+
+        return cluster.answer(partial(_undecorated, method.__name__, arguments, options), self, X)
 
     return cast(Method, answer)
 
@@ -102,6 +114,8 @@ class NeighborsBase(Transactional, BaseEstimator):
     recall: float = 1.0
     device: str = "cpu"
 
+    _takes_shards: ClassVar[bool] = False  # If not, Dask rows are brought into memory.
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
 
@@ -125,6 +139,11 @@ class NeighborsBase(Transactional, BaseEstimator):
             warnings.warn(message, SyntaxWarning, stacklevel=4)
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if is_dask(X) and self._takes_shards:
+            from nearkin.search.cluster.blocks import example_of
+
+            validate_data(self, example_of(X), reset=reset, skip_check_array=True)
+            return X
         X = unwrapped(X)
         # A plain array needs none of scikit-learn's conversions, which outlast a small search.
         if type(X) in (np.ndarray, GpuMatrix) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
@@ -171,7 +190,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _fit(self, X: Any, *targets: Any) -> None:
         with self._changed() as fresh:
             fresh._check_parameters()
-            fresh._fit_in_place(X, *map(on_host, targets))
+            fresh._fit_in_place(X, *targets)
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         if isinstance(X, NeighborsBase):

@@ -1,11 +1,13 @@
 """Classification by a vote of the neighbours."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from nearkin.estimators import conformal, neighbourhoods
@@ -46,16 +48,36 @@ class _Classifier(ClassifierMixin, Predictor):
     def _fit_targets(self, y: np.ndarray) -> None:
         self._set_labels(checked_labels(y))
 
+    def _summarise(self, y: np.ndarray, weights: np.ndarray) -> Any:
+        return [(labels[0], Ballot(*labels, weights).sizes) for labels in checked_labels(y)]
+
+    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
+        labels, sizes = [], []
+        for parts in zip(*summaries, strict=True):
+            classes, codes = reduce(joined, ((own, np.arange(len(own))) for own, _ in parts))
+            labels.append((classes, codes[:0]))
+            sizes.append(np.bincount(codes, np.concatenate([each for _, each in parts])))
+        self._set_labels(labels, sizes)
+
+    def _take_targets(self, y: np.ndarray) -> None:
+        outputs = zip(self._ballots, y.reshape(len(y), -1).T, strict=True)
+        self._labels: list[Labels] = [
+            (b.classes, np.searchsorted(b.classes, own).astype(np.int32)) for b, own in outputs
+        ]
+        self._prepare_rule()
+
     def _add_targets(self, y: np.ndarray) -> None:
         if len(new := checked_labels(y)) != len(self._labels):
             raise ValueError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
         self._set_labels([joined(*pair) for pair in zip(self._labels, new, strict=True)])
 
-    def _set_labels(self, labels: list[Labels]) -> None:
+    def _set_labels(self, labels: list[Labels], sizes: list[Any] | None = None) -> None:
         if (declared := getattr(self, "_declared", None)) is not None:
             pairs = zip(labels, map(np.unique, declared if labels[1:] else [declared]), strict=True)
             labels = [joined(old, (more, old[1][:0])) for old, more in pairs]
-        self._labels, self.outputs_2d_ = labels, len(labels) > 1
+        self._labels = labels
+        self.outputs_2d_ = len(labels) > 1
+        self._known_sizes = sizes or [None] * len(labels)
         self.classes_ = self._by_output([classes for classes, _ in labels])
 
     def _by_output(self, each: list[Any]) -> Any:
@@ -65,7 +87,8 @@ class _Classifier(ClassifierMixin, Predictor):
         super()._prepare_rule()
         rule = self.class_weight, self.tie_break, self.alert_class, self.alert_count
         self._ballots = [
-            Ballot(classes, codes, self._row_weights, *rule) for classes, codes in self._labels
+            Ballot(classes, codes, self._row_weights, *rule, sizes)
+            for (classes, codes), sizes in zip(self._labels, self._known_sizes, strict=True)
         ]
 
     def _decide(self, poll: Poll) -> np.ndarray:
@@ -99,7 +122,9 @@ class _Classifier(ClassifierMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions."""
-        return super().score(*map(on_host, (X, y, sample_weight)))
+        return accuracy_score(
+            on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)
+        )
 
     @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:
@@ -118,6 +143,7 @@ class _Classifier(ClassifierMixin, Predictor):
         For each class separately, a new row of that class has it in its set with a probability of
         about `coverage` or more. The thresholds come from leave-one-out votes on the training rows.
         """
+        self._check_whole("predict_set")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
         sets = []
         for shares, doubts in zip(

@@ -14,7 +14,7 @@ from nearkin.estimators.tables import new_frame
 from nearkin.search import whitening
 from nearkin.search.arrays import as_dense, row_blocks
 from nearkin.search.collector import Goal
-from nearkin.search.devices import on_host
+from nearkin.search.devices import home_of, on_host, sent_home
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
@@ -114,9 +114,8 @@ class KNNOutlierDetector(Detector):
         """Return -1 for outliers and 1 for the others."""
         return np.where(self.decision_function(on_host(X)) < 0, -1, 1)
 
-    @answers_in_kind
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        return self.fit(X).predict(None)
+        return sent_home(self.fit(X).predict(None), home_of(X))
 
     def contributions(self, X: Any) -> np.ndarray:
         """Return each column's share of each row's squared distances to its neighbours.

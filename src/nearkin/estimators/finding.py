@@ -18,7 +18,7 @@ from nearkin.estimators.base import (
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
-from nearkin.search.devices import on_host
+from nearkin.search.devices import is_dask, on_host
 from nearkin.search.queries import Stored
 
 
@@ -41,10 +41,11 @@ class KNeighborsBase(NeighborsBase):
     def _checked_k(self, queries: Any, n_neighbors: Any) -> int:
         k = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
         if k > (available := self._available(queries)):
+            count = "unknown" if is_dask(queries) else count_rows(queries)
             raise ValueError(
                 f"Expected n_neighbors <{'' if isinstance(queries, Stored) else '='} n_samples_fit,"
                 f" but n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, n_samples ="
-                f" {count_rows(queries)}. A query can find only {available} rows"
+                f" {count}. A query can find only {available} rows"
             )
         return k
 
@@ -88,7 +89,7 @@ class KNeighborsBase(NeighborsBase):
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """Return `kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
-        queries = self._queries(X)
+        queries = self._queries(on_host(X))
         check_mode(mode)
         return self._graph([self._nearest(queries, self._checked_k(queries, n_neighbors))], mode)
 
@@ -146,6 +147,9 @@ class RadiusBase(NeighborsBase):
         queries = self._queries(X)
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
+        if is_dask(queries):
+            lazy = self._index.within(queries, self.radius if radius is None else radius)
+            return lazy if return_distance else lazy[1]
         distances, ids = list[np.ndarray](), list[np.ndarray]()
         for hoods in self._within(queries, radius):
             pieces = list(map(slice, hoods.starts.tolist(), hoods.stops.tolist()))
@@ -162,7 +166,7 @@ class RadiusBase(NeighborsBase):
         sort_results: bool = False,
     ) -> Any:
         """Return `radius_neighbors` as a CSR matrix of ones, or of distances."""
-        queries = self._queries(X)
+        queries = self._queries(on_host(X))
         check_mode(mode)
         return self._graph(list(self._within(queries, radius)), mode)
 

@@ -12,7 +12,7 @@ from nearkin.estimators import neighbourhoods
 from nearkin.estimators.base import answers_in_kind, count_rows, parameters, some_rows
 from nearkin.estimators.detectors import Detector, percentile
 from nearkin.search.arrays import row_blocks
-from nearkin.search.devices import on_host
+from nearkin.search.devices import home_of, on_host, sent_home
 from nearkin.search.queries import Stored
 
 
@@ -133,10 +133,10 @@ class LocalOutlierFactor(Detector):
         return np.where(np.isnan(factors), 1, factors)
 
     @_needs_novelty(False)
-    @answers_in_kind
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Return -1 for the outliers among the training rows, and 1 for the others."""
-        return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
+        flags = np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
+        return sent_home(flags, home_of(X))
 
     @_needs_novelty(True)
     @answers_in_kind

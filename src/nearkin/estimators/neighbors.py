@@ -34,6 +34,8 @@ class NearestNeighbors(RadiusBase, KNeighborsBase, _Unsupervised):
     (array([[1.]]), array([[2]]))
     """
 
+    _takes_shards = True
+
 
 @parameters
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):

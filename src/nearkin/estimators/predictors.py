@@ -1,6 +1,6 @@
 """What classifiers and regressors share, and how each way of finding neighbours feeds them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from nearkin.estimators.tables import new_frame
 from nearkin.estimators.weighting import Weighting, Weights
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
+from nearkin.search.devices import is_dask, on_host
 from nearkin.search.threads import for_each, spans, thread_count
 
 _NEIGHBOURS_FOR_THREADS = 40_000
@@ -66,7 +67,14 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         super()._fit_in_place(X)
-        (y, sample_weight), count = targets, self.n_samples_fit_
+        self.__dict__.pop("_cargo", None)
+        if is_dask(X) and self._takes_shards:
+            from nearkin.estimators.cluster import fit_targets
+
+            fit_targets(self, *targets)
+            self._fit_rule()
+            return
+        (y, sample_weight), count = map(on_host, targets), self.n_samples_fit_
         self._fit_targets(self._checked_targets(y, count))
         weights = weighting.checked_row_weights(sample_weight, count)
         if len(weights) and not weights.any():
@@ -112,6 +120,22 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _add_targets(self, y: np.ndarray) -> None:
         raise NotImplementedError
+
+    def _summarise(self, y: np.ndarray, weights: np.ndarray) -> Any:
+        """Check one shard's targets, and return the little that `_fit_summaries` needs of them."""
+        raise NotImplementedError
+
+    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
+        """Fit on shards, whose targets stay with them."""
+        raise NotImplementedError
+
+    def _take_targets(self, y: np.ndarray) -> None:
+        """After `_fit_summaries`, take the targets of some rows, which are numbered anew."""
+        raise NotImplementedError
+
+    def _check_whole(self, feature: str) -> None:
+        if hasattr(self, "_cargo"):
+            raise ValueError(f"{feature} is not available for a model that was fitted on Dask rows")
 
     def _fit_rule(self) -> None:
         """Check and prepare the parameters of the decision rule."""
@@ -214,8 +238,9 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             training row's number), `distance`, `label`, `share` (of the vote) and `prediction`.
             With several outputs there is a line for each, and a column `output`.
         """
+        self._check_whole("explain")
         parts, done = [], 0
-        for some, hoods in self._neighbourhoods(self._queries(X), 0):
+        for some, hoods in self._neighbourhoods(self._queries(X := on_host(X)), 0):
             poll, (queries, places) = self._poll(some, hoods), neighbourhoods.entries(hoods)
             predictions, ids = self._decide(poll).reshape(len(hoods.starts), -1), hoods.ids[places]
             for output, (labels, votes) in enumerate(self._outputs(poll)):
@@ -244,19 +269,22 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 class KPredictor(KNeighborsBase, Predictor):
     include_ties: bool = False
 
+    _takes_shards = True
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("include_ties", self.include_ties, (False, True))
+
+    def _goal(self, queries: Any, k: int, needs_scale: bool) -> Goal:
+        k = self._checked_k(queries, k)
+        reach = min(k + 1, self._available(queries)) if needs_scale else k
+        return Goal(reach, keeps_ties=bool(self.include_ties))
 
     def _widest(
         self, queries: Any, k: int, needs_scale: bool, per_query: int = 0
     ) -> Iterator[tuple[Any, Neighbourhoods]]:
         """Find enough neighbours for every number of them up to k."""
-        k = self._checked_k(queries, k)
-        reach = min(k + 1, self._available(queries)) if needs_scale else k
-        for some, hoods in self._batches(
-            queries, Goal(reach, keeps_ties=bool(self.include_ties)), per_query
-        ):
+        for some, hoods in self._batches(queries, self._goal(queries, k, needs_scale), per_query):
             self._check_listed(hoods, k)
             yield some, hoods
 

@@ -1,11 +1,12 @@
 """Regression from the neighbours' targets."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
 from nearkin.estimators import averaging, conformal
@@ -26,6 +27,15 @@ class _Regressor(RegressorMixin, Predictor):
     def _fit_targets(self, y: np.ndarray) -> None:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         self._is_flat, self._targets = y.ndim == 1, np.array(y.reshape(len(y), -1).T, order="C")
+
+    def _summarise(self, y: np.ndarray, weights: np.ndarray) -> Any:
+        return check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")[:1].copy()
+
+    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
+        self._fit_targets(summaries[0])  # One row shows the shape.
+
+    def _take_targets(self, y: np.ndarray) -> None:
+        self._fit_targets(y)
 
     def _add_targets(self, y: np.ndarray) -> None:
         old, is_flat = self._targets, self._is_flat
@@ -86,7 +96,7 @@ class _Regressor(RegressorMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of the predictions."""
-        return super().score(*map(on_host, (X, y, sample_weight)))
+        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
 
     @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:
@@ -112,6 +122,7 @@ class _Regressor(RegressorMixin, Predictor):
         A few neighbours' quantiles cover too little, so they are moved out by as much as
         leave-one-out on the training rows shows to be needed.
         """
+        self._check_whole("predict_interval")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
         levels = np.array([1 - coverage, 1 + coverage]) / 2
 

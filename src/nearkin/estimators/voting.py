@@ -21,6 +21,7 @@ class Ballot:
     tie_break: str = "first"
     alert_class: Any = None
     alert_count: int = 1
+    known_sizes: np.ndarray | None = None  # of the classes, if these rows are only some of all
 
     def __post_init__(self) -> None:
         check_choice("tie_break", self.tie_break, ("first", "nearest"))
@@ -37,6 +38,8 @@ class Ballot:
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        if self.known_sizes is not None:
+            return self.known_sizes
         weights = self.row_weights if len(self.row_weights) else None
         return np.bincount(self.codes, weights, len(self.classes)).astype(np.float64)
 

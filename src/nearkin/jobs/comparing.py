@@ -88,13 +88,21 @@ def neighbours(
     distances, ids = Index(vectors.matrix, vectors.metric, device=device, copy=False).search(
         matrix, k
     )
-    columns = {
-        **_named(asked, "row", np.arange(len(ids)).repeat(k)),
-        "rank": np.tile(np.arange(1, k + 1), len(ids)),
-        **_named(vectors.table, "neighbor", ids.ravel()),
-        "distance": distances.ravel(),
-    }
-    return Output(pl.DataFrame(columns), notes)
+    sides = (
+        _named(asked, "row", np.arange(len(ids))),
+        _named(vectors.table, "neighbor", ids.ravel()),
+    )
+    return Output(neighbour_lines(*sides, distances), notes)
+
+
+def neighbour_lines(
+    queries: dict[str, pl.Series], found: dict[str, pl.Series], distances: np.ndarray
+) -> pl.DataFrame:
+    """Return a line for each query and neighbour."""
+    places, ranks = np.indices(distances.shape).reshape(2, -1)
+    return pl.DataFrame(queries)[places].with_columns(
+        rank=ranks + 1, **found, distance=distances.ravel()
+    )
 
 
 def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:

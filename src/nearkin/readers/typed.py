@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,23 +14,35 @@ import polars as pl
 from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table, typed_table
 
+_STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")  # of pandas and Dask
 
-def parquet_frame(raw: bytes, name: str) -> pl.DataFrame:
+
+@contextmanager
+def parquet_errors(name: str) -> Iterator[None]:
     try:
-        frame = pl.read_parquet(io.BytesIO(raw))
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{name} cannot be read as Parquet: {error}") from error
-    return frame.select(pl.exclude("__index_level_0__", "__null_dask_index__"))
+
+
+def parquet_frame(raw: bytes, name: str) -> pl.DataFrame:
+    with parquet_errors(name):
+        return pl.read_parquet(io.BytesIO(raw))
 
 
 def from_frame(data: Any, name: str) -> Table:
+    return typed_table(name, flattened(data, name, pl.Float64))
+
+
+def flattened(data: Any, name: str, floats: Any = None) -> pl.DataFrame:
     """Take a pandas, polars or Arrow frame. A list of numbers becomes a column for each."""
     columns = []
     for series in nw.from_native(data, eager_only=True).iter_columns():
-        columns += _flattened(_in_polars(series), name)
+        if series.name not in _STORED_INDEXES:
+            columns += _flattened(_in_polars(series), name)
     if len({column.name for column in columns}) < len(columns):
         raise InputError(f"{name} has two columns of one name.")
-    return typed_table(name, pl.DataFrame(columns))
+    return pl.DataFrame([c.cast(floats) if floats and c.dtype.is_float() else c for c in columns])
 
 
 def _in_polars(series: Any) -> pl.Series:
@@ -60,7 +74,7 @@ def _flattened(column: pl.Series, name: str) -> list[pl.Series]:
     elif column.dtype == pl.Duration:
         return [column.dt.total_microseconds() / 1e6]
     elif column.dtype.is_float():
-        return [column.fill_nan(None).cast(pl.Float64)]
+        return [column.fill_nan(None)]
     else:
         return [column.cast(pl.String).str.to_titlecase() if column.dtype == pl.Boolean else column]
     return [leaf for part in parts for leaf in _flattened(part, name)]

@@ -80,12 +80,8 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
         "memory_limit",
         "random_state",
     )
-    index._start(
-        parts[0]["rows"],
-        _encoding_from(fields["encoding"]),
-        device,
-        *(fields[name] for name in names),
-    )
+    settings = {name: fields[name] for name in names}
+    index._start(parts[0]["rows"], _encoding_from(fields["encoding"]), device, **settings)
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
     if not (is_rising and len(np.unique(every_id)) == len(every_id) and (every_id >= 0).all()):

@@ -53,6 +53,8 @@ class FunctionNeeded(ValueError):
 def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     """Replace our objects by records. Anything else is left for the storage to take or refuse."""
     fields: dict[str, Any]
+    if isinstance(value, Index) and type(value) is not Index:
+        raise ValueError(f"cannot save {name}: its rows are on Dask. Keep the data, and fit again")
     if type(value) is Index:
         kind, fields = "Index", index_fields(value)
     elif type(value) in _KINDS:
@@ -91,7 +93,7 @@ def _estimator_fields(model: Any) -> dict[str, Any]:
         return {"parameters": parameters, "fitted": _selection_fields(model)}
     fitted = {name: getattr(model, attribute, None) for name, attribute in _COLUMNS.items()}
     if isinstance(model, NeighborsBase):
-        fitted["index"] = model._index
+        fitted["index"] = to_record(model._index, type(model).__name__)
     fitted |= _target_fields(model) if isinstance(model, Predictor) else job_fields(model)
     return {"parameters": parameters, "fitted": fitted}
 

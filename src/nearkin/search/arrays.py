@@ -1,7 +1,7 @@
 """Check the caller's matrices, and copy them into the forms that kernels read."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -140,6 +140,10 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
 
 def as_dense(values: Matrix) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else np.asarray(values)
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:

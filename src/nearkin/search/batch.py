@@ -51,7 +51,7 @@ class Batch:
         )
         part = Batch(self.rows, queries, collector, self.twins, proposed, single, self.share)
         yield part
-        self.collector.absorb(collector, members)
+        self.collector.absorb(collector.answers, members)
         self.bound_cycles += part.bound_cycles
         self.survivor_cycles += part.survivor_cycles
 

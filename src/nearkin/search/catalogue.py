@@ -124,15 +124,21 @@ def _haversine(request: _Request) -> Metric:
     return Metric(request.name, formulas.Haversine(), geometry.Sphere(), Places(), effort=10)
 
 
+def column_ends(rows: Matrix) -> np.ndarray:
+    """Return a line of each column's least value, and a line of its greatest."""
+    if sparse.issparse(rows):
+        return np.vstack([part.toarray().ravel() for part in (rows.nanmin(0), rows.nanmax(0))])
+    return np.vstack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+
+
+def ranges_between(ends: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(ends[1].astype(np.float64) - ends[0])
+
+
 def _gower(request: _Request) -> Metric:
     domain = Domain(8e307, allows_gaps=True)
     if (ranges := request.array("ranges", 1)) is None:
-        rows = request.checked_rows(domain)
-        if sparse.issparse(rows):
-            low, high = (part.toarray().ravel() for part in (rows.nanmin(0), rows.nanmax(0)))
-        else:
-            low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-        ranges = np.nan_to_num(high.astype(np.float64) - low)
+        ranges = ranges_between(column_ends(request.checked_rows(domain)))
     if isinstance(request.encoding, Categories):
         ranges[[codes is not None for codes in request.encoding.codes]] = 0
     parameters = Parameters(ranges[None], 1.0)

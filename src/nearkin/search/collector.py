@@ -53,13 +53,20 @@ class Collector:
         )
         self.answers = out
 
-    def absorb(self, other: "Collector", members: np.ndarray | slice = slice(None)) -> None:
+    def absorb(
+        self,
+        other: Answers,
+        members: np.ndarray | slice = slice(None),
+        own_ids: np.ndarray | None = None,
+    ) -> None:
         """Take in the answers that some of the same queries got from other rows."""
-        starts, (distances, ids) = np.zeros_like(self.answers.starts), other.answers.neighbours
-        starts[1:][members] = np.diff(other.answers.starts)
+        starts, (distances, ids) = np.zeros_like(self.answers.starts), other.neighbours
+        starts[1:][members] = np.diff(other.starts)
         np.cumsum(starts, out=starts)
         found = Pairs(starts, np.arange(starts[-1], dtype=np.int32), distances[: starts[-1]])
-        self._merge(found, ids, False, NOTHING_EXCLUDED)
+        self._merge(
+            found, ids, False, NOTHING_EXCLUDED if own_ids is None else Exclusion(ids, own_ids)
+        )
 
     def trim(self) -> None:
         """Give up the spare room, before the answers are kept for long."""

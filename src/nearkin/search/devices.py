@@ -1,4 +1,4 @@
-"""Devices, and matrices on a GPU as the rest of the package sees them. This imports no PyTorch."""
+"""Data on a GPU or a cluster, as the rest of the package sees it. This imports neither library."""
 
 import os
 import re
@@ -73,6 +73,10 @@ def _is_tensor(data: Any) -> bool:
     return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "to_delayed")
+
+
 def unwrapped(data: Any) -> Any:
     """Turn a tensor into an array, or into a `GpuMatrix` if it is on a GPU. Leave anything else."""
     if not _is_tensor(data):
@@ -86,8 +90,8 @@ def unwrapped(data: Any) -> Any:
 
 
 def on_host(data: Any) -> Any:
-    """Bring a tensor into memory as an array, and leave anything else."""
-    data = unwrapped(data)
+    """Bring a tensor or a Dask collection into memory, and leave anything else."""
+    data = data.compute() if is_dask(data) else unwrapped(data)
     return np.asarray(data) if isinstance(data, GpuMatrix) else data
 
 

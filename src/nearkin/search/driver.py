@@ -196,7 +196,7 @@ class Search:
         parts: list[Collector] = []
         for_each(lambda own: parts.append(self._search(own, numbers)), work, threads)
         for part in parts[1:]:
-            parts[0].absorb(part)
+            parts[0].absorb(part.answers)
         return parts[0]
 
     def _nearby_together(

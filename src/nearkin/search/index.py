@@ -18,7 +18,7 @@ from nearkin.search import answers
 from nearkin.search.arrays import Matrix, as_matrix, check_all, query_rows, take_rows
 from nearkin.search.catalogue import resolve
 from nearkin.search.collector import EVERY, Goal
-from nearkin.search.devices import checked_device, home_of, on_host, sent_home, unwrapped
+from nearkin.search.devices import checked_device, home_of, is_dask, on_host, sent_home, unwrapped
 from nearkin.search.driver import Search
 from nearkin.search.encoding import Encoding, encoding_for
 from nearkin.search.options import APPROXIMATE, Preference, check_suits
@@ -66,7 +66,7 @@ class Index:
     Parameters
     ----------
     X : array, sparse matrix, data frame or tensor of shape (rows, columns)
-        The rows to search among.
+        The rows to search among. Those of a Dask array or frame stay on the workers.
     metric : str or function, default="euclidean"
         The distance; see the manual's page on metrics.
     p : float, default=2
@@ -110,6 +110,13 @@ class Index:
 
     _home: str | None = None  # where the answers go if the stored rows are the queries
 
+    def __new__(cls, X: Any = None, *_: Any, **__: Any) -> "Index":
+        if not is_dask(X):
+            return object.__new__(cls)
+        from nearkin.search.cluster.sharded import ShardedIndex
+
+        return object.__new__(ShardedIndex)
+
     def __init__(
         self,
         X: Any,
@@ -124,24 +131,20 @@ class Index:
         memory_limit: int | str | None = None,
         random_state: int = 0,
     ) -> None:
+        settings = {
+            "metric": metric, "p": p, "metric_params": metric_params, "algorithm": algorithm,
+            "recall": recall, "n_jobs": n_jobs, "device": device, "memory_limit": memory_limit,
+            "random_state": random_state,
+        }  # fmt: skip
+        self._fill(X, copy, settings)
+
+    def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
         self._home, X = home_of(X), unwrapped(X)
-        encoding = encoding_for(metric, X)
+        encoding = encoding_for(settings["metric"], X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
         if (count := values.shape[0]) == 0:
             raise ValueError("X has no rows")
-        self._start(
-            values,
-            encoding,
-            device,
-            metric,
-            p,
-            metric_params,
-            algorithm,
-            recall,
-            n_jobs,
-            memory_limit,
-            random_state,
-        )
+        self._start(values, encoding, **settings)
         self._take_in(X if isinstance(X, np.memmap) else values, range(count), copy, count)
 
     def _start(
@@ -192,7 +195,7 @@ class Index:
 
     def __copy__(self) -> "Index":
         """Return an index that shares these rows and engines, and changes on its own."""
-        twin = object.__new__(Index)
+        twin = object.__new__(type(self))
         twin.__dict__.update(self.__getstate__())
         return twin
 
@@ -250,6 +253,7 @@ class Index:
         ----------
         Q : array of shape (queries, columns), optional
             None makes each stored row a query, and leaves it out of its own neighbours.
+            Dask queries get lazy Dask arrays.
         k : int, default=10
         allowed : boolean array of length `next_id`, optional
             For each id, whether its row may be found.
@@ -259,6 +263,8 @@ class Index:
         distances : float64 array of shape (queries, k)
         ids : int64 array of shape (queries, k)
         """
+        if is_dask(Q):
+            return self._lazily(partial(Index.search, k=k, allowed=on_host(allowed)), Q)
         home = self._home_of(Q)
         distances, ids = self._answer(lambda search: search.matrices(home), Q, Goal(k), allowed)
         return distances, ids
@@ -278,8 +284,17 @@ class Index:
 
         `Q` is as in `search`. Each of the two results holds one sorted array for each query.
         """
+        if is_dask(Q):
+            return self._lazily(partial(Index.within, radius=radius), Q)
         distances, ids = self._answer(answers.as_lists, Q, Goal(EVERY, radius), None)
         return sent_home((distances, ids), self._home_of(Q))
+
+    def _lazily(self, method: Callable[..., Any], Q: Any) -> Any:
+        from nearkin.search.cluster.blocks import example_of, mapped
+
+        example, twin = method(self, example_of(Q)), self.__copy__()
+        twin.n_jobs = self.n_jobs or 1  # Dask runs tasks side by side.
+        return mapped(method, twin, Q, example)
 
     def _home_of(self, Q: Any) -> str | None:
         return self._home if Q is None else home_of(Q)
@@ -291,7 +306,8 @@ class Index:
     def _answer(self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any) -> Result:
         threads = thread_count(self.n_jobs)
         queries = checked_queries(self._contents, Q, allowed, threads)
-        search = answers.new_search(queries, answers.checked_goal(queries, *goal), threads)
+        goal = answers.checked_goal(queries.least_available(), len(self), *goal)
+        search = answers.new_search(queries, goal, threads)
         result, self.measured_recall = form(search), search.recall
         self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
         return result

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.kernels.collect import HIDDEN
 from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
-from nearkin.search.devices import unwrapped
+from nearkin.search.devices import on_host, unwrapped
 from nearkin.search.segments import Contents
 from nearkin.search.twins import first_twins
 
@@ -80,13 +80,16 @@ def checked_queries(contents: Contents, Q: Any, allowed: Any, threads: int) -> Q
         check_all(queries.values, partial(contents.settings.metric.domain.check, "Q"), threads)
     if allowed is None:
         return queries
-    allowed = np.asarray(unwrapped(allowed))
-    if allowed.dtype != bool or allowed.shape != (contents.next_id,):
-        raise ValueError(
-            f"allowed must be {contents.next_id} booleans, one for each id given so far"
-        )
+    allowed = checked_allowed(allowed, contents.next_id)
     tags = np.arange(contents.next_id) if queries.row_tags is None else queries.row_tags
     return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))
+
+
+def checked_allowed(allowed: Any, next_id: int) -> np.ndarray:
+    allowed = np.asarray(on_host(allowed))
+    if allowed.dtype != bool or allowed.shape != (next_id,):
+        raise ValueError(f"allowed must be {next_id} booleans, one for each id given so far")
+    return allowed
 
 
 def _stored(contents: Contents, ids: np.ndarray, groups: Any) -> Queries:

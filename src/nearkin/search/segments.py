@@ -8,10 +8,9 @@ from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.kernels.collect import HIDDEN
-from nearkin.search.arrays import Matrix, as_matrix, check_all, stored_rows, take_rows
+from nearkin.search.arrays import Matrix, as_matrix, check_all, stacked, stored_rows, take_rows
 from nearkin.search.devices import CPU, GpuMatrix, on_host
 from nearkin.search.encoding import Encoding
 from nearkin.search.metrics import Metric
@@ -142,14 +141,10 @@ class FileBlock(Segment):
             self.release()
 
 
-def _stacked(parts: Sequence[Matrix]) -> Matrix:
-    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-
-
 def _merged(segments: Sequence[Segment], threads: int) -> Segment:
     """Return one segment of the live rows."""
     ids = np.concatenate([segment.live_ids() for segment in segments])
-    values = _stacked(
+    values = stacked(
         [on_host(s.values) if s.live is None else s.take(np.flatnonzero(s.live)) for s in segments]
     )
     if (np.diff(ids) < 0).any():  # An updated row keeps its id.
@@ -211,9 +206,7 @@ class Contents:
                 parts.append(segment.take(positions[here]))
                 places.append(here)
         return (
-            take_rows(_stacked(parts), np.argsort(np.concatenate(places)))
-            if parts
-            else self.no_rows
+            take_rows(stacked(parts), np.argsort(np.concatenate(places))) if parts else self.no_rows
         )
 
     def with_rows(self, values: Matrix, ids: np.ndarray) -> "Contents":

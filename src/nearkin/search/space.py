@@ -24,13 +24,14 @@ class Placed(NamedTuple):
         return self.norms * (roundings * np.finfo(self.coordinates.dtype).eps) + self.map_error
 
 
-def sample(positions: np.ndarray, count: int) -> np.ndarray:
+def sample(positions: np.ndarray | range, count: int) -> np.ndarray:
     """Pick positions evenly but not periodically, the same ones each time."""
     if count >= len(positions):
-        return positions
+        return np.asarray(positions)
     steps = np.arange(count)
     places = (steps + steps * 0.6180339887498949 % 1) * (len(positions) / max(count, 1))
-    return positions[places.astype(np.intp)]
+    chosen = places.astype(np.intp)
+    return positions.start + chosen if isinstance(positions, range) else positions[chosen]
 
 
 def typical_scale(sizes: np.ndarray) -> float:

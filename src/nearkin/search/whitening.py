@@ -16,10 +16,17 @@ def _dense_blocks(values: Matrix) -> Iterator[np.ndarray]:
         yield np.ascontiguousarray(as_dense(values[rows]))  # Sums depend on the memory order.
 
 
+def mean_from(origin: np.ndarray, values: Matrix) -> np.ndarray:
+    total = np.zeros(values.shape[1])
+    for block in _dense_blocks(values):
+        total += (block - origin).sum(axis=0)
+    return total / values.shape[0]
+
+
 def _centred_blocks(values: Matrix) -> Iterator[np.ndarray]:
     """The first row is subtracted before the mean, so that a constant column is exactly zero."""
     origin = next(_dense_blocks(values))[0].astype(np.float64)
-    mean = sum((block - origin).sum(axis=0) for block in _dense_blocks(values)) / values.shape[0]
+    mean = mean_from(origin, values)
     return (block - origin - mean for block in _dense_blocks(values))
 
 

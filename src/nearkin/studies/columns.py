@@ -10,6 +10,7 @@ from nearkin.studies.identifiers import is_id, is_row_number
 from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
 
+CONSTANT = "It is constant."
 _FEW_CATEGORIES = 50
 _MOST_GRADES = 10
 _WORDS_IN_PROSE = 3
@@ -46,7 +47,7 @@ def _are_grades(cells: pl.Series, n_words: int) -> bool:
 
 def _number_column(name: str, values: np.ndarray, keep: bool) -> ColumnUse:
     if np.nanmin(values) == np.nanmax(values):
-        return left_out(name, "It is constant.")
+        return left_out(name, CONSTANT)
     if not keep and is_row_number(name, values):
         return left_out(name, "It looks like a row number.")
     gaps = int(np.isnan(values).sum())
@@ -72,7 +73,7 @@ def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     cells, respelt = unify_spellings(cells)
     categories = cells.drop_nulls().unique(maintain_order=True).to_list()
     if len(categories) <= 1:
-        return left_out(name, "It is constant." if categories else "It is empty.")
+        return left_out(name, CONSTANT if categories else "It is empty.")
     if not keep and len(categories) > max(
         2, min(_FEW_CATEGORIES, len(present) / 2), len(present) / 20
     ):

@@ -1,0 +1,149 @@
+"""Estimators with Dask rows or Dask queries.
+
+Targets stay beside their shards. A block's neighbours bring theirs along, and so make a small
+training set, on which an ordinary copy of the estimator gives the answers.
+"""
+
+import warnings
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.weighting import NO_ROW_WEIGHTS, checked_row_weights
+from nearkin.kernels.collect import Answers
+from nearkin.kernels.ordering import Neighbours
+from nearkin.search.arrays import Matrix, take_rows
+from nearkin.search.cluster import blocks
+from nearkin.search.cluster.blocks import dask, shared, task
+from nearkin.search.cluster.sharded import ShardedIndex, is_lazy
+from nearkin.search.cluster.shards import ROWS, WEIGHTS, Block, Partial
+from nearkin.search.devices import is_dask, on_host
+
+Method = Callable[[Any, Any], Any]  # of an estimator and some queries
+_TARGETS = "targets"
+
+
+def _cargo(y: Any, weights: Any, count: int) -> dict[str, np.ndarray]:
+    cargo = {_TARGETS: np.asarray(y)}
+    return cargo if weights is None else cargo | {WEIGHTS: checked_row_weights(weights, count)}
+
+
+def _summary(cargo: dict[str, np.ndarray], blank: Any) -> tuple[int, Any]:
+    y, weights = cargo[_TARGETS], cargo.get(WEIGHTS, NO_ROW_WEIGHTS)
+    voters = int(np.count_nonzero(weights)) if len(weights) else len(y)
+    return voters, blank._summarise(blank._checked_targets(y, len(y)), weights)
+
+
+def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
+    """Leave the targets on the workers. The model learns only such things as the classes."""
+    if y is None:
+        model._checked_targets(y, 0)
+    lengths = np.diff(model._index.edges).tolist()
+    has_each = sample_weight is not None and (is_dask(sample_weight) or np.ndim(sample_weight))
+    weights = (
+        blocks.cut_like(sample_weight, lengths, "sample_weight")
+        if has_each
+        else [sample_weight] * len(lengths)
+    )
+    each = zip(blocks.cut_like(y, lengths, "y"), weights, lengths, strict=True)
+    model._cargo, blank = (
+        dask.persist(*(task(_cargo, *parts) for parts in each)),
+        shared(type(model)()),
+    )
+    voters, summaries = zip(
+        *dask.compute(*(task(_summary, c, blank) for c in model._cargo)), strict=True
+    )
+    if not sum(voters):
+        raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
+    model._findable, model._row_weights = sum(voters), NO_ROW_WEIGHTS
+    model._fit_summaries(summaries)
+
+
+class _Answered:
+    """Stands in for the index, and hands out answers that are known already, in their order."""
+
+    def __init__(self, found: Partial, metric_name: str) -> None:
+        self._found, self._done, self.metric_name = found, 0, metric_name
+
+    def find(self, queries: Matrix, *_: Any) -> Answers:
+        starts, (distances, ids) = self._found.answers
+        starts = starts[self._done : self._done + queries.shape[0] + 1]
+        self._done, flat = self._done + queries.shape[0], slice(starts[0], starts[-1])
+        places = np.searchsorted(self._found.ids, ids[flat])
+        return Answers(starts - starts[0], Neighbours(distances[flat], places))
+
+    def rows(self, places: np.ndarray) -> Matrix:
+        return take_rows(self._found.cargo[ROWS], places)
+
+
+def _decide(
+    method: Method, model: Any, metric_name: str, block: Block, found: Partial, nothing: Any
+) -> Any:
+    if not block.values.shape[0]:
+        return nothing
+    local = copy(model)
+    local._index, local._row_weights = (
+        _Answered(found, metric_name),
+        found.cargo.get(WEIGHTS, NO_ROW_WEIGHTS),
+    )
+    local._take_targets(found.cargo[_TARGETS])
+    return method(local, block.values)
+
+
+def _with_rows(cargo: dict[str, Any]) -> dict[str, Any]:
+    return cargo | {ROWS: None}
+
+
+def _decisions(method: Method, model: Any, X: Any, nothing: Any) -> blocks.Blocks:
+    index, queries = model._index, model._queries(X)
+    goal = model._goal(queries, model.n_neighbors, model._weighting().needs_scale)
+    needs_rows = getattr(model, "aggregate", None) == "linear"
+    cargo = [task(_with_rows, each) if needs_rows else each for each in model._cargo]
+    bare = _for_workers(model)
+    bare._index = bare._cargo = None
+    vars(bare).pop("feature_names_in_", None)  # The blocks come as checked numbers.
+    asked, fixed = index.blocks(queries, goal), [*map(shared, (method, bare)), index.metric_name]
+    pairs = zip(asked.tasks, index.searches(asked, queries, goal, cargo=cargo), strict=True)
+    return asked._replace(tasks=[task(_decide, *fixed, *pair, shared(nothing)) for pair in pairs])
+
+
+def _for_workers(model: Any) -> Any:
+    """Return a copy that later changes do not reach. Dask runs tasks side by side."""
+    twin = copy(model)
+    twin._index, twin.n_jobs = copy(model._index), model.n_jobs or 1
+    return twin
+
+
+def _joined(parts: Any) -> Any:
+    if isinstance(parts[0], list):
+        return [*map(_joined, zip(*parts, strict=True))]
+    return np.concatenate(parts)
+
+
+def answer(method: Method, model: Any, X: Any) -> Any:
+    """Apply a public method where the rows, the queries or both are Dask's."""
+    is_sharded = isinstance(getattr(model, "_index", None), ShardedIndex)
+    if not is_sharded:
+        return blocks.mapped(method, *_example(method, model, X))
+    if not hasattr(model, "_cargo"):  # It has no targets, and finds neighbours within a radius.
+        return method(model, X)
+    if not is_lazy(X):
+        return _joined(dask.compute(*_decisions(method, model, on_host(X), None).tasks))
+    # One query shows the shape and the type of the answers, and checks the other arguments.
+    with warnings.catch_warnings(action="ignore"):
+        some = blocks.example_of(X) if X is not None else model._index.rows([0])
+        (example,) = dask.compute(*_decisions(method, model, some, None).tasks)
+    return blocks.lazy_like(example, _decisions(method, model, X, blocks.none_like(example)))
+
+
+def _example(method: Method, model: Any, X: Any) -> tuple[Any, Any, Any]:
+    """Return the model to send, the queries, and the answer to a made-up one."""
+    # A made-up query may have no rows within the radius, which some rules refuse.
+    has_radius = hasattr(model, "radius") and hasattr(model, "_row_weights")
+    with warnings.catch_warnings(action="ignore"):
+        example = method(
+            model._variant(radius=np.inf) if has_radius else model, blocks.example_of(X)
+        )
+    return _for_workers(model) if hasattr(model, "_index") else copy(model), X, example

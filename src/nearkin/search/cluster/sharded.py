@@ -1,0 +1,223 @@
+"""An index whose rows stay on the workers of a Dask cluster."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nearkin.kernels.collect import Answers
+from nearkin.kernels.ordering import Neighbours
+from nearkin.search.answers import checked_goal
+from nearkin.search.arrays import Matrix, as_matrix, check_all, stacked, take_rows
+from nearkin.search.cluster import shards
+from nearkin.search.cluster.blocks import (
+    Blocks,
+    blocks_of,
+    dask,
+    in_a_tree,
+    lazy_like,
+    shared,
+    task,
+    width_of,
+)
+from nearkin.search.cluster.estimates import estimated, joined_encodings
+from nearkin.search.cluster.placing import holders_of, preferring, shard_places
+from nearkin.search.cluster.shards import Block, Partial
+from nearkin.search.collector import EVERY, Goal
+from nearkin.search.devices import is_dask, on_host
+from nearkin.search.encoding import Encoding, encoding_for
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored, checked_allowed, checked_queries
+from nearkin.search.segments import Contents
+from nearkin.search.threads import spans
+
+_BLOCK_NEIGHBOURS = 1 << 20  # in one answer, where we cut the queries ourselves
+
+
+def _encoding_of(block: Any, metric: Any) -> Encoding | None:
+    return encoding_for(metric, block) if block.shape[0] else None
+
+
+def _as_numbers(block: Any, encoding: Encoding | None) -> Matrix:
+    return as_matrix(encoding.encode(block, "X") if encoding else block, "X")
+
+
+def _measured(values: Matrix) -> tuple[int, int, Matrix]:
+    return values.shape[0], shards.bytes_of(values), values[:0].copy()
+
+
+def _checked_rows(values: Matrix, contents: Contents, first_row: int) -> None:
+    check_all(values, partial(contents.settings.metric.domain.check, "X"), 1, first_row)
+
+
+def _checked_block(block: Any, contents: Contents) -> Block:
+    return Block(checked_queries(contents, block, None, 1).values)
+
+
+def _as_matrices(found: Partial, k: int) -> tuple[np.ndarray, ...]:
+    return tuple(part.reshape(-1, k) for part in found.answers.neighbours)
+
+
+def _as_lists(found: Partial, _: int = 0) -> tuple[np.ndarray, ...]:
+    pieces = [slice(*ends) for ends in pairwise(found.answers.starts.tolist())]
+    return tuple(
+        np.fromiter((part[p] for p in pieces), object, len(pieces))
+        for part in found.answers.neighbours
+    )
+
+
+class ShardedIndex(Index):
+    """What `Index` gives for Dask rows. Its own contents have the settings and no rows."""
+
+    def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
+        metric, blocks = settings["metric"], blocks_of(X).tasks
+        if metric == "precomputed":
+            raise ValueError("precomputed distances cannot be sharded")
+        self._start(np.zeros((1, width_of(X, "X"))), None, **settings)  # Bad settings fail at once.
+        if hasattr(X, "columns") or X.dtype.kind not in "biuf":
+            blocks = list(dask.persist(*blocks))
+            encoding = in_a_tree(
+                joined_encodings, [task(_encoding_of, b, shared(metric)) for b in blocks]
+            ).compute()
+        else:
+            encoding = None
+        known = shared(encoding)
+        blocks = list(dask.persist(*(task(_as_numbers, block, known) for block in blocks)))
+        measures = dask.compute(*(task(_measured, block) for block in blocks))
+        if not (used := [(block, *m) for block, m in zip(blocks, measures, strict=True) if m[0]]):
+            raise ValueError("X has no rows")
+        blocks, lengths, sizes, empties = map(list, zip(*used, strict=True))
+        starts, contents = np.cumsum([0, *lengths]).tolist(), shared(self._contents)
+        dask.compute(
+            *(task(_checked_rows, b, contents, s) for b, s in zip(blocks, starts, strict=False))
+        )
+
+        params = estimated(self.metric_name, settings["metric_params"] or {}, blocks)
+        settings["metric_params"] = params
+        self._start(empties[0], encoding, **settings)
+        self._contents = replace(self._contents, next_id=starts[-1])
+        # Dask runs tasks side by side, so each takes one thread unless it is told otherwise.
+        own = shared(settings | {"n_jobs": self.n_jobs or 1})
+        built, self.edges = [], [0]
+        for run, worker in shard_places(blocks, sizes):
+            with preferring(worker):
+                built.append(task(shards.build, blocks[run], starts[run.start], own))
+            self.edges.append(starts[run.stop])
+        self.shards = list(dask.persist(*built))
+        del blocks, used, built  # Each block is freed once its shard is built.
+        dask.compute(*(task(id, shard) for shard in self.shards))
+
+    def __len__(self) -> int:
+        return self.next_id
+
+    @property
+    def ids(self) -> Any:
+        return range(len(self))
+
+    def rows(self, ids: Any) -> Matrix:
+        ids = np.atleast_1d(ids)
+        if ids.dtype.kind not in "iu" or not 0 <= ids.min(initial=0) <= ids.max(initial=0) < len(
+            self
+        ):
+            raise ValueError(f"ids must be whole numbers from 0 to {len(self) - 1}")
+        homes = np.searchsorted(self.edges, ids, "right") - 1
+        parts = [task(shards.rows_at, self.shards[h], ids[homes == h]) for h in np.unique(homes)]
+        order = np.argsort(np.argsort(homes, kind="stable"))
+        return take_rows(stacked(dask.compute(*parts)), order) if parts else self._contents.no_rows
+
+    def _changing(self) -> NoReturn:
+        raise ValueError("an index of Dask rows cannot change; build a new one")
+
+    def search(self, Q: Any = None, k: int = 10, allowed: Any = None) -> Any:
+        example = np.empty((0, k if isinstance(k, int | np.integer) and k > 0 else 1))
+        return self._in_form(_as_matrices, (example, example.astype(np.int64)), Q, Goal(k), allowed)
+
+    def within(self, Q: Any, radius: float) -> Any:
+        return self._in_form(_as_lists, (np.empty(0, object),) * 2, Q, Goal(EVERY, radius), None)
+
+    def _in_form(
+        self, form: Callable[..., Any], example: Any, Q: Any, goal: Goal, allowed: Any
+    ) -> Any:
+        blocks = self.blocks(Q, goal)
+        tasks = [task(form, found, goal.k) for found in self.searches(blocks, Q, goal, allowed)]
+        lazy = lazy_like(example, blocks._replace(tasks=tasks))
+        return lazy if is_lazy(Q) else dask.compute(*lazy)
+
+    def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
+        parts = [
+            p.answers for p in dask.compute(*self.searches(self.blocks(Q, goal), Q, goal, allowed))
+        ]
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)]))
+        sides = zip(*(part.neighbours for part in parts), strict=True)
+        return Answers(starts, Neighbours(*map(np.concatenate, sides)))
+
+    def blocks(self, Q: Any, goal: Goal) -> Blocks:
+        """Return tasks that each give a checked `Block` of the queries."""
+        size = max(
+            1,
+            _BLOCK_NEIGHBOURS
+            // (goal.k if isinstance(goal.k, int) and 16 < goal.k < EVERY else 16),
+        )
+        if is_dask(Q):
+            if width_of(Q, "Q") != self.n_columns and self._contents.encoding is None:
+                raise ValueError(
+                    f"Q has {width_of(Q, 'Q')} columns, but the index has {self.n_columns}"
+                )
+            blocks, contents = blocks_of(Q), shared(self._contents)
+            return blocks._replace(tasks=[task(_checked_block, b, contents) for b in blocks.tasks])
+        if isinstance(Q, Stored) and Q.groups is not None:
+            raise ValueError("an index of Dask rows cannot leave out groups")
+        if is_lazy(Q):
+            lengths = np.diff(self.edges).tolist()
+            pieces = [
+                (s, span)
+                for s, n in zip(self.shards, lengths, strict=True)
+                for span in spans(n, size)
+            ]
+            tasks = [task(shards.own_rows, *piece) for piece in pieces]
+            return Blocks(tasks, [span.stop - span.start for _, span in pieces])
+        own = np.atleast_1d(Q.ids) if isinstance(Q, Stored) else None
+        values = (
+            _checked_block(on_host(Q), self._contents).values if own is None else self.rows(own)
+        )
+        cuts = spans(values.shape[0], size) or [slice(0, 0)]
+        tasks = [shared(Block(values[cut], None if own is None else own[cut])) for cut in cuts]
+        return Blocks(tasks, [cut.stop - cut.start for cut in cuts])
+
+    def searches(
+        self,
+        blocks: Blocks,
+        Q: Any,
+        goal: Goal,
+        allowed: Any = None,
+        cargo: list[Any] | None = None,
+    ) -> list[Any]:
+        """Return a task for each block's whole answer. `cargo` has a task for each shard."""
+        masks, available = [None] * len(self.shards), len(self)
+        if allowed is not None:
+            allowed = checked_allowed(allowed, len(self))
+            masks, available = (
+                [shared(m) for m in np.split(allowed, self.edges[1:-1])],
+                int(allowed.sum()),
+            )
+        is_own = Q is None or isinstance(Q, Stored)
+        known = shared(checked_goal(available - is_own, len(self), *goal))
+        self.plan = f"{len(self.shards)} shards on Dask"
+        found: list[list[Any]] = [[] for _ in blocks.tasks]
+        # A lone shard may go wherever the queries are.
+        homes = holders_of(self.shards) if self.shards[1:] else [[]]
+        for shard, home, mask, load in zip(
+            self.shards, homes, masks, cargo or [{}] * len(masks), strict=True
+        ):
+            with preferring(home):
+                for parts, block in zip(found, blocks.tasks, strict=True):
+                    parts.append(task(shards.search, shard, block, known, mask, load))
+        return [in_a_tree(shards.merge, parts, known) for parts in found]
+
+
+def is_lazy(Q: Any) -> bool:
+    """Dask queries get lazy answers, and so do all the stored rows, which are Dask's too."""
+    return Q is None or is_dask(Q) or (isinstance(Q, Stored) and isinstance(Q.ids, range))

@@ -1,0 +1,96 @@
+"""What runs on the workers: searching one shard, and merging the answers of several."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.collect import Answers
+from nearkin.search.arrays import Matrix, stacked, take_rows
+from nearkin.search.collector import EVERY, Collector, Goal
+from nearkin.search.index import Index
+
+ROWS, WEIGHTS = "rows", "weights"
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: Index
+    first_id: int
+    size_in_bytes: int
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move, and what to put on disk."""
+        return self.size_in_bytes
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some queries. If they are stored rows, each must skip its own id."""
+
+    values: Matrix
+    own_ids: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Partial:
+    """The answers from some shards, and what a decision rule needs to know of the rows in them."""
+
+    answers: Answers
+    ids: np.ndarray  # of those rows, in rising order; empty if there is no cargo
+    cargo: dict[str, Matrix] = field(default_factory=dict)
+
+
+def build(blocks: list[Matrix], first_id: int, settings: dict[str, Any]) -> Shard:
+    values = stacked(blocks) if blocks[1:] else blocks[0]
+    # Dask never changes a block, so it needs no copy. An engine adds about half as much again.
+    return Shard(Index(values, **settings, copy=False), first_id, 3 * bytes_of(values) // 2)
+
+
+def bytes_of(values: Matrix) -> int:
+    return values.nbytes if isinstance(values, np.ndarray) else 12 * values.nnz
+
+
+def own_rows(shard: Shard, span: slice) -> Block:
+    places = np.arange(span.start, span.stop)
+    return Block(shard.index.rows(places), shard.first_id + places)
+
+
+def rows_at(shard: Shard, ids: np.ndarray) -> Matrix:
+    return shard.index.rows(ids - shard.first_id)
+
+
+def search(
+    shard: Shard, block: Block, goal: Goal, allowed: np.ndarray | None, cargo: dict[str, Any]
+) -> Partial:
+    """`cargo` has arrays with a line for each of the shard's rows; for ROWS, any value will do."""
+    index, collector = shard.index, Collector(goal, block.values.shape[0])
+    if WEIGHTS in cargo and not cargo[WEIGHTS].all():
+        allowed = cargo[WEIGHTS] > 0
+    available = len(index) if allowed is None else int(allowed.sum())
+    k = goal.k if goal.k >= EVERY else min(goal.k + (block.own_ids is not None), available)
+    if k:
+        starts, found = index.find(block.values, goal._replace(k=k), allowed)
+        answers = Answers(starts, found._replace(ids=found.ids + shard.first_id))
+        collector.absorb(answers, own_ids=block.own_ids)
+    collector.trim()
+    ids = np.unique(collector.answers.neighbours.ids) if cargo else np.empty(0, np.int64)
+    places = ids - shard.first_id
+    carried = {
+        name: index.rows(places) if name == ROWS else each[places] for name, each in cargo.items()
+    }
+    return Partial(collector.answers, ids, carried)
+
+
+def merge(parts: list[Partial], goal: Goal) -> Partial:
+    """The parts come from shards in the order of their ids."""
+    collector = Collector(goal, len(parts[0].answers.starts) - 1)
+    for part in parts:
+        collector.absorb(part.answers)
+    collector.trim()
+    ids = np.concatenate([part.ids for part in parts])
+    kept = np.flatnonzero(np.isin(ids, collector.answers.neighbours.ids))
+    cargo = {
+        name: take_rows(stacked([p.cargo[name] for p in parts]), kept) for name in parts[0].cargo
+    }
+    return Partial(collector.answers, ids[kept], cargo)

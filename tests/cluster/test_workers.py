@@ -1,0 +1,150 @@
+"""Real worker processes, bound to loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+import reference
+from distributed import Client, LocalCluster, wait
+
+import nearkin
+from nearkin import Index
+from nearkin.cli import main
+from nearkin.search.cluster import placing
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+X = np.random.default_rng(0).normal(size=(6000, 8)).round(1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr(placing, "SHARD_BYTES", (1, 1))
+
+
+def test_shards_are_built_once_and_stay_where_they_are(client):
+    index = Index(da.from_array(X, (1000, 8)))
+
+    def objects(dask_worker):
+        return {key: id(value) for key, value in dask_worker.data.items() if "build" in str(key)}
+
+    before = client.run(objects)
+    for _ in range(2):
+        reference.assert_same(index.search(X[:50], 5), Index(X).search(X[:50], 5))
+    assert [*map(len, before.values())] == [3, 3]
+    assert all(before[worker].items() <= now.items() for worker, now in client.run(objects).items())
+
+
+def test_a_killed_worker_changes_nothing(client):
+    def slowly(block):
+        time.sleep(0.2)
+        return block
+
+    index = Index(da.from_array(X, (500, 8)))
+    queries = da.from_array(X[:200], (10, 8)).map_blocks(slowly, meta=X[:0])
+    found = dask.persist(*index.search(queries, 5))
+    wait(found[1].blocks[0].persist(), return_when="FIRST_COMPLETED")
+    holder = placing.holders_of(index.shards)[0][0]
+    psutil.Process(client.run(lambda: psutil.Process().pid)[holder]).kill()
+    reference.assert_same(dask.compute(*found), Index(X).search(X[:200], 5))
+    assert holder not in placing.holders_of(index.shards)[0]
+    client.wait_for_workers(2)
+
+
+@pytest.fixture
+def parts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    frame = pl.DataFrame(X[:300]).with_columns(
+        id=np.arange(300), late=(np.arange(300) > 200) * 0.5, label=X[:300, 0] > 0
+    )
+    for number, part in {1: frame[:3], 2: frame[:0], 3: frame[3:100], 10: frame[100:]}.items():
+        part.write_parquet(f"data/part.{number}.parquet")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict o/model.nearkin data --neighbors 2",
+        "neighbors data --ignore label --metric cosine",
+        "neighbors data --ignore label --queries data/part.3.parquet",
+    ],
+)
+def test_commands_give_what_one_machine_gives(client, parts, command):
+    nearkin.study("data", "label", textbook=True, out="o")
+    assert main([*command.split(), "--out", "local.parquet"]) == 0
+    for _ in range(2):  # An earlier result is replaced.
+        assert (
+            main([*command.split(), "--out", "out", "--scheduler", client.scheduler.address]) == 0
+        )
+    assert pl.read_parquet("out/*.parquet").equals(pl.read_parquet("local.parquet"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--out data", "overwrite an input"),
+        ("--out .", "new or empty folder"),
+        ("", "give a folder"),
+        ("--out out", "--ignore on 'label'"),
+    ],
+)
+def test_refusals(client, parts, tmp_path, capsys, options, message):
+    assert (
+        main(["neighbors", "data", *options.split(), "--scheduler", client.scheduler.address]) == 2
+    )
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_an_unreachable_scheduler(parts):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        command = [sys.executable, "-m", "nearkin", "neighbors", "data", "--out", "out"]
+        run = subprocess.run([*command, "--scheduler", address], capture_output=True, timeout=30)
+    assert run.returncode == 2
+    assert run.stderr.startswith(b"nearkin: Cannot reach a Dask scheduler")
+
+
+LARGE = """
+import dask.array as da, distributed, numpy as np, psutil, nearkin
+from benchmarks.timing import peak_megabytes
+
+def work():
+    X = da.random.default_rng(0).random((2_500_000, 128), np.float32, chunks=(62_500, 128))
+    picks = [0, 1_234_567, 2_499_999]
+    model = nearkin.KNeighborsRegressor(1).fit(X, X[:, 0])
+    queries = X[picks].compute()
+    assert model.kneighbors(queries)[1].ravel().tolist() == picks
+    assert (model.predict(queries) == queries[:, 0]).all()
+
+if __name__ == "__main__":
+    with distributed.Client(n_workers=3, memory_limit="1.2GB", **{loopback}):
+        before = psutil.Process().memory_info().rss / 1e6
+        print(before + peak_megabytes(work)[1])
+"""
+
+
+def test_more_rows_than_a_worker_can_hold(tmp_path, pytestconfig):
+    """The rows take 1.28 GB. The client's process holds the scheduler too."""
+    (tmp_path / "large.py").write_text(LARGE.format(loopback=LOOPBACK))
+    env = os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    run = subprocess.run(
+        [sys.executable, tmp_path / "large.py"], capture_output=True, text=True, env=env
+    )
+    assert run.returncode == 0, run.stderr
+    assert float(run.stdout) < 500
