@@ -1,20 +1,39 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+MINUTES ?= 20
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs wheel stress bench
 
 demo: $(VENV)/has-base
 	$(BIN)/nearkin demo
 
+# The tests of the gpu and embed extras run if those are installed, and the report's with Chromium.
 test: $(VENV)/has-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/has-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+
+# Build the wheel, and run the demo from it in a new environment outside the checkout.
+wheel: $(VENV)/has-base
+	rm -rf dist && $(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" \
+		&& $(abspath $(BIN))/python -m venv venv \
+		&& venv/$(notdir $(BIN))/pip install --quiet "$(CURDIR)"/dist/*.whl \
+		&& venv/$(notdir $(BIN))/nearkin demo
+
+stress: export PYTHONPATH = .:tests
+stress: $(VENV)/has-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/stress/differential.py $(MINUTES)
+	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/python tests/stress/differential.py $(MINUTES) 1000000
+	$(BIN)/python tests/stress/fuzz.py $(MINUTES)
 
 # Pick cases by name, for example: make bench CASES="glove gaussian"
 bench: $(VENV)/has-bench

@@ -99,7 +99,7 @@ def outliers():
     yield "Its defaults on five standardised sets", f"mean ROC AUC {np.mean(scores):.3f}"
 
 
-def _implicit(users, items):
+def with_implicit(users, items):
     from implicit.nearest_neighbours import CosineRecommender
 
     table = sparse.csr_matrix((np.ones(len(users)), (users, items)))
@@ -133,7 +133,7 @@ def recommending():
         runs = 3 if title == "MovieLens" else 1
         yield (
             f"Fit and top 10 for all users, {title}",
-            _race(ours, {"implicit": partial(_implicit, *events)}, runs),
+            _race(ours, {"implicit": partial(with_implicit, *events)}, runs),
         )
 
 

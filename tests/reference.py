@@ -26,7 +26,17 @@ def cosine(X, q):
     return np.clip(1 - cosines, 0, 2)
 
 
-FORMULAS = {"euclidean": euclidean, "cosine": cosine}
+FORMULAS = {
+    "euclidean": euclidean,
+    "cosine": cosine,
+    "sqeuclidean": lambda X, q: ordered_sum((X - q) ** 2),
+    "manhattan": lambda X, q: ordered_sum(np.abs(X - q)),
+    "chebyshev": lambda X, q: np.abs(X - q).max(axis=1),
+    "hamming": lambda X, q: (q != X).mean(axis=1),
+    "jaccard": lambda X, q: (
+        ((X != 0) ^ (q != 0)).sum(1) / np.maximum(((X != 0) | (q != 0)).sum(1), 1)
+    ),
+}
 
 
 def distances(X, Q, metric="euclidean"):

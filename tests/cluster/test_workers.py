@@ -20,6 +20,7 @@ from nearkin import Index
 from nearkin.cli import main
 from nearkin.search.cluster import placing
 
+pytestmark = pytest.mark.xdist_group("one cluster")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 X = np.random.default_rng(0).normal(size=(6000, 8)).round(1)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import reference
 import torch
+from examples import ROOT, run_examples
 from scipy import sparse
 
 import nearkin
@@ -126,3 +127,7 @@ def test_what_is_missing_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(ImportError, match=r"needs triton.*pip install.*\[gpu\]"):
         Index(X, device="cuda")
+
+
+def test_the_manuals_example():
+    assert run_examples(ROOT / "docs" / "gpu.md") == 1

@@ -7,7 +7,7 @@ import reference
 from engines import each_engine
 from scipy.spatial.distance import cdist
 
-from nearkin import Index
+from nearkin import Index, RadiusNeighborsTransformer
 from nearkin.kernels.collect import Pairs
 from nearkin.search.collector import NOTHING_EXCLUDED, Collector, Goal
 
@@ -147,3 +147,15 @@ def test_memory_follows_the_data_and_not_the_pairs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * values.nbytes + 100e6  # All the pairs would take 6,400 MB as float32.
+
+
+def test_an_answer_that_cannot_fit_is_refused():
+    X = np.random.default_rng(0).random((1_000_000, 1))
+    model = RadiusNeighborsTransformer(radius=0.5).fit(X)
+    for call in (
+        lambda: Index(X).search(X, 900_000),
+        lambda: Index(X).within(None, 0.5),
+        lambda: model.transform(X),
+    ):
+        with pytest.raises(MemoryError, match=r"the answer would take [0-9,.]+ GB"):
+            call()

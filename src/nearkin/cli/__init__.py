@@ -16,6 +16,13 @@ from nearkin.extras import MissingExtra
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
 
+def run() -> None:
+    """The entry point."""
+    if (status := main()) == _INTERRUPTED:
+        os._exit(status)  # Files are in order by now, and a thread may be deep in a library.
+    sys.exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)

@@ -200,7 +200,7 @@ def outliers(
         How numbers are scaled. By default they are standardised.
     """
     from nearkin.cli.running import job
-    from nearkin.jobs import comparing
+    from nearkin.jobs import comparing, outlying
     from nearkin.readers.sources import read_table
 
     featuring = featuring or Featuring()
@@ -208,7 +208,7 @@ def outliers(
         vectors = comparing.vectors_of(
             read_table(data, featuring), featuring, scale, metric, progress
         )
-        finish(comparing.outliers(vectors, method, k, contamination, device))
+        finish(outlying.outliers(vectors, method, k, contamination, device))
 
 
 @app.command

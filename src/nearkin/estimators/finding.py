@@ -119,6 +119,7 @@ class RadiusBase(NeighborsBase):
         radii = np.asarray(self.radius if radius is None else radius, np.float64)
         if radii.size > 1 and radii.shape != (count_rows(queries),):
             raise ValueError(f"radius must be one number or one for each query, not {radii.shape}")
+        self._index.check_room_within(queries, float(radii.min()))
         done = 0
         for _, hoods in self._batches(queries, Goal(radius=float(radii.max()))):
             if radii.size > 1:

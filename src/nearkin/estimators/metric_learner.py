@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.base import parameters
 from nearkin.estimators.parameters import check_between, check_choice, check_count
+from nearkin.search.threads import stop_if_abandoned
 from nearkin.search.whitening import variances
 
 _QUERIES_PER_STEP = 256
@@ -148,6 +149,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         matrix, stretch = self._start(draw()[1])
         momentum, energy = np.zeros_like(matrix), np.zeros_like(matrix)
         for step in range(1, steps + 1):
+            stop_if_abandoned()
             rows, points = draw()
             points *= stretch
             if step == steps // 3 + 1 and self.n_components is not None:

@@ -15,6 +15,7 @@ from nearkin.estimators.weighting import NO_ROW_WEIGHTS
 from nearkin.kernels.blend import blend
 from nearkin.search.arrays import row_blocks
 from nearkin.search.encoding import as_frame
+from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, thread_count
 
 
@@ -36,6 +37,8 @@ class _Oversampler(Sampler):
             rows_to_add(self.sampling_strategy, data),
             check_random_state(self.random_state),
         )
+        row_bytes = 8 * (3 + data.numbers.size / len(data.codes))
+        check_fits(sum(wanted.values()) * row_bytes, "the new rows", "See sampling_strategy")
         parents, steps, most = [np.empty((0, 2), np.int64)], [np.empty(0)], self._k()
         categories = [
             j for j, each in enumerate(data.layout.categories if data.layout else ()) if each

@@ -1,15 +1,13 @@
-"""Jobs that compare a table's rows with each other: their neighbours, and the outliers."""
+"""A table's rows as vectors, and their neighbours."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from nearkin.estimators.distance_outliers import KNNOutlierDetector
-from nearkin.estimators.local_outliers import LocalOutlierFactor
 from nearkin.jobs import Output
 from nearkin.readers import folders
-from nearkin.readers.errors import InputError, counted, listed
+from nearkin.readers.errors import listed
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix
 from nearkin.search.index import Index
@@ -67,7 +65,7 @@ def vectors_of(
     )
 
 
-def _named(table: Table, name: str, positions: np.ndarray) -> dict[str, pl.Series]:
+def named(table: Table, name: str, positions: np.ndarray) -> dict[str, pl.Series]:
     """Rows go by their number from 1, and files by their path too."""
     columns = {name: pl.Series(table.rows[positions])}
     if table.holds:
@@ -89,8 +87,8 @@ def neighbours(
         matrix, k
     )
     sides = (
-        _named(asked, "row", np.arange(len(ids))),
-        _named(vectors.table, "neighbor", ids.ravel()),
+        named(asked, "row", np.arange(len(ids))),
+        named(vectors.table, "neighbor", ids.ravel()),
     )
     return Output(neighbour_lines(*sides, distances), notes)
 
@@ -103,23 +101,3 @@ def neighbour_lines(
     return pl.DataFrame(queries)[places].with_columns(
         rank=ranks + 1, **found, distance=distances.ravel()
     )
-
-
-def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:
-    if not 0 < share <= 0.5:
-        raise InputError(f"--contamination must be above 0 and at most 0.5, not {share}.")
-    shared = {"metric": vectors.metric, "contamination": share, "device": device}
-    if method == "lof":
-        detector = LocalOutlierFactor(min(k or 20, max(1, len(vectors.table) - 1)), **shared)
-        flags, scores = detector.fit_predict(vectors.matrix), -detector.negative_outlier_factor_
-    else:
-        by_distance = KNNOutlierDetector(k, method=method, **shared)
-        flags, scores = by_distance.fit_predict(vectors.matrix), by_distance.outlier_scores_
-    columns = {
-        **_named(vectors.table, "row", np.arange(len(scores))),
-        "score": scores,
-        "rank": np.argsort(np.argsort(-scores, kind="stable")) + 1,
-        "outlier": flags < 0,
-    }
-    note = f"Flagged the {counted(int((flags < 0).sum()), 'row')} with the highest scores."
-    return Output(pl.DataFrame(columns), [*vectors.notes, note])

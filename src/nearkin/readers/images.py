@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from nearkin.readers.cells import fold
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
+from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, spans, thread_count
 
 WIDTH, HEIGHT = 200, 150
@@ -31,7 +32,7 @@ def is_file_below(folder: Path, cell: str) -> bool:
     """Tell whether a cell is the exact path of an image inside a folder."""
     path = PurePath(cell)
     is_inside = not path.anchor and ".." not in path.parts
-    return is_inside and path.suffix[1:].lower() in EXTENSIONS and (folder / path).is_file()
+    return is_inside and path.suffix[1:].lower() in EXTENSIONS and os.path.isfile(folder / path)  # noqa: PTH113 (It takes any text.)
 
 
 def find_images(table: Table, column: str, folder: Path) -> list[Path]:
@@ -69,6 +70,7 @@ def read_images(
 ) -> list[np.ndarray]:
     """Decode each image once, and return a matrix for each describer, with a row for each image."""
     firsts = [describe(open_image(paths[0])) for describe in describers]
+    check_fits(len(paths) * sum(first.nbytes for first in firsts), "The images", "Use fewer.")
     matrices = [np.empty((len(paths), len(first)), first.dtype) for first in firsts]
 
     def decode_batch(batch: slice) -> None:

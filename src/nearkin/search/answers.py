@@ -47,6 +47,7 @@ def new_search(queries: Queries, goal: Goal, threads: int) -> Search:
 
 def as_lists(search: Search) -> Neighbours:
     """One array for each query."""
+    search.check_room_for_lists()
     out = Neighbours(*(np.empty(len(search.queries), object) for _ in range(2)))
 
     def deliver(numbers: np.ndarray, answers: Answers) -> None:

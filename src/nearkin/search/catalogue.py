@@ -168,11 +168,11 @@ def _plain(formula: formulas.Formula, **settings: Any) -> Callable[[_Request], M
     return lambda request: Metric(request.name, formula, **settings)
 
 
-_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Each metric's maker, and the parameters that it takes.
 _METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
     **dict.fromkeys(("chebyshev", "euclidean", "manhattan"), (_minkowski, ("w",))),
-    **{name: (_plain(formulas.Boolean(name)), ()) for name in _BOOLEAN},
+    **{name: (_plain(formulas.Boolean(name)), ()) for name in BOOLEAN},
     "braycurtis": (_plain(formulas.BrayCurtis(), domain=Domain(1e290), effort=2), ()),
     "canberra": (_plain(formulas.Canberra(), domain=Domain(8e307), effort=3), ()),
     "correlation": (_plain(formulas.Correlation(), geometry=geometry.Directions(), effort=2), ()),

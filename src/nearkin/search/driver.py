@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.devices import sent_home
+from nearkin.search.limits import check_fits, fits
 from nearkin.search.planner import Demand, Planner, Work
 from nearkin.search.queries import Queries
 from nearkin.search.rows import Rows
@@ -81,11 +81,12 @@ class Search:
     def matrices(self, home: str | None = None) -> Neighbours:
         """Return one line of k neighbours for each query, in tensors if they have a home."""
         queries, k = self.queries, self.goal.k
+        self._check_room(len(queries) * k)
         out = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
         firsts, lines = queries.first_twins(self.threads), None
         if firsts is not None:
             lines = np.flatnonzero(firsts == np.arange(len(firsts)))
-            self.queries = replace(queries, picks=lines)
+            self.queries = queries.only(lines)
 
         def deliver(numbers: np.ndarray, answers: Answers) -> None:
             assert answers.starts[-1] == len(numbers) * k
@@ -97,6 +98,22 @@ class Search:
                 for block in row_blocks(*matrix.shape):
                     matrix[block] = matrix.take(firsts[block], axis=0)
         return sent_home(out, home)
+
+    def _check_room(self, neighbours: float) -> None:
+        check_fits(
+            16 * neighbours, "the answer", "Send fewer queries at a time, or ask for fewer rows"
+        )
+
+    def check_room_for_lists(self) -> None:
+        """Where all the rows for every query would not fit, a sample tells how many will come."""
+        queries, found = self.queries, []
+        if fits(16 * len(queries) * queries.contents.size):
+            return
+        some = queries.only(sample(np.arange(len(queries)), max(1, min(32, len(queries) // 50))))
+        Search(some, self.goal, self.threads).run(
+            lambda _, part: found.extend(np.diff(part.starts))
+        )
+        self._check_room(float(np.mean(found)) * len(queries))
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""

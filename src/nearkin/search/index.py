@@ -21,6 +21,7 @@ from nearkin.search.collector import EVERY, Goal
 from nearkin.search.devices import checked_device, home_of, is_dask, on_host, sent_home, unwrapped
 from nearkin.search.driver import Search
 from nearkin.search.encoding import Encoding, encoding_for
+from nearkin.search.limits import fits
 from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
 from nearkin.search.segments import Contents, Settings, id_array
@@ -298,6 +299,11 @@ class Index:
 
     def _home_of(self, Q: Any) -> str | None:
         return self._home if Q is None else home_of(Q)
+
+    def check_room_within(self, Q: Any, radius: float) -> None:
+        """For callers that collect the answer in parts: refuse one that would not fit."""
+        if not fits(16 * len(self) * (len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0])):
+            self._answer(Search.check_room_for_lists, Q, Goal(EVERY, radius), None)
 
     def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
         """The general form of `search` and `within`, for the estimators: answers in flat arrays."""

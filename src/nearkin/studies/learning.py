@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.estimators.imputer import KNNImputer
 from nearkin.readers.cells import unify_spellings
 from nearkin.readers.errors import InputError
 from nearkin.search.arrays import Matrix
@@ -45,6 +44,8 @@ def learn_features(recipe: Recipe, parts: Parts, values: Values) -> tuple[list[s
         raise InputError("No feature has a value in any training row.")
     matrix = steps.side_by_side(blocks)
     if recipe.impute == "knn":
+        from nearkin.estimators.imputer import KNNImputer  # It brings scikit-learn, which is slow.
+
         imputer = KNNImputer(keep_empty_features=True).fit(matrix[:MOST_DONORS])
         learned.append(steps.Imputed(imputer))
         matrix = imputer.transform(matrix)

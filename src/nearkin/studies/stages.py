@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.search.catalogue import BOOLEAN
 from nearkin.studies.dataset import Dataset
 from nearkin.studies.learning import MOST_DONORS, knee_of
 from nearkin.studies.recipes import Recipe, Rule
@@ -14,7 +15,9 @@ from nearkin.studies.settings import Reduction, Scale, Settings
 
 _MOST_IMPUTED_PAIRS = 2e8
 _WIDEST_PLANE = 40  # for a local linear fit
+_FOR_PLANES = ("euclidean", "manhattan", "cosine")
 _FEWEST_ROWS_TO_LEARN = 50
+_FOR_VALUES_AS_THEY_ARE = ("haversine", "hamming", "gower", "sokalmichener", *BOOLEAN)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ class Stages:
 
     def _recipe(self, features: tuple[str, ...], scale: Scale) -> Recipe:
         settings, recipe = self.settings, Recipe(features)
-        metric = settings.metric or ("cosine" if recipe.is_sparse else "euclidean")
+        is_angular = recipe.is_sparse or (settings.weights or "").startswith("similarity")
+        metric = settings.metric or ("cosine" if is_angular else "euclidean")
         impute = "median" if recipe.is_sparse and settings.impute == "knn" else settings.impute
         reduce = settings.reduce or "none"
         amount = {"select": 10, "pca": 10, "lda": 0.1}.get(reduce)
@@ -55,7 +59,7 @@ class Stages:
 
     def each(self) -> list[tuple[str, Callable[[Recipe, int], Iterator[Recipe]]]]:
         """A stage is given the best recipe, and the number of its features before reduction."""
-        if self.settings.textbook:
+        if self.settings.textbook or self.settings.metric in _FOR_VALUES_AS_THEY_ARE:
             return []
         return [
             ("Features", self._features),
@@ -136,7 +140,7 @@ class Stages:
         """Return the rules to try at each k, the textbook's first. Their own k means nothing."""
         weights = ["uniform", "distance^2", "triangular"]
         weights += ["distance", "gaussian", "triweight"] * all_of_them
-        if recipe.metric == "cosine" and recipe.is_sparse and self.data.target.names:
+        if recipe.metric == "cosine" and recipe.is_sparse:
             weights += [
                 "similarity^2",
                 "similarity^4",
@@ -159,7 +163,7 @@ class Stages:
 
     def planes(self, recipe: Recipe, width: int) -> list[Rule]:
         """Return the rules with a local linear fit, if that may be tried."""
-        is_narrow = width <= _WIDEST_PLANE and not recipe.is_sparse
+        is_narrow = width <= _WIDEST_PLANE and not recipe.is_sparse and recipe.metric in _FOR_PLANES
         if self.data.target.names or "linear" not in self._among(
             "aggregate", "mean", *["linear"] * is_narrow
         ):

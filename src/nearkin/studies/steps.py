@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from nearkin.readers.cells import respelt_like
 from nearkin.readers.errors import InputError, quoted
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
+from nearkin.search.limits import check_fits
 from nearkin.studies.values import Counts, Source, Values
 
 
@@ -95,7 +95,9 @@ class Terms(Encoding):
         counts = values.matrix.copy()
         counts.data = 1 + np.log(counts.data)
         vectors = (counts @ weighing).tocsc().tocsr()  # in order, so that sums come out the same
-        return normalize(vectors, copy=False) * np.float32(self.length)
+        lengths = np.sqrt(vectors.power(2).sum(axis=1))
+        vectors.data /= lengths.repeat(np.diff(vectors.indptr)) / np.float32(self.length)
+        return vectors
 
 
 @dataclass(frozen=True)
@@ -202,6 +204,7 @@ def sources_of(steps: Sequence[Step]) -> list[Source]:
 def side_by_side(blocks: list[Matrix]) -> Matrix:
     if any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+    check_fits(8 * sum(b.size for b in blocks) * (len(blocks) > 1), "The features", "See --ignore.")
     matrix = np.hstack(blocks) if blocks[1:] else blocks[0]
     return matrix.astype(np.float32) if matrix.dtype == bool else matrix
 

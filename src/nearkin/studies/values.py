@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
 from nearkin.readers.descriptors import describe
 from nearkin.readers.embeddings import Encoder
@@ -135,6 +134,8 @@ def read_numbers(table: Table, column: str, is_strict: bool = True) -> np.ndarra
 
 
 def _counted(texts: pl.Series, kind: str) -> Counts:
+    from sklearn.feature_extraction.text import CountVectorizer  # Importing it takes a second.
+
     counter = CountVectorizer(dtype=np.float32, **_TOKENS[kind])
     # The extra document keeps the vocabulary from being empty, which would be an error.
     matrix = sparse.csr_array(counter.fit_transform([*texts.str.normalize("NFKC"), "any"]))[:-1]

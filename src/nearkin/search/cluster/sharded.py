@@ -128,6 +128,9 @@ class ShardedIndex(Index):
         order = np.argsort(np.argsort(homes, kind="stable"))
         return take_rows(stacked(dask.compute(*parts)), order) if parts else self._contents.no_rows
 
+    def check_room_within(self, Q: Any, radius: float) -> None:
+        """Dask watches the memory of its workers."""
+
     def _changing(self) -> NoReturn:
         raise ValueError("an index of Dask rows cannot change; build a new one")
 

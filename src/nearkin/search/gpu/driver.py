@@ -36,6 +36,7 @@ class GpuSearch(Search):
         self._run(lambda span, found: deliver(np.arange(span.start, span.stop), found.on_host()))
 
     def matrices(self, home: str | None = None) -> Neighbours:
+        self._check_room(0 if home else len(self.queries) * self.goal.k)
         out = [
             torch.empty((len(self.queries), self.goal.k), dtype=dtype, device=home or "cpu")
             for dtype in (torch.float64, torch.int64)

@@ -1,0 +1,21 @@
+"""Refuse at once what cannot fit in memory, before the system kills the process for it."""
+
+import psutil
+
+_SURELY_FITS = 1 << 28
+
+
+class TooLarge(ValueError, MemoryError):
+    """The result would not fit in memory."""
+
+
+def fits(size: float) -> bool:
+    return size < _SURELY_FITS or size < psutil.virtual_memory().available
+
+
+def check_fits(size: float, what: str, remedy: str) -> None:
+    if not fits(size):
+        free = psutil.virtual_memory().available
+        raise TooLarge(
+            f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {remedy}"
+        )

@@ -1,0 +1,14 @@
+"""A taste of the long runs that `make stress` does."""
+
+import pytest
+from stress import differential, fuzz
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_operations_agree_with_the_reference(seed):
+    assert len(differential.run_round(seed)) == 8
+
+
+def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
+    outcomes = {fuzz.run_case(seed, tmp_path) for seed in range(400)}
+    assert {"table read", "table refused", "model used", "model refused"} <= outcomes
