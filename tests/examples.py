@@ -11,8 +11,6 @@ from importlib.util import find_spec
 from os.path import expandvars
 from pathlib import Path
 
-
-
 ROOT = Path(__file__).parents[1]
 
 

@@ -114,7 +114,7 @@ def _searchers(inputs, queries, metric, k, radius=None):
 
 def _search(name, method, rng, size):
     is_self, by_radius = method in ("fit_transform", "fit"), "Radius" in name or method == "within"
-    metric = rng.choice(["euclidean", "euclidean", "euclidean", "cosine", "manhattan"])
+    metric = str(rng.choice(["euclidean", "euclidean", "euclidean", "cosine", "manhattan"]))
     inputs = draw_inputs(
         rng, size, 6e10 / (6 if metric == "manhattan" else 1) / (1 + by_radius), is_self
     )
@@ -133,6 +133,8 @@ def _search(name, method, rng, size):
     def fitted(package, **more):
         kind = getattr(package, name if hasattr(package, name) else "NearestNeighbors")
         model = kind(**settings, **more)
+        if not hasattr(package, name) and is_self:
+            return lambda step: model.fit(inputs.rows).kneighbors()
         if is_self:
             return lambda step: getattr(model, method)(inputs.rows, y)
         own = {"search": "kneighbors", "within": "radius_neighbors"}.get(method, method)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from nearkin.readers import delimited
 from nearkin.readers.errors import InputError
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
@@ -144,3 +145,30 @@ def test_columns_by_name_or_number(read):
     assert table.column("4") == "x (column 4)"
     with pytest.raises(InputError, match=r"no column '5'.*'Body Mass'"):
         table.column("5")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "",
+        " 7 , ,x ",
+        ",,",
+        HEADER.strip(),
+        "Source: our own scales,,",
+        "1,2",
+        "1,2,3,4\n1,2",
+        '1,2,"a,b"',
+        "Total,1,",
+    ],
+)
+def test_a_long_file_reads_as_it_would_line_by_line(read, monkeypatch, odd):
+    def outcome():
+        try:
+            table = read(CLEAN + BODY * 50 + odd + "\n" + BODY * ("Total" not in odd))
+        except InputError as error:
+            return str(error)
+        return table.cells.rows(), table.lines.tolist(), table.notes
+
+    quick = outcome()
+    monkeypatch.setattr(delimited, "_plain_rows", lambda *_: None)
+    assert quick == outcome()

@@ -30,7 +30,7 @@ class Round:
 
     def __init__(self, seed, folder):
         self.rng = rng = np.random.default_rng(seed)
-        self.folder, self.metric = folder, rng.choice(list(reference.FORMULAS))
+        self.folder, self.metric = folder, str(rng.choice(list(reference.FORMULAS)))
         width = between(rng, 1, 200)
         values = MAKERS[rng.integers(len(MAKERS))](
             rng, between(rng, 20, 400_000 // (width + 10)), width

@@ -3,6 +3,7 @@
 Only `commands` is imported up front, and it loads the rest on use, so that `--help` is quick.
 """
 
+import gc
 import os
 import shlex
 import sys
@@ -18,7 +19,11 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 def run() -> None:
     """The entry point."""
-    if (status := main()) == _INTERRUPTED:
+    # Imports and rows make millions of objects and few cycles. Searching them takes a second.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    if status == _INTERRUPTED:
         os._exit(status)  # Files are in order by now, and a thread may be deep in a library.
     sys.exit(status)
 

@@ -25,6 +25,7 @@ from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_ho
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
+_PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
 
 # scikit-learn reads an estimator's parameters from its constructor, which this writes.
@@ -146,7 +147,7 @@ class NeighborsBase(Transactional, BaseEstimator):
             return X
         X = unwrapped(X)
         # A plain array needs none of scikit-learn's conversions, which outlast a small search.
-        if type(X) in (np.ndarray, GpuMatrix) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        if type(X) in _PLAIN and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
             if reset:
                 self.__dict__.pop("feature_names_in_", None)
                 self.n_features_in_ = X.shape[1]
@@ -264,7 +265,7 @@ class NeighborsBase(Transactional, BaseEstimator):
                 if start == 0 and size >= count
                 else some_rows(queries, slice(start, start + size))
             )
-            answers = self._index.find(some, goal, self._allowed)
+            answers = self._index.find(some, goal, self._allowed, max(0, count - start - size))
             yield some, neighbourhoods.from_answers(answers, goal.radius)
             start += size
             if is_open:

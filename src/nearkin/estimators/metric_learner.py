@@ -97,7 +97,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     max_iter : int, default=500
         The number of steps. Few rows get fewer: at most 40 passes over them.
     batch_size : int, default=2048
-    learning_rate : float, default=0.03
+    learning_rate : float, default=0.025
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -120,7 +120,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     class_weight: str | None = None
     max_iter: int = 500
     batch_size: int = 2048
-    learning_rate: float = 0.03
+    learning_rate: float = 0.025
     random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
@@ -168,6 +168,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             energy += 0.01 * (slope**2 - energy)
             pace = self.learning_rate * (1 + np.cos(np.pi * step / (steps + 1))) / 2
             pace *= min(1, 4 / np.sqrt(X.shape[1])) if matrix.ndim == 2 else 2
+            # A column that matters may need many times its first weight, so it grows in proportion.
+            pace *= np.maximum(1, np.linalg.norm(np.atleast_2d(matrix), axis=0))
             matrix -= (
                 pace * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
             )

@@ -57,7 +57,7 @@ class Layout:
 
     def numbers(self, frame: Any) -> np.ndarray:
         """Return float64 with NaN for gaps. A category is its place in its list, or else -1."""
-        out = np.empty(frame.shape)
+        out = np.empty(frame.shape, order="F")
         for j, (series, categories) in enumerate(
             zip(frame.iter_columns(), self.categories, strict=True)
         ):
@@ -73,7 +73,7 @@ class Layout:
                 raise ValueError(f"column {series.name!r} must hold numbers, as it did in fit")
             else:
                 out[:, j] = cells
-        return out
+        return np.ascontiguousarray(out)
 
     def for_distance(self, numbers: np.ndarray, mismatch: float = 1.0) -> np.ndarray:
         """Spread categories over 0/1 columns, so that different ones are `mismatch` apart.

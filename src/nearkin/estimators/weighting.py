@@ -25,6 +25,11 @@ class Weighting(NamedTuple):
     def needs_scale(self) -> bool:
         return self.kind < len(KERNELS)
 
+    @property
+    def depends_on_k(self) -> bool:
+        """Say whether a neighbour's vote changes with the number of those after it."""
+        return KINDS[self.kind] not in ("uniform", "distance", "similarity")
+
     def votes(self, hoods: Neighbourhoods, row_weights: np.ndarray) -> np.ndarray:
         """Return a flat array like `hoods.distances`, set only between each start and stop."""
         votes = np.empty(len(hoods.distances))

@@ -91,7 +91,7 @@ class _DiskCache(NullCache):
             parts = pickle.loads(path.read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        context.refresh()
+        # Numba would first load all that it needs to compile, which takes half a second.
         return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -5,14 +5,16 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import clevercsv
+import polars as pl
 
 from nearkin.readers.cells import fold
 from nearkin.readers.errors import InputError
-from nearkin.readers.layout import Row
+from nearkin.readers.layout import Layout, Row
 from nearkin.readers.records import Record, table_from
 from nearkin.readers.table import Table
 
@@ -40,7 +42,9 @@ def read_delimited(
         only and not has_header and dialect.separator in ", " and not _is_regular(text, dialect)
     ):
         dialect = _Dialect("\x1f", '"' if is_titled else None)
-    table = table_from(_records(text, dialect, name), name, has_header)
+    table = table_from(
+        _records(text, dialect, name), name, has_header, partial(_plain_rows, text, dialect)
+    )
     return replace(table, point_is_doubtful=dialect.separator == ";")
 
 
@@ -101,6 +105,29 @@ def _records(text: str, dialect: _Dialect, name: str) -> Iterator[Record]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: {error}. Is a quote left open?") from error
+
+
+def _plain_rows(text: str, dialect: _Dialect, line: int, layout: Layout) -> pl.DataFrame | None:
+    """Where no line needs care, polars splits them many times sooner than `_records`."""
+    separator, count = dialect.separator, text.count("\n") + (not text.endswith("\n"))
+    *before, rest = text.split("\n", line)
+    is_quoted = dialect.quote and (dialect.quote in rest or dialect.quote in before[-1])
+    if is_quoted or separator == " " or layout.width < 2 or count <= line:
+        return None
+    if rest.count(separator) != (count - line) * (layout.width - 1):
+        return None
+    schema = dict.fromkeys(map(str, range(layout.width)), pl.String)
+    try:  # A row that is too long is an error here, so by that count none is too short.
+        cells = pl.read_csv(
+            rest.encode(), has_header=False, separator=separator, quote_char=None, schema=schema
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    cells = cells.select(pl.all().str.strip_chars().fill_null(""))
+    is_bare = pl.all_horizontal(pl.exclude("0") == "")
+    is_header = pl.lit(False) if layout.header is None else pl.col("0") == layout.header[0]
+    needs_care = len(cells) != count - line or cells.select((is_bare | is_header).any()).item()
+    return None if needs_care else cells
 
 
 def _refuse_swallowed_rows(cells: Row, dialect: _Dialect, place: str) -> None:

@@ -1,6 +1,6 @@
 """From rows of text, as a file or a sheet holds them, to a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -23,7 +23,13 @@ class Record(NamedTuple):
     cells: Row
 
 
-def table_from(records: Iterator[Record], name: str, has_header: bool | None) -> Table:
+# Given a line's number and the layout: the rows after that line, if all are plainly data.
+Shortcut = Callable[[int, Layout], pl.DataFrame | None]
+
+
+def table_from(
+    records: Iterator[Record], name: str, has_header: bool | None, shortcut: Shortcut | None = None
+) -> Table:
     """Find where the table starts and ends, and note what is skipped."""
     head = list(islice(records, _ROWS_FOR_LAYOUT))
     if not head:
@@ -32,10 +38,20 @@ def table_from(records: Iterator[Record], name: str, has_header: bool | None) ->
     layout = find_layout([record.cells for record in head], has_header)
 
     skipped = head[: layout.titles]
-    body = chain(head[layout.titles + (layout.header is not None) :], records)
+    is_long = len(head) == _ROWS_FOR_LAYOUT
+    rest = shortcut(head[-1].line, layout) if shortcut and is_long else None
+    body = chain(
+        head[layout.titles + (layout.header is not None) :], records if rest is None else ()
+    )
     if layout.header is not None and len(layout.header) != layout.width:
         raise _wrong_width(head[layout.titles], layout, name)
     cells, lines = _collect(_data_records(body, layout, skipped, name), layout)
+    if rest is not None:
+        cells = pl.concat(
+            [cells, rest.rename(dict(zip(rest.columns, cells.columns, strict=True)))], rechunk=True
+        )
+        lines = np.append(lines, head[-1].line + 1 + np.arange(len(rest)))
+    cells = _without_empty_end(cells, layout)
     if not len(lines):
         raise InputError(f"{name} has a header but no data rows.")
 
@@ -92,12 +108,15 @@ def _collect(records: Iterator[Record], layout: Layout) -> tuple[pl.DataFrame, n
     while batch := list(islice(records, 1 + _CELLS_PER_BATCH // layout.width)):
         frames.append(pl.DataFrame([record.cells for record in batch], schema, orient="row"))
         lines += [record.line for record in batch]
-    frame = pl.concat(frames, rechunk=True)
-    # Separators at the end of every line make columns with neither a name nor a value.
-    width = layout.width
+    return pl.concat(frames, rechunk=True), np.array(lines, np.int64)
+
+
+def _without_empty_end(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Separators at the end of every line make columns with neither a name nor a value."""
+    width, header = layout.width, layout.header or [""] * layout.width
     while width > 1 and not header[width - 1] and (frame.to_series(width - 1) == "").all():
         width -= 1
-    return frame[:, :width], np.array(lines)
+    return frame[:, :width]
 
 
 def _ends_with_totals(cells: pl.DataFrame) -> bool:

@@ -96,10 +96,11 @@ class Table:
     def numbers(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a column's values, NaN where there is none, and the positions of other text."""
         if column not in self._numbers:
-            values = self._parse(column)
-            unread = values.is_null().arg_true()
-            other_text = unread.filter(~gaps_among_numbers(self.cells[column][unread]))
-            self._numbers[column] = values.to_numpy(), other_text.to_numpy()
+            values = self._parse(column).to_numpy()
+            unread = np.flatnonzero(np.isnan(values))
+            if len(unread):
+                unread = unread[~gaps_among_numbers(self.cells[column][unread]).to_numpy()]
+            self._numbers[column] = values, unread
         return self._numbers[column]
 
     @cached_property
@@ -110,10 +111,10 @@ class Table:
         cells = self.cells[column]
         # Most columns are plain digits, which need none of the patterns.
         plain = cells.cast(pl.Float64, strict=False)
-        is_plain = (
-            gaps_among_numbers(cells.filter(plain.is_null())).all() and plain.is_finite().all()
-        )
-        if is_plain and not self._point_may_group(cells.filter(plain.is_not_null())):
+        has_all = not plain.null_count()
+        is_plain = has_all or gaps_among_numbers(cells.filter(plain.is_null())).all()
+        digits = cells if has_all else cells.filter(plain.is_not_null())
+        if is_plain and plain.is_finite().all() and not self._point_may_group(digits):
             return plain
         if not cells.str.contains("[0-9]").any():
             return plain.clear(len(cells))
@@ -137,7 +138,11 @@ class Table:
         )
 
     def _point_may_group(self, cells: pl.Series) -> bool:
-        return self.decimal == "comma" or cells.str.contains(r"^[^.]*(\.\d{3})?$").all()
+        """Say whether there is a point, and three digits follow each. Most tell by their start."""
+        return all(
+            self.decimal == "comma" or some.str.contains(r"^[^.]*(\.\d{3})?$").all()
+            for some in (cells.head(50), cells)
+        ) and bool(cells.str.contains(".", literal=True).any())
 
     @cached_property
     def _decimal_mark_in_use(self) -> DecimalMark | None:

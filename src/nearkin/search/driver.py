@@ -77,6 +77,7 @@ class Search:
         self.recall = 1.0  # the lowest that an engine has measured
         self.engines: dict[str, None] = {}  # the names of those used, in order
         self.place = "the CPU"
+        self.coming = 0  # the queries of later calls, if those are known
 
     def matrices(self, home: str | None = None) -> Neighbours:
         """Return one line of k neighbours for each query, in tensors if they have a home."""
@@ -134,7 +135,7 @@ class Search:
             recall = 1.0
         # With some rows removed, the k nearest reach as far as a few more did before.
         depth = goal.k if recall == 1 else -(-goal.k * len(planner.rows) // segment.size)
-        demand = Demand(goal._replace(k=depth), recall, len(self.queries))
+        demand = Demand(goal._replace(k=depth), recall, len(self.queries), self.coming)
         plan = planner.plan(demand, partial(self._pilot, segment, planner))
         self.engines[plan.name] = None
         self.recall = min(self.recall, plan.engine.recall)

@@ -29,6 +29,8 @@ def _is_gap(cell: Any) -> bool:
 
 def frame_column(series: Any) -> np.ndarray:
     """Return numbers and times as float64 with NaN for gaps, and the rest as objects with None."""
+    if series.dtype.is_numeric() and not series.null_count():
+        return series.to_numpy().astype(np.float64)
     if series.dtype == nw.Date:
         series = series.cast(nw.Datetime)
     gaps = series.is_null().to_numpy()

@@ -99,7 +99,7 @@ class Directions(Geometry):
     copies = True
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
-        squares, unit, *means = points.summaries[picks].T[:, :, None]
+        squares, unit, *means = take_rows(points.summaries, picks).T[:, :, None]
         values, norms = take_rows(points.values, picks), namespace(squares).sqrt(squares)
         with np.errstate(all="ignore"):
             if means:

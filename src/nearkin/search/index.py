@@ -305,15 +305,21 @@ class Index:
         if not fits(16 * len(self) * (len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0])):
             self._answer(Search.check_room_for_lists, Q, Goal(EVERY, radius), None)
 
-    def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
-        """The general form of `search` and `within`, for the estimators: answers in flat arrays."""
-        return self._answer(answers.as_flat, Q, goal, allowed)
+    def find(self, Q: Any, goal: Goal, allowed: Any = None, coming: int = 0) -> Answers:
+        """The general form of `search` and `within`, for the estimators: answers in flat arrays.
 
-    def _answer(self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any) -> Result:
+        `coming` is the number of queries in the batches after this one, for the planner.
+        """
+        return self._answer(answers.as_flat, Q, goal, allowed, coming)
+
+    def _answer(
+        self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any, coming: int = 0
+    ) -> Result:
         threads = thread_count(self.n_jobs)
         queries = checked_queries(self._contents, Q, allowed, threads)
         goal = answers.checked_goal(queries.least_available(), len(self), *goal)
         search = answers.new_search(queries, goal, threads)
+        search.coming = coming
         result, self.measured_recall = form(search), search.recall
         self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
         return result

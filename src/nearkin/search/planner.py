@@ -65,6 +65,7 @@ class Demand(NamedTuple):
     goal: Goal
     recall: float
     queries: int
+    coming: int = 0  # the queries that the caller will send next
 
 
 class Planner:
@@ -76,18 +77,18 @@ class Planner:
         self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
 
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
-        (k, radius, _), recall, queries = demand
+        (k, radius, _), recall, queries, coming = demand
         key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], recall)
         with self._locks.setdefault(os.getpid(), Lock()):
             self._queries_seen += queries
-            if key not in self._plans or self._queries_seen > 3 * self._plans[key][1]:
-                horizon = self._queries_seen
+            if key not in self._plans or self._queries_seen + coming > 3 * self._plans[key][1]:
+                horizon = self._queries_seen + coming
                 plan = self._cheapest(demand._replace(queries=horizon), pilot)
                 self._plans[key] = plan, horizon
             return self._plans[key][0]
 
     def _cheapest(self, demand: Demand, pilot: Pilot) -> Plan:
-        rows, (goal, recall, queries) = self.rows, demand
+        rows, (goal, recall, queries, _) = self.rows, demand
         neighbours: float = goal.k if goal.k < EVERY else 10
         best, best_cycles = None, len(rows) * (rows.measure_cycles + 5)
         untried, tried = options(rows, int(neighbours), queries), set()

@@ -171,10 +171,15 @@ class Chooser:
             np.empty(len(votes) * len(ks)),
         )
 
-        def judge(place: int) -> None:
-            errors[place] = score.error(truth, hearing.predict(rules[place]))
+        def judge(places: range) -> None:
+            for place in places:
+                errors[place] = score.error(truth, hearing.predict(rules[place]))
 
-        for_each(judge, range(len(rules)), thread_count(None) if len(truth) > 1500 else 1)
+        threads = thread_count(None) if len(truth) > 1500 else 1
+        for first in range(0, len(rules), len(ks)):
+            judge(range(first, first + 1))  # This works out the votes that the other k share.
+            shares = [range(first + i, first + len(ks), threads) for i in range(1, threads + 1)]
+            for_each(judge, shares, threads)
         # A k whose neighbours do badly has probably done well by luck.
         padded = np.pad(errors.reshape(len(votes), -1), ((0, 0), (1, 1)), "edge")
         merits = (

@@ -80,13 +80,19 @@ class Hearing:
         )
         self._targets = np.concatenate([fold.targets for fold in folds])
         self._ballots: dict[str | None, Ballot] = {}
+        self._votes = "", np.empty(0)  # the last that hold for every k, by their name
         self._points: tuple[np.ndarray, np.ndarray] | None = None
 
     def _poll(self, rule: Rule) -> tuple[Neighbourhoods, np.ndarray]:
-        hoods = neighbourhoods.nearest(self._hoods, rule.k)
-        return hoods, weighting.parse(rule.weights, self._metric).votes(
-            hoods, weighting.NO_ROW_WEIGHTS
+        hoods, how = (
+            neighbourhoods.nearest(self._hoods, rule.k),
+            weighting.parse(rule.weights, self._metric),
         )
+        if how.depends_on_k:
+            return hoods, how.votes(hoods, weighting.NO_ROW_WEIGHTS)
+        if (known := self._votes)[0] != rule.weights:
+            self._votes = known = rule.weights, how.votes(self._hoods, weighting.NO_ROW_WEIGHTS)
+        return hoods, known[1]
 
     def _ballot(self, class_weight: str | None) -> Ballot:
         if class_weight not in self._ballots:

@@ -132,7 +132,9 @@ class Stages:
             yield from self._reduced(other, "learned", None)
 
     def _distances(self, best: Recipe, width: int) -> Iterator[Recipe]:
-        if not (self.settings.weights or "").startswith("similarity"):
+        # Documents are all of one length, so Euclidean distance would order them as cosine does.
+        is_text = set(best.features) <= {"words", "letters"} and best.reduce == "none"
+        if not (is_text or (self.settings.weights or "").startswith("similarity")):
             metrics = ["euclidean", "cosine", *["manhattan"] * (not best.is_sparse)]
             yield from (replace(best, metric=m) for m in self._among("metric", *metrics))
 
@@ -156,8 +158,8 @@ class Stages:
             aggregates = ("mean",)  # It is too slow to choose a recipe with.
         return [
             Rule(1, weight, None if balance == "none" else balance, aggregate)
-            for aggregate, balance, weight in product(
-                aggregates, balancing, self._among("weights", *weights)
+            for weight, aggregate, balance in product(
+                self._among("weights", *weights), aggregates, balancing
             )
         ]
 

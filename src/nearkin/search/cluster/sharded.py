@@ -149,7 +149,7 @@ class ShardedIndex(Index):
         lazy = lazy_like(example, blocks._replace(tasks=tasks))
         return lazy if is_lazy(Q) else dask.compute(*lazy)
 
-    def find(self, Q: Any, goal: Goal, allowed: Any = None) -> Answers:
+    def find(self, Q: Any, goal: Goal, allowed: Any = None, coming: int = 0) -> Answers:
         parts = [
             p.answers for p in dask.compute(*self.searches(self.blocks(Q, goal), Q, goal, allowed))
         ]
