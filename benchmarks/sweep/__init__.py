@@ -1,6 +1,6 @@
 """Every public class and command on inputs drawn at random, beside the fastest peer.
 
-    python -m benchmarks.sweep [SEED] [CASES]
+    python -m benchmarks.sweep [SEED] [CASES] [searches]
 
 Without a seed it takes a fresh one. `inputs` draws the data, and `races` has the contenders.
 """
@@ -78,11 +78,13 @@ def run(seed, number):
     return Outcome(case, name in SEARCHES and is_long, ours, fastest, times[fastest], is_right)
 
 
-def sweep(seed=None, cases=None):
+def sweep(seed=None, cases=None, only_searches=False):
     """Yield the summary, and then the cases, the worst first."""
     seed, outcomes = secrets.randbelow(10**6) if seed is None else seed, []
     with warnings.catch_warnings(action="ignore"):
         for number in range(cases or 3 * len(RACES)):
+            if only_searches and number % len(RACES) >= len(SEARCHES):
+                continue
             outcomes.append(run(seed, number))
             print(outcomes[-1].case, outcomes[-1], file=sys.stderr, flush=True)
     ratios = [outcome.ratio for outcome in outcomes if outcome.is_search]

@@ -133,3 +133,10 @@ def test_dates_in_doubt():
     assert read_times(read_table(frame, Reading(dates="dmy")), "t").argmax() == 0
     with pytest.raises(InputError, match="'soon' is not a date"):
         read_times(read_table(pl.DataFrame({"t": ["2024-01-01", "soon"]})), "t")
+
+
+def test_names_that_polars_would_take_for_patterns(read):
+    frame = pl.DataFrame({"^a$": [1], "*": [2], "b": [3]})
+    for table in (read_table(frame), read(b"^a$,*,b\n1,2,3"), read(b'{"^a$": 1, "*": 2, "b": 3}')):
+        assert table.columns == ["^a$ (column 1)", "* (column 2)", "b"]
+        assert [table.numbers(name)[0].item() for name in table.columns] == [1, 2, 3]

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -51,6 +52,10 @@ def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def _is_sharded(model: Any) -> bool:
@@ -153,13 +158,21 @@ class NeighborsBase(Transactional, BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
+        takes_names = self.metric in ("gower", "hamming")
+        if (
+            is_pandas_dataframe(X)
+            and X.size
+            and not takes_names
+            and all(map(_is_plain_number, set(X.dtypes)))
+        ):
+            return validate_data(self, X, reset=reset, skip_check_array=True).to_numpy()
         X = on_host(X)
         if sparse.issparse(X):
             if self.metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
                 raise TypeError(
                     f"The {X.format} format is not supported due to its handling of explicit zeros"
                 )
-        elif self.metric in ("gower", "hamming") and count_rows(X):  # These take categories too.
+        elif takes_names and count_rows(X):  # These take categories too.
             return validate_data(self, X, reset=reset, skip_check_array=True)
         # `Index` looks for NaN and infinity as it copies.
         checked = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)

@@ -165,7 +165,8 @@ def unique_names(header: list[str]) -> list[str]:
     names: dict[str, None] = {}
     for number, cell in enumerate(header, start=1):
         name = " ".join(cell.split()) or f"column {number}"
-        names[f"{name} (column {number})" if name in names else name] = None
+        is_pattern = re.fullmatch(r"\*|\^.*\$", name)  # polars would take it for one.
+        names[f"{name} (column {number})" if name in names or is_pattern else name] = None
     return list(names)
 
 
@@ -180,6 +181,6 @@ def typed_table(name: str, cells: pl.DataFrame) -> Table:
     if cells.is_empty():
         raise InputError(f"{name} has no data rows.")
     rows = np.arange(1, len(cells) + 1)
+    cells.columns = unique_names(cells.columns)
     text = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
-    text.columns = unique_names(cells.columns)
     return Table(name, text, rows, rows)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.readers.errors import InputError, quoted
-from nearkin.readers.table import Table, typed_table
+from nearkin.readers.table import Table, typed_table, unique_names
 
 _STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")  # of pandas and Dask
 
@@ -36,10 +36,12 @@ def from_frame(data: Any, name: str) -> Table:
 
 def flattened(data: Any, name: str, floats: Any = None) -> pl.DataFrame:
     """Take a pandas, polars or Arrow frame. A list of numbers becomes a column for each."""
-    columns = []
-    for series in nw.from_native(data, eager_only=True).iter_columns():
-        if series.name not in _STORED_INDEXES:
-            columns += _flattened(_in_polars(series), name)
+    frame, columns = nw.from_native(data, eager_only=True), []
+    for title, series in zip(
+        unique_names([*map(str, frame.columns)]), frame.iter_columns(), strict=True
+    ):
+        if title not in _STORED_INDEXES:
+            columns += _flattened(_in_polars(series).alias(title), name)
     if len({column.name for column in columns}) < len(columns):
         raise InputError(f"{name} has two columns of one name.")
     return pl.DataFrame([c.cast(floats) if floats and c.dtype.is_float() else c for c in columns])

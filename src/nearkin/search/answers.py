@@ -7,11 +7,14 @@ import numpy as np
 
 from nearkin.kernels.collect import Answers, scatter_lists
 from nearkin.kernels.ordering import Neighbours
+from nearkin.search.arrays import stored_rows
 from nearkin.search.collector import EVERY, Goal
 from nearkin.search.devices import CPU
 from nearkin.search.driver import WORKING_BYTES, Search
+from nearkin.search.limits import NEIGHBOUR_BYTES, check_neighbours_fit, fits
 from nearkin.search.planner import unfit_for_gpu
 from nearkin.search.queries import Queries
+from nearkin.search.space import sample
 
 
 def checked_goal(available: int, size: int, k: Any, radius: Any, keeps_ties: bool) -> Goal:
@@ -45,9 +48,31 @@ def new_search(queries: Queries, goal: Goal, threads: int) -> Search:
     return GpuSearch(queries, goal, threads)
 
 
+def check_lists_fit(search: Search) -> None:
+    """Where all the rows for every query would not fit, a sample tells how many will come."""
+    queries, contents = search.queries, search.queries.contents
+    metric, pairs = contents.settings.metric, len(queries) * contents.size
+    if fits(NEIGHBOUR_BYTES * pairs) or metric.name == "precomputed":
+        return
+    count = int(np.clip(2e6 / contents.no_rows.shape[1] / metric.effort, 100, 20_000))
+    rows = contents.take(sample(contents.ids(), count))
+    rows = stored_rows(rows, False, None, 1)
+    some = metric.as_queries(queries.take(sample(range(len(queries)), 64)), rows)
+    starts, picks = (
+        np.arange(some.shape[0] + 1) * rows.shape[0],
+        np.arange(rows.shape[0], dtype=np.int32),
+    )
+    distances = metric.measure(
+        metric.points(rows), metric.points(some), starts, np.tile(picks, some.shape[0]), 0
+    )
+    # Each query may have met itself, and a few more hits may be luck.
+    hits = np.count_nonzero(distances <= search.goal.radius)
+    check_neighbours_fit((hits - some.shape[0] - 3 * hits**0.5) / len(distances) * pairs)
+
+
 def as_lists(search: Search) -> Neighbours:
     """One array for each query."""
-    search.check_room_for_lists()
+    check_lists_fit(search)
     out = Neighbours(*(np.empty(len(search.queries), object) for _ in range(2)))
 
     def deliver(numbers: np.ndarray, answers: Answers) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.devices import sent_home
-from nearkin.search.limits import check_fits, fits
+from nearkin.search.limits import check_neighbours_fit
 from nearkin.search.planner import Demand, Planner, Work
 from nearkin.search.queries import Queries
 from nearkin.search.rows import Rows
@@ -82,12 +83,12 @@ class Search:
     def matrices(self, home: str | None = None) -> Neighbours:
         """Return one line of k neighbours for each query, in tensors if they have a home."""
         queries, k = self.queries, self.goal.k
-        self._check_room(len(queries) * k)
+        check_neighbours_fit(len(queries) * k)
         out = Neighbours(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
         firsts, lines = queries.first_twins(self.threads), None
         if firsts is not None:
             lines = np.flatnonzero(firsts == np.arange(len(firsts)))
-            self.queries = queries.only(lines)
+            self.queries = replace(queries, picks=lines)
 
         def deliver(numbers: np.ndarray, answers: Answers) -> None:
             assert answers.starts[-1] == len(numbers) * k
@@ -99,22 +100,6 @@ class Search:
                 for block in row_blocks(*matrix.shape):
                     matrix[block] = matrix.take(firsts[block], axis=0)
         return sent_home(out, home)
-
-    def _check_room(self, neighbours: float) -> None:
-        check_fits(
-            16 * neighbours, "the answer", "Send fewer queries at a time, or ask for fewer rows"
-        )
-
-    def check_room_for_lists(self) -> None:
-        """Where all the rows for every query would not fit, a sample tells how many will come."""
-        queries, found = self.queries, []
-        if fits(16 * len(queries) * queries.contents.size):
-            return
-        some = queries.only(sample(np.arange(len(queries)), max(1, min(32, len(queries) // 50))))
-        Search(some, self.goal, self.threads).run(
-            lambda _, part: found.extend(np.diff(part.starts))
-        )
-        self._check_room(float(np.mean(found)) * len(queries))
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""

@@ -21,7 +21,7 @@ from nearkin.search.collector import EVERY, Goal
 from nearkin.search.devices import checked_device, home_of, is_dask, on_host, sent_home, unwrapped
 from nearkin.search.driver import Search
 from nearkin.search.encoding import Encoding, encoding_for
-from nearkin.search.limits import fits
+from nearkin.search.limits import NEIGHBOUR_BYTES, fits
 from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
 from nearkin.search.segments import Contents, Settings, id_array
@@ -302,8 +302,9 @@ class Index:
 
     def check_room_within(self, Q: Any, radius: float) -> None:
         """For callers that collect the answer in parts: refuse one that would not fit."""
-        if not fits(16 * len(self) * (len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0])):
-            self._answer(Search.check_room_for_lists, Q, Goal(EVERY, radius), None)
+        count = len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0]
+        if not fits(NEIGHBOUR_BYTES * len(self) * count):
+            self._answer(answers.check_lists_fit, Q, Goal(EVERY, radius), None)
 
     def find(self, Q: Any, goal: Goal, allowed: Any = None, coming: int = 0) -> Answers:
         """The general form of `search` and `within`, for the estimators: answers in flat arrays.

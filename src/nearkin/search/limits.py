@@ -2,6 +2,7 @@
 
 import psutil
 
+NEIGHBOUR_BYTES = 16
 _SURELY_FITS = 1 << 28
 
 
@@ -19,3 +20,8 @@ def check_fits(size: float, what: str, remedy: str) -> None:
         raise TooLarge(
             f"{what} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {remedy}"
         )
+
+
+def check_neighbours_fit(count: float) -> None:
+    remedy = "Send fewer queries at a time, or ask for fewer rows"
+    check_fits(NEIGHBOUR_BYTES * count, "the answer", remedy)

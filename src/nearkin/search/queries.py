@@ -43,10 +43,6 @@ class Queries:
         picks = numbers if self.picks is None else self.picks[numbers]
         return self.contents.take(picks) if self.values is None else take_rows(self.values, picks)
 
-    def only(self, numbers: np.ndarray) -> "Queries":
-        picks = numbers if self.picks is None else self.picks[numbers]
-        return replace(self, picks=picks, tags=None if self.tags is None else self.tags[numbers])
-
     def first_twins(self, threads: int) -> np.ndarray | None:
         """If many queries repeat, return for each the first that must get the same answer."""
         if isinstance(self.values, np.ndarray) and 1000 < len(self.values) < 1 << 30:

@@ -1,5 +1,7 @@
 """Reasons to doubt a good score, or to explain a poor one."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -44,7 +46,9 @@ def _predicts_alone(data: Dataset, cells: np.ndarray, y: np.ndarray) -> str | No
     names, ranks = data.target.names, np.unique(cells, return_inverse=True)[1][:, None]
     score = Score("balanced_accuracy" if names else "r2")
     kind = DecisionTreeClassifier if names else DecisionTreeRegressor
-    tree = kind(max_leaf_nodes=max(64, 2 * len(names)), random_state=0).fit(ranks[:half], y[:half])
+    tree = kind(max_leaf_nodes=max(64, 2 * len(names)), random_state=0)
+    with warnings.catch_warnings(action="ignore"):  # of many classes
+        tree.fit(ranks[:half], y[:half])
     error = score.error(y[half:], tree.predict(ranks[half:]))
     guessing = 1 - 1 / len(np.unique(y[half:])) if names else 0.4
     return (

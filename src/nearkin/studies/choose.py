@@ -37,6 +37,7 @@ class Trial:
         gains = other.losses - self.losses
         if self.error >= other.error:
             return False
+        gains = gains / (np.abs(gains).max() or 1)  # or their squares could overflow
         return bool(gains.mean() <= 0 or gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
 
 

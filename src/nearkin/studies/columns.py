@@ -6,11 +6,12 @@ import polars as pl
 from nearkin.readers.cells import are_dates, unify_spellings
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
-from nearkin.studies.identifiers import is_id, is_row_number
+from nearkin.studies.identifiers import is_date_number, is_id, is_row_number
 from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
 
 CONSTANT = "It is constant."
+_DATES = "It holds dates or times. --time can split by it."
 _FEW_CATEGORIES = 50
 _MOST_GRADES = 10
 _WORDS_IN_PROSE = 3
@@ -50,6 +51,8 @@ def _number_column(name: str, values: np.ndarray, keep: bool) -> ColumnUse:
         return left_out(name, CONSTANT)
     if not keep and is_row_number(name, values):
         return left_out(name, "It looks like a row number.")
+    if not keep and is_date_number(name, values):
+        return left_out(name, _DATES)
     gaps = int(np.isnan(values).sum())
     return ColumnUse(
         name, "number", f"Numbers, with {counted(gaps, 'gap')}." if gaps else "Numbers."
@@ -65,7 +68,7 @@ def _is_prose(cells: pl.Series) -> bool:
 def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     present = cells.drop_nulls()
     if not keep and are_dates(present).sum() > len(present) / 2:
-        return left_out(name, "It holds dates or times. --time can split by it.")
+        return left_out(name, _DATES)
     if not keep and 0 < len(present) < len(cells) / 4:
         return left_out(name, "It is text that most rows lack, like a comment.")
     if present.n_unique() > min(_FEW_CATEGORIES, len(present) / 2) and _is_prose(present):

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.readers.table import Table
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
+_DATE_WORDS = {"date", "datum", "datetime", "timestamp", "created", "updated", "dob"}
 _THINGS = (
     "(patient|subject|participant|person|individual|lesion|user|customer|client|passenger|student"
     "|speaker|sample|specimen|case|record|serial|hospital|image)"
@@ -49,6 +50,16 @@ def is_row_number(column: str, values: np.ndarray) -> bool:
         return bool(dense or in_order or not column.startswith("column"))
     complete = len(values) >= _FEWEST_ROWS_IN_A_RUN and np.ptp(values) == len(values) - 1
     return bool(complete or (in_order and dense))
+
+
+def is_date_number(column: str, values: np.ndarray) -> bool:
+    """Recognise 20240131, and a spreadsheet's day numbers or Unix times if the name says so."""
+    if (known := values[~np.isnan(values)]).min() <= 10_000:
+        return False
+    year, month, day = known // 10_000, known // 100 % 100, known % 100
+    is_spelt = (abs(year - 2000) < 100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    is_count = (known < 80_000) | (known > 1e8)
+    return bool(is_spelt.all() or (_DATE_WORDS & set(words_of(column)) and is_count.all()))
 
 
 def words_of(name: str) -> list[str]:

@@ -122,7 +122,12 @@ def centre_and_spread(rows: np.ndarray, scale: Scale) -> tuple[np.ndarray, np.nd
         spread = rows.max(axis=0) - centre
     else:
         centre = rows.mean(axis=0, dtype=np.float64)
-        spread = np.sqrt(variances(rows) * (1 - 1 / len(rows)))
+        is_large = rows.size > 1 << 20  # NumPy would make a float64 copy.
+        spread = (
+            np.sqrt(variances(rows) * (1 - 1 / len(rows)))
+            if is_large
+            else (rows - rows[0].astype(float)).std(axis=0)
+        )
     if scale == "robust":
         low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
         spread = np.where(high > low, high - low, spread)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
@@ -37,7 +36,7 @@ def linear_predictions(
     train = data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
     X, Q = _features(data, recipe, train, data.test)
     strength = _STRENGTHS[0]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore"):  # of slow convergence, or of many classes
         if (
             not sparse.issparse(X)
             and X.shape[1] > len(train) / 50

@@ -215,7 +215,11 @@ def prepared(steps: Sequence[Step], values: Values) -> Matrix:
             raise InputError(
                 f"The weights of {quoted(step.model, 200)} have changed since training."
             )
-    matrix = side_by_side([s.encode(values[s.source]) for s in steps if isinstance(s, Encoding)])
+    blocks = [step.encode(values[step.source]) for step in steps if isinstance(step, Encoding)]
+    return mapped(steps, side_by_side(blocks))
+
+
+def mapped(steps: Sequence[Step], matrix: Matrix) -> Matrix:
     for step in steps:
         if isinstance(step, Mapping):
             matrix = step.apply(matrix)

@@ -22,10 +22,11 @@ from nearkin.studies.recipes import Recipe
 from nearkin.studies.reductions import learn_reduction
 from nearkin.studies.settings import Settings
 from nearkin.studies.split import Split, folds_of, joined, numbered
-from nearkin.studies.steps import Step, prepared
+from nearkin.studies.steps import Step, mapped, prepared
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 20_000_000  # to choose on
 _MOST_LEFT_OUT = 2000
+_MOST_REMEMBERED_CELLS = 3_000_000
 _FEWEST_DISTINCT_ROWS = 30
 _SAMPLERS = {
     "smote": SMOTE,
@@ -58,8 +59,14 @@ class Tested:
 
 
 def train(recipe: Recipe, rows: Rows, data: Dataset, settings: Settings) -> Trained:
-    steps, matrix = learn_features(recipe, data.parts, rows.values)
-    width = matrix.shape[1]
+    return _trained(recipe, *learn_features(recipe, data.parts, rows.values), rows, data, settings)
+
+
+def _trained(
+    recipe: Recipe, steps: list[Step], matrix: Matrix, rows: Rows, data: Dataset, settings: Settings
+) -> Trained:
+    """Reduce and resample the features."""
+    steps, width = [*steps], matrix.shape[1]
     for step in learn_reduction(recipe, matrix, rows.y, data.score, settings.seed):
         steps.append(step)
         matrix = step.apply(matrix)
@@ -101,6 +108,7 @@ class Validation:
             raise InputError("The training rows are too few, or in too few groups, to validate on.")
         self.truth = np.concatenate([rows.y[fold.test] for fold in self.folds])
         self._reduced: dict[tuple[Recipe, int], tuple[Trained, Matrix]] = {}
+        self._unreduced: dict[tuple[Recipe, int], tuple[list[Step], Matrix, Matrix]] = {}
         self.widths: dict[Recipe, tuple[int, int]] = {}  # before and after reduction, once tried
 
     def _sample(self) -> Rows:
@@ -123,13 +131,26 @@ class Validation:
         key, split = (replace(recipe, metric=""), fold), self.folds[fold]
         if (known := self._reduced.get(key)) is not None:
             return known
-        trained = train(recipe, self.rows.take(split.train), self._data, self._settings)
+        rows = self.rows.take(split.train)
         if self.leaves_one_out:
-            return trained, Stored(split.test, self.units)
-        both = trained, prepared(trained.steps, self.rows.values.take(split.test))
+            return train(recipe, rows, self._data, self._settings), Stored(split.test, self.units)
+        steps, matrix, queries = self._features(
+            Recipe(recipe.features, recipe.scale, recipe.impute), fold
+        )
+        trained = _trained(recipe, steps, matrix, rows, self._data, self._settings)
+        both = trained, mapped(trained.steps[len(steps) :], queries)
         if recipe.reduce in ("lda", "diagonal", "learned", "pca"):
             self._reduced[key] = both
         return both
+
+    def _features(self, recipe: Recipe, fold: int) -> tuple[list[Step], Matrix, Matrix]:
+        if (known := self._unreduced.get((recipe, fold))) is None:
+            fit, held = (self.rows.values.take(side) for side in vars(self.folds[fold]).values())
+            steps, matrix = learn_features(recipe, self._data.parts, fit)
+            known = steps, matrix, prepared(steps, held)
+            if matrix.size < _MOST_REMEMBERED_CELLS:
+                self._unreduced[recipe, fold] = known
+        return known
 
     def search(self, recipe: Recipe, fold: int, k: int, threads: int) -> Found:
         trained, queries = self.prepare(recipe, fold)

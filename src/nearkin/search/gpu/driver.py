@@ -17,6 +17,7 @@ from nearkin.search.gpu import memory
 from nearkin.search.gpu.collector import GpuCollector
 from nearkin.search.gpu.engine import LISTED_PAIRS, GpuEngine, capacity_for
 from nearkin.search.gpu.measuring import points_of
+from nearkin.search.limits import check_neighbours_fit
 from nearkin.search.queries import Queries
 from nearkin.search.segments import Segment, id_array
 from nearkin.search.threads import spans
@@ -36,7 +37,7 @@ class GpuSearch(Search):
         self._run(lambda span, found: deliver(np.arange(span.start, span.stop), found.on_host()))
 
     def matrices(self, home: str | None = None) -> Neighbours:
-        self._check_room(0 if home else len(self.queries) * self.goal.k)
+        check_neighbours_fit(0 if home else len(self.queries) * self.goal.k)
         out = [
             torch.empty((len(self.queries), self.goal.k), dtype=dtype, device=home or "cpu")
             for dtype in (torch.float64, torch.int64)
