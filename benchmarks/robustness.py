@@ -1,15 +1,19 @@
-"""How soon Ctrl-C stops a long call, and whether memory stays flat over many short ones."""
+"""How soon Ctrl-C stops a long call, and how time and memory grow with calls and with rows."""
 
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
+from sklearn.base import clone
+
+from benchmarks.timing import best_seconds
 
 _SETUP = """
 import numpy as np, nearkin, sys, time
@@ -80,4 +84,34 @@ def flat_memory():
     yield "Memory over 100,000 calls", f"{sizes[0]:.0f} MB, then {sizes[1]:.0f} MB"
 
 
-STUDIES = {"Ctrl-C": interrupts, "flat memory": flat_memory}
+def growth():
+    """Ten times the rows, and the same queries: ten times the work at most."""
+    import nearkin
+
+    jobs = {
+        "a scan": (64, nearkin.KNeighborsClassifier(), "predict"),
+        "a tree": (3, nearkin.KNeighborsRegressor(), "predict"),
+        "imputing": (16, nearkin.KNNImputer(), "transform"),
+        "learning a metric": (16, nearkin.MetricLearner(), "transform"),
+    }
+    for name, (width, model, method) in jobs.items():
+        X, costs = np.random.default_rng(0).standard_normal((1_002_000, width), np.float32), []
+        queries = np.where((X[-2000:] > 2) & (name == "imputing"), np.nan, X[-2000:])
+        for rows in (X[:100_000], X[:1_000_000]):
+
+            def run(rows=rows, model=model, method=method, queries=queries):
+                getattr(clone(model).fit(rows, rows[:, 0] > 0), method)(queries)
+
+            seconds = best_seconds(run, 2)
+            tracemalloc.start()
+            run()
+            costs.append((seconds, tracemalloc.get_traced_memory()[1]))
+            tracemalloc.stop()
+        times, memory = np.divide(costs[1], costs[0])
+        yield (
+            f"From 100,000 to a million rows: {name}",
+            f"{times:.1f} times the time, {memory:.1f} times the memory",
+        )
+
+
+STUDIES = {"Ctrl-C": interrupts, "flat memory": flat_memory, "growth": growth}

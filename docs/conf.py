@@ -13,7 +13,8 @@ napoleon_use_ivar = True
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator, TransformerMixin, _SetOutputMixin, OutlierMixin",
-    "exclude-members": ", ".join(
+    "exclude-members": "get_metadata_routing, "
+    + ", ".join(
         f"set_{method}_request"
         for method in ("fit", "partial_fit", "predict", "score", "transform", "fit_resample")
     ),

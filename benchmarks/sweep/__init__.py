@@ -2,7 +2,8 @@
 
     python -m benchmarks.sweep [SEED] [CASES] [searches]
 
-Without a seed it takes a fresh one. `inputs` draws the data, and `races` has the contenders.
+Without a seed it takes a fresh one. `inputs` draws the data, and `races` and `commands` have
+the contenders.
 """
 
 import secrets
@@ -13,8 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.sweep.races import RACES, SEARCHES
+from benchmarks.sweep.commands import COMMANDS
+from benchmarks.sweep.races import CLASSES, SEARCHES
 
+RACES = CLASSES | COMMANDS
 SIZES = ("small", "usual", "large")
 _WORTH_TIMING = 0.05  # seconds of the peer's; below it, the peer is scikit-learn's own
 _PROBE = 20  # A peer first answers this share of the queries, and goes on only if it could win.
@@ -58,7 +61,7 @@ def _could_win(peer, best):
 def draw(seed, number):
     rng = np.random.default_rng([seed, number])
     name = list(RACES)[number % len(RACES)]
-    return name, RACES[name](rng, SIZES[(number // len(RACES) + number + seed) % 3])
+    return name, RACES[name](rng, SIZES[(number // len(RACES) + number % len(RACES) + seed) % 3])
 
 
 def run(seed, number):

@@ -7,6 +7,8 @@ import pandas as pd
 import polars as pl
 from scipy import sparse
 
+from benchmarks.data import long_tail_events
+
 _ROWS = {"small": (60, 1500), "usual": (4000, 30_000), "large": (40_000, 300_000)}
 _MOST_CELLS = 20_000_000
 
@@ -111,3 +113,10 @@ def draw_inputs(rng, size, work=6e10, is_self=False, allows_sparse=True, gaps=0.
         + f", {asked:,} queries" * bool(asked)
     )
     return Inputs(title, *map(wrap, plain), plain, labels)
+
+
+def draw_events(rng, size):
+    """Return users and items, numbered from 0."""
+    count = between(rng, *{"small": (300, 5000), "usual": (2e4, 1e5), "large": (2e5, 1e6)}[size])
+    events = long_tail_events(count, count // between(rng, 5, 60), count // between(rng, 10, 100))
+    return [np.unique(ids, return_inverse=True)[1] for ids in events]

@@ -3,28 +3,24 @@
 The last peer of each race is the one that users would otherwise import.
 """
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import impute, neighbors
-from sklearn.model_selection import GridSearchCV
+from sklearn.inspection import DecisionBoundaryDisplay
+from sklearn.model_selection import GridSearchCV, ValidationCurveDisplay
 from sklearn.preprocessing import normalize
 
 import nearkin
-from benchmarks import data
 from benchmarks.cases import Task
 from benchmarks.check import is_right
 from benchmarks.jobs import with_implicit
-from benchmarks.sweep.inputs import between, draw_inputs
+from benchmarks.sweep.inputs import between, draw_events, draw_inputs
 
 
 class Peer(NamedTuple):
@@ -40,7 +36,7 @@ class Race(NamedTuple):
     check: Callable = lambda _: True  # The tests compare these classes with their peers.
 
 
-def _whole(name, call):
+def whole(name, call):
     return Peer(name, lambda: lambda _: call(), False)
 
 
@@ -177,7 +173,7 @@ def _graph(name, rng, size):
     ours, theirs = (
         partial(getattr(m, name), inputs.rows, reach, n_jobs=-1) for m in (nearkin, neighbors)
     )
-    return Race(f"{inputs.title}, k = {k}", ours, [_whole("scikit-learn", theirs)])
+    return Race(f"{inputs.title}, k = {k}", ours, [whole("scikit-learn", theirs)])
 
 
 def _choosing(name, rng, size):
@@ -187,14 +183,14 @@ def _choosing(name, rng, size):
         partial(m.fit, inputs.rows, inputs.labels)
         for m in (getattr(nearkin, name)(**grid, cv=3), theirs)
     )
-    return Race(inputs.title, ours, [_whole("GridSearchCV", peer)])
+    return Race(inputs.title, ours, [whole("GridSearchCV", peer)])
 
 
 def _imputing(rng, size):
     share = rng.choice([0.002, 0.05, 0.2])
     inputs = draw_inputs(rng, size, 8e8, True, False, share)
     ours, theirs = (partial(m.KNNImputer().fit_transform, inputs.rows) for m in (nearkin, impute))
-    return Race(f"{inputs.title}, {share:.1%} missing", ours, [_whole("scikit-learn", theirs)])
+    return Race(f"{inputs.title}, {share:.1%} missing", ours, [whole("scikit-learn", theirs)])
 
 
 def _sampling(name, rng, size):
@@ -207,57 +203,60 @@ def _sampling(name, rng, size):
         partial(getattr(m, name)().fit_resample, rows, y)
         for m, rows in ((nearkin, inputs.rows), (module, X))
     )
-    return Race(inputs.title, ours, [_whole("imbalanced-learn", theirs)])
+    return Race(inputs.title, ours, [whole("imbalanced-learn", theirs)])
 
 
 def _learning(rng, size):
     inputs = draw_inputs(rng, size, {"small": 1e7, "usual": 3e7, "large": 1e8}[size], True, False)
     models = nearkin.MetricLearner(), neighbors.NeighborhoodComponentsAnalysis()
     ours, theirs = (partial(model.fit, inputs.rows, inputs.labels) for model in models)
-    return Race(inputs.title, ours, [_whole("scikit-learn", theirs)])
+    return Race(inputs.title, ours, [whole("scikit-learn", theirs)])
 
 
 def _recommending(rng, size):
-    count = between(rng, *{"small": (300, 5000), "usual": (2e4, 1e5), "large": (2e5, 1e6)}[size])
-    events = data.long_tail_events(
-        count, count // between(rng, 5, 60), count // between(rng, 10, 100)
-    )
-    events = [np.unique(ids, return_inverse=True)[1] for ids in events]
-    peer = _whole("implicit", partial(with_implicit, *events))
+    events = draw_events(rng, size)
+    peer = whole("implicit", partial(with_implicit, *events))
     return Race(
-        f"{count:,} events", lambda: nearkin.KNNRecommender().fit(*events).recommend_many(), [peer]
+        f"{len(events[0]):,} events",
+        lambda: nearkin.KNNRecommender().fit(*events).recommend_many(),
+        [peer],
     )
 
 
-_NEAREST = "from sklearn.neighbors import NearestNeighbors as N"
-_SCRIPTS = {
-    "neighbors": f"""{_NEAREST}
-distances, ids = N(n_jobs=-1).fit(X).kneighbors()
-out = dict(neighbor=ids.ravel(), distance=distances.ravel())""",
-    "outliers": f"""{_NEAREST}
-model = N(n_neighbors=min(100, len(X) // 10), n_jobs=-1).fit((X / X.std()).fillna(0))
-out = model.kneighbors()[0][:, -1]""",
-    "impute": "from sklearn.impute import KNNImputer; out = KNNImputer().fit_transform(X)",
-}
-_SCRIPT = "import pandas as pd; X = pd.read_csv('in.csv')\n{}\npd.DataFrame(out).to_csv('out.csv')"
+def _drawing(name, rng, size):
+    inputs, ks = draw_inputs(rng, size, 2e9, True, False), [1, 5, 25]
+    X, y = inputs.plain[0][:, :2] if "Surface" in name else inputs.plain[0], inputs.labels
 
+    def axes():
+        return Figure().subplots(1, 3)
 
-def _command(name, rng, size):
-    """Whole processes, against a script of pandas and scikit-learn."""
-    is_imputing, folder = name == "impute", tempfile.TemporaryDirectory()
-    inputs = draw_inputs(rng, size, 2e9 if is_imputing else 6e10, True, False, 0.05 * is_imputing)
-    pd.DataFrame(inputs.plain[0]).add_prefix("x").to_csv(
-        Path(folder.name, "in.csv"), index=False, float_format="%.6g"
-    )
-    script = _SCRIPT.format(_SCRIPTS[name])
-
-    def run(*arguments):
-        subprocess.run(
-            [sys.executable, *arguments], cwd=folder.name, check=True, capture_output=True
+    if "Surface" in name:
+        ours = partial(
+            nearkin.DecisionSurfaceDisplay.from_estimator, nearkin.KNeighborsClassifier(), X, y
         )
-
-    ours = partial(run, "-m", "nearkin", name, "in.csv", "--out", "out.csv")
-    return Race(inputs.title, ours, [_whole("a script", partial(run, "-c", script))])
+        theirs = partial(
+            DecisionBoundaryDisplay.from_estimator,
+            X=X,
+            grid_resolution=200,
+            response_method="predict",
+        )
+        models = [neighbors.KNeighborsClassifier(k, n_jobs=-1) for k in ks]
+        calls = (
+            lambda: ours(n_neighbors=ks, axes=axes()),
+            lambda: [theirs(m.fit(X, y), ax=ax) for m, ax in zip(models, axes(), strict=True)],
+        )
+    else:
+        ours = partial(
+            nearkin.ErrorCurveDisplay.from_estimator, nearkin.KNeighborsClassifierCV(ks, cv=3), X, y
+        )
+        theirs = partial(
+            ValidationCurveDisplay.from_estimator, neighbors.KNeighborsClassifier(), X, y, cv=3
+        )
+        calls = (
+            lambda: ours(ax=axes()[0]),
+            lambda: theirs(param_name="n_neighbors", param_range=ks, ax=axes()[0]),
+        )
+    return Race(inputs.title, calls[0], [whole("scikit-learn", calls[1])])
 
 
 SEARCHES = {
@@ -285,7 +284,7 @@ _SAMPLERS = (
     "TomekLinks",
     "CondensedNearestNeighbour",
 )
-RACES = SEARCHES | {
+CLASSES = SEARCHES | {
     **{name: partial(_graph, name) for name in ("kneighbors_graph", "radius_neighbors_graph")},
     **{
         name: partial(_choosing, name)
@@ -295,5 +294,5 @@ RACES = SEARCHES | {
     "KNNImputer": _imputing,
     "MetricLearner": _learning,
     "KNNRecommender": _recommending,
-    **{f"nearkin {name}": partial(_command, name) for name in _SCRIPTS},
+    **{name: partial(_drawing, name) for name in ("DecisionSurfaceDisplay", "ErrorCurveDisplay")},
 }

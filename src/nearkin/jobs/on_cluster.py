@@ -50,7 +50,6 @@ def connected(address: str, out: Path | None, inputs: list[Path | None]) -> Iter
         out.parent.mkdir(parents=True, exist_ok=True)
         staging = Path(mkdtemp(prefix=".nearkin-", dir=out.parent))
         try:
-            staging.chmod(out.parent.stat().st_mode & 0o777)  # Workers may be other users.
             (new := staging / "new").mkdir()
             yield new
             if out.exists():

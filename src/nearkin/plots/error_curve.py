@@ -118,6 +118,8 @@ class ErrorCurveDisplay:
         ax.set(xlabel="Neighbours (k)", ylabel=self.error_name, ylim=(0, 1.05 * highest or 1))
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="#e6e6e6")
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        ax.legend(
+            loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small", frameon=False
+        )
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -39,11 +39,7 @@ def verdict(
         f"Guessing gets {_comparison(name, guess)}."
         for name in (main, other)
     ]
-    how = {1: "beats", 0: "is not clearly different from", -1: "does worse than"}
-    details.append(
-        f"The model {how[linear.gains[main].sign]} {linear.name}, whose {_in_a_sentence(main)} is "
-        f"{_comparison(main, linear)}."
-    )
+    details.append(f"In {_in_a_sentence(main)}, {linear.name} gets {_comparison(main, linear)}.")
     if missed := [c.label for c in classes if c.recall is not None and c.recall < 0.5]:
         details.append(
             f"The model misses most test rows of {len(missed)} of the {len(classes)} classes: "
