@@ -91,6 +91,20 @@ def test_impute_changes_only_the_gaps(run):
     ]
 
 
+def test_impute_keeps_numbers_as_numbers():
+    frame = pl.DataFrame({"id": [2**60, 5, 9], "a": [1.5, None, 9.0], "b": [1, 1, 7]})
+    frame.write_parquet("in.parquet")
+    assert main(["impute", "in.parquet", "--k", "1", "--out", "out.parquet"]) == 0
+    assert pl.read_parquet("out.parquet").equals(frame.fill_null(1.5))
+
+
+def test_predict_for_lines_without_the_header(run):
+    said = [f"we {w} {n} times" for n in range(30) for w in ("win", "meet")]
+    nearkin.study(pl.DataFrame({"said": said, "label": ["a", "b"] * 30}), textbook=True, out="o")
+    Path("new.txt").write_text("we win now\nwe meet now\n" * 3)
+    assert run("predict o/model.nearkin new.txt")["prediction"].to_list() == ["a", "b"] * 3
+
+
 def test_recommend(run):
     rows = [f"u{user},{item},4" for user in range(4) for item in ("tea", "milk")]
     Path("r.csv").write_text("\n".join(["userId,movieId,rating", *rows, "new,tea,5", "odd,gin,3"]))

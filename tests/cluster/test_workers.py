@@ -27,7 +27,9 @@ X = np.random.default_rng(0).normal(size=(6000, 8)).round(1)
 
 @pytest.fixture(scope="module")
 def client():
-    with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
+    # Shards as small as these would be worth moving to whichever worker is idle.
+    settled = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with settled, LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
         yield client
 
 
@@ -70,9 +72,12 @@ def parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir()
     frame = pl.DataFrame(X[:300]).with_columns(
-        id=np.arange(300), late=(np.arange(300) > 200) * 0.5, label=X[:300, 0] > 0
+        id=np.arange(300),
+        late=(np.arange(300) > 200) * 0.5,
+        day=np.arange(300) % 100,
+        label=X[:300, 0] > 0,
     )
-    for number, part in {1: frame[:3], 2: frame[:0], 3: frame[3:100], 10: frame[100:]}.items():
+    for number, part in {1: frame[:30], 2: frame[:0], 3: frame[30:100], 10: frame[100:]}.items():
         part.write_parquet(f"data/part.{number}.parquet")
 
 

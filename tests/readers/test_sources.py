@@ -126,7 +126,17 @@ def test_date_spellings_give_one_order(form):
     assert read_times(table, "t").argsort().tolist() == [1, 2, 0]
 
 
+@pytest.mark.parametrize("form", ["%b-%y", "%m.%Y", "%Y.%m", "%m/%Y", "%B %Y"])
+def test_months(form):
+    months = [date(2020, 10, 1), date(2019, 12, 1), date(2020, 1, 1)]
+    table = read_table(pl.DataFrame({"t": [month.strftime(form) for month in months]}))
+    assert read_times(table, "t").argsort().tolist() == [1, 2, 0]
+
+
 def test_dates_in_doubt():
+    for cells, message in ((["20-02-01", "19-12-30"], "ymd"), (["5 Dec", "2 Jan"], "with a year")):
+        with pytest.raises(InputError, match=message):
+            read_times(read_table(pl.DataFrame({"t": cells})), "t")
     frame = pl.DataFrame({"t": ["01/02/2024", "02/01/2024"]})
     with pytest.raises(InputError, match="--dates dmy"):
         read_times(read_table(frame), "t")
@@ -140,3 +150,41 @@ def test_names_that_polars_would_take_for_patterns(read):
     for table in (read_table(frame), read(b"^a$,*,b\n1,2,3"), read(b'{"^a$": 1, "*": 2, "b": 3}')):
         assert table.columns == ["^a$ (column 1)", "* (column 2)", "b"]
         assert [table.numbers(name)[0].item() for name in table.columns] == [1, 2, 3]
+
+
+def test_stray_quotes_are_refused_and_proper_ones_are_not(read):
+    rows = [f"ham,text {n}" for n in range(30)]
+    for strays in ([3], [3, 9]):
+        lines = [row.replace(",", ',"') if n in strays else row for n, row in enumerate(rows)]
+        with pytest.raises(InputError, match="line 5: a quote opens"):
+            read("\n".join(["label,said", *lines]).encode())
+    frame = pl.DataFrame(
+        {"n": [1, 2], "said": ["Great.\nCheap, fast, and good.", "Bad"], "k": ["a", "b"]}
+    )
+    assert read(frame.write_csv().encode()).cells["said"].equals(frame["said"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "odd"),
+    [("1.2k 950 3k 2.5k", [1]), ("5% 0.5 0 50%", [1]), ("$5 6 $7 €8", [3]), ("3mm 4 5mm", [])],
+)
+def test_cells_in_another_unit_are_no_numbers(cells, odd):
+    assert read_table(pl.DataFrame({"a": cells.split()})).numbers("a")[1].tolist() == odd
+
+
+def test_typed_numbers_ignore_the_decimal_mark():
+    table = read_table(pl.DataFrame({"a": [1.234], "b": ["1,5"]}), Reading(decimal="comma"))
+    assert [table.numbers(name)[0].item() for name in "ab"] == [1.234, 1.5]
+
+
+def test_a_short_header_and_empty_cells_are_never_silent(read):
+    with pytest.raises(InputError, match="one name fewer"):
+        read(b"price,rooms\n" + b"100,500,3\n" * 4)
+    assert "2 rows of empty cells" in read(b"x,z\n1,0\n,\n,\n2,0\n").notes[0]
+
+
+def test_partitions_become_columns(tmp_path):
+    FRAME[:, :2].with_columns(k=pl.Series(["a", "a", "b"])).write_parquet(
+        tmp_path, partition_by="k"
+    )
+    assert read_table(tmp_path).cells["k"].to_list() == ["a", "a", "b"]

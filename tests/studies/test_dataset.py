@@ -146,3 +146,9 @@ def test_incomplete_rows_can_be_dropped_and_are_counted(build):
     data = build({"x": ["", *X[1:]], "c": ["a", "?", *["a", "b"] * 19]}, missing="drop")
     assert len(data.train) + len(data.test) == 38
     assert data.notes[0] == "Left out 2 rows of table.csv with gaps: line 2, 3."
+
+
+def test_of_ids_that_do_not_nest_the_person_is_the_group(build):
+    data = build({"visit_id": np.arange(40) % 5, "patient_id": np.arange(40) // 5})
+    assert data.group == "patient_id"
+    assert "'visit_id' looks like an id and repeats, but is not the group" in " ".join(data.notes)

@@ -199,3 +199,24 @@ def test_images_in_folders_and_in_a_table(tmp_path):
     study = nearkin.study(table, images=tmp_path / "images", keep="age", features="columns+pixels")
     assert study.results.mistakes[0].neighbours[0].thumbnail.startswith("data:image/jpeg")
     assert_repeats_its_test(study, table, tmp_path, images=tmp_path / "images")
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [(["NA", "EU"], ["NA"]), ([3, 4], [3.0, None]), (["Y", ""], ["Y"]), (["NA", "tea"], [""])],
+    ids=str,
+)
+def test_a_category_does_not_depend_on_the_other_new_rows(trained, asked):
+    table = pl.DataFrame({"c": trained[::-1] * 20, "label": ["other", "first"] * 20})
+    model = nearkin.study(table, category="c", textbook=True).model
+    assert model.prepare(pl.DataFrame({"c": asked}))[0].sum() == 1
+    assert model.predict(pl.DataFrame({"c": asked}))[0] == "first"
+
+
+def test_a_model_keeps_the_decimal_mark_and_goes_by_names(tmp_path):
+    rows = [f"{4.0005 + x / 3:.3f}\t{'ab'[int(x > 0)]}" for x in X[:60, 0]]
+    (path := tmp_path / "t.tsv").write_text("\n".join(["1\tlabel", *rows]))
+    study = nearkin.study(path, decimal="comma", header=True, textbook=True)
+    assert_repeats_its_test(study, path, tmp_path)
+    with pytest.raises(InputError, match="no column '1'"):
+        study.model.predict(pl.DataFrame({"other": [1]}))

@@ -109,7 +109,7 @@ def predict(
 
         loaded = predicting.load_model(model, device)
         with connected(scheduler, out, [model, data, images]) as folder:
-            predict_parts(loaded, data, images, neighbors or 0, folder)
+            predict_parts(loaded, data, reading, images, neighbors or 0, folder)
         return
     with job(out, model, data, images) as (progress, finish):
         loaded = predicting.load_model(model, device)

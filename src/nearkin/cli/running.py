@@ -8,7 +8,7 @@ from typing import Any
 
 from nearkin.cli.progress import shown_progress
 from nearkin.jobs import Output
-from nearkin.report.tables import check_table_destination, write_table
+from nearkin.report.tables import TYPED_FORMATS, check_table_destination, write_table
 from nearkin.studies.progress import Progress
 from nearkin.studies.settings import Settings
 
@@ -47,7 +47,8 @@ def job(
     with shown_progress() as progress:
         yield progress, outputs.append
     for output in outputs:
-        write_table(output.frame, out, output.has_names)
+        has_types = out is not None and out.suffix.lower() in TYPED_FORMATS
+        write_table(output.frame.with_columns(output.numbers * has_types), out, output.has_names)
         show_notes(output.notes)
 
 

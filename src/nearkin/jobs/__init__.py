@@ -10,3 +10,4 @@ class Output:
     frame: pl.DataFrame
     notes: list[str] = field(default_factory=list)
     has_names: bool = True
+    numbers: list[pl.Series] = field(default_factory=list)  # for columns of text, where types count

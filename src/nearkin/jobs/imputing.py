@@ -1,5 +1,7 @@
 """Fill the gaps in a table from each row's neighbours."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -36,7 +38,17 @@ def impute(table: Table, columning: Columning, imputer: KNNImputer) -> Output:
     notes.append(f"Filled {counted(count, 'gap')}.")
     if untouched:
         notes.append(f"Gaps stay in columns that took no part: {listed(untouched)}. See --keep.")
-    return Output(cells, notes, table.has_names)
+    result = replace(table, cells=cells)
+    amounts = [
+        n for n in table.columns if n in table.typed or (n in known and known[n].dtype.is_numeric())
+    ]
+    return Output(cells, notes, table.has_names, [_as_numbers(result, name) for name in amounts])
+
+
+def _as_numbers(table: Table, name: str) -> pl.Series:
+    whole = table.cells[name].cast(pl.Int64, strict=False)
+    values = pl.Series(name, table.numbers(name)[0], nan_to_null=True)
+    return whole if whole.null_count() == values.null_count() else values
 
 
 def _with_gaps_filled(cells: pl.Series, known: pl.Series, filled: pl.Series) -> pl.Series:

@@ -18,12 +18,22 @@ import polars as pl
 from nearkin.jobs.comparing import neighbour_lines
 from nearkin.jobs.predicting import predict
 from nearkin.readers.errors import InputError, listed, quoted
-from nearkin.readers.sources import parquet_files, read_table
+from nearkin.readers.options import Reading
+from nearkin.readers.sources import parquet_files
 from nearkin.readers.typed import flattened, from_frame, parquet_errors
 from nearkin.report.tables import check_not_an_input
-from nearkin.search.cluster.blocks import Blocks, da, dask, distributed, lazy_like, shared, task
+from nearkin.search.cluster.blocks import (
+    Blocks,
+    blocks_of,
+    dask,
+    distributed,
+    lazy_like,
+    shared,
+    task,
+)
+from nearkin.search.cluster.estimates import ranges_over
 from nearkin.search.index import Index
-from nearkin.studies.columns import CONSTANT
+from nearkin.studies.columns import CONSTANT, EMPTY, ROW_NUMBER
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import no_progress
 from nearkin.studies.roles import assign_roles
@@ -93,17 +103,22 @@ def _parts(source: Path) -> tuple[list[Path], list[int]]:
 def _predict_part(
     model: StudyModel, path: Path, rows_before: int, options: tuple[Any, ...], out: Path
 ) -> None:
-    table = model.read(read_table(path))
+    reading, images, neighbours = options
+    table = model.read(path, reading)
     table = replace(table, rows=table.rows + rows_before)
-    images, neighbours = options
     predict(model, table, images, neighbours, no_progress).frame.write_parquet(out)
 
 
 def predict_parts(
-    model: StudyModel, data: Path, images: Path | None, neighbours: int, out: Path
+    model: StudyModel,
+    data: Path,
+    reading: Reading | None,
+    images: Path | None,
+    neighbours: int,
+    out: Path,
 ) -> None:
     (paths, lengths), model.estimator.n_jobs = _parts(data), 1
-    known, options = shared(model), (images and images.resolve(), neighbours)
+    known, options = shared(model), shared((reading, images and images.resolve(), neighbours))
     each = enumerate(zip(paths, np.cumsum([0, *lengths]).tolist(), strict=False))
     dask.compute(
         *(task(_predict_part, known, *part, options, out / _PART.format(i)) for i, part in each)
@@ -113,8 +128,14 @@ def predict_parts(
 def _uses(path: Path, featuring: Featuring) -> dict[str, tuple[str, str]]:
     with parquet_errors(path.name):
         head = pl.read_parquet(path, n_rows=_ROWS_FOR_ROLES, glob=False)
-    uses = assign_roles(from_frame(head, path.name), Settings(**vars(featuring)), [], False).uses
-    return {use.name: (use.role, use.reason) for use in uses}
+    uses = assign_roles(
+        table := from_frame(head, path.name), Settings(**vars(featuring)), [], False
+    ).uses
+    # Text that is constant so far may be a category later on.
+    return {
+        u.name: ("text" if u.reason == CONSTANT and u.name not in table.typed else u.role, u.reason)
+        for u in uses
+    }
 
 
 def _numbers(path: Path, columns: list[str]) -> np.ndarray:
@@ -123,6 +144,7 @@ def _numbers(path: Path, columns: list[str]) -> np.ndarray:
         if missing := [name for name in columns if name not in frame.columns]:
             raise InputError(f"{path.name} lacks the columns {listed(missing)}.")
         is_narrow = all(frame.schema[name] == pl.Float32 for name in columns)
+        frame = frame.with_columns(pl.col(pl.String).replace("", None))
         return frame[columns].cast(pl.Float32 if is_narrow else pl.Float64).to_numpy(order="c")
 
 
@@ -147,18 +169,20 @@ def neighbour_parts(
     device: str,
     out: Path,
 ) -> list[str]:
-    """Return notes. The first rows decide which columns are ids, and all which are constant."""
+    """Return notes. The first rows show the ids, and all the constants and row numbers."""
     paths, lengths = _parts(data)
     uses = task(_uses, paths[0], shared(featuring)).compute()
     if others := [name for name, (role, _) in uses.items() if role not in ("number", "left out")]:
         raise InputError(
             f"With --scheduler, features must be numbers. Use --ignore on {listed(others)}."
         )
-    doubtful = [name for name, use in uses.items() if use == ("left out", CONSTANT)]
-    if doubtful:
-        cells = _matrix(paths, lengths, doubtful)
-        varies = (da.nanmin(cells, axis=0) < da.nanmax(cells, axis=0)).compute()
-        uses |= {name: ("number", "") for name, does in zip(doubtful, varies, strict=True) if does}
+    reasons = {name: why for name, (_, why) in uses.items() if why in (CONSTANT, EMPTY, ROW_NUMBER)}
+    if reasons:
+        cells = _matrix(paths, lengths, [*reasons])
+        spans = ranges_over(blocks_of(cells).tasks)
+        for (name, why), span in zip(reasons.items(), spans, strict=True):
+            if 0 < span < (sum(lengths) - 1 if why == ROW_NUMBER else np.inf):
+                uses[name] = "number", ""
     columns = [name for name, (role, _) in uses.items() if role == "number"]
     index = Index(_matrix(paths, lengths, columns), metric or "euclidean", device=device)
     found: Any = index.search(queries and _matrix(*_parts(queries), columns), k)

@@ -30,7 +30,12 @@ def _column(table: Table, role: str, given: str | None) -> str | None:
         return fitting[0]
     place = list(_USUAL_NAMES).index(role)
     if not fitting and role == "rating":
-        return None
+        has_third = (
+            not table.has_names
+            and table.columns[2:]
+            and not len(table.numbers(table.columns[2])[1])
+        )
+        return table.columns[2] if has_third else None
     if (
         not fitting
         and place < len(table.columns)

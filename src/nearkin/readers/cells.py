@@ -10,6 +10,7 @@ from nearkin.readers.options import DecimalMark
 _GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
 # These can be real categories, but never numbers.
 _GAPS_AMONG_NUMBERS = [*_GAPS, "none", "missing", "nil", "-", "--", "–", "—", "."]
+_MAGNITUDES = {"k", "m", "b", "bn", "mn"}
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -56,12 +57,22 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     return pl.select(pl.when(valid).then(values)).to_series()
 
 
-def without_unit(cells: pl.Series) -> pl.Series:
-    """Take 'mm' off '39.1 mm', if most cells end in a unit and it is always the same one."""
-    units = cells.str.extract(r"^[-+−]?[\d.,]*\d\s?([\p{L}°][\p{L}/²³]*)$").drop_nulls()
-    if len(units) <= len(cells) / 2 or units.n_unique() > 1:
+def in_one_unit(cells: pl.Series) -> pl.Series:
+    """Take 'mm' off '39.1 mm', if most cells end in a unit and it is always the same one.
+
+    A cell whose sign or unit gives it another size than the rest is made unreadable.
+    """
+    units = cells.str.extract(r"^[-+−]?[\d.,]*\d\s?([\p{L}°][\p{L}/²³]*)$")
+    marks, known = cells.str.extract("([%$€£¥])"), units.drop_nulls()
+    if len(known) > len(cells) / 2 and known.n_unique() == 1:
+        cells = cells.str.strip_suffix(known[0]).str.strip_chars()
+        marks = units if known[0].lower() in _MAGNITUDES else marks
+    if not (seen := set(marks.drop_nulls())):
         return cells
-    return cells.str.strip_suffix(units[0]).str.strip_chars()
+    # A bare 5 beside $5 is dollars, but beside 5% or 5k it may be anything.
+    is_sized = marks.is_not_null() if seen <= set("$€£¥") else cells.str.contains("[1-9]")
+    usual = marks.fill_null("").filter(is_sized).mode().sort().last()
+    return cells.zip_with(~is_sized | (marks.fill_null("") == usual), cells + "?")
 
 
 def are_numbers(cells: pl.Series) -> pl.Series:
@@ -72,6 +83,11 @@ def are_numbers(cells: pl.Series) -> pl.Series:
 def are_dates(cells: pl.Series) -> pl.Series:
     """Flag the cells that begin as a date or a time of day does."""
     return cells.str.contains(_DATE)
+
+
+def without_point_zero(cells: pl.Series) -> pl.Series:
+    """pandas writes 3 as 3.0 once its column has a gap."""
+    return cells.str.replace(r"^([-+]?\d+)[.,]0{1,2}$", "$1")
 
 
 def fold(text: str) -> str:

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import clevercsv
 import polars as pl
 
 from nearkin.readers.cells import fold
-from nearkin.readers.errors import InputError
-from nearkin.readers.layout import Layout, Row
+from nearkin.readers.errors import InputError, counted
+from nearkin.readers.layout import Layout
 from nearkin.readers.records import Record, table_from
 from nearkin.readers.table import Table
 
@@ -45,7 +45,15 @@ def read_delimited(
     table = table_from(
         _records(text, dialect, name), name, has_header, partial(_plain_rows, text, dialect)
     )
-    return replace(table, point_is_doubtful=dialect.separator == ";")
+    # Spreadsheets pad with such rows, but pandas also writes a row of gaps so.
+    padding = f"\n{dialect.separator * (len(table.columns) - 1)}\n"
+    count = (
+        text.replace("\n", "\n\n").count(padding) if padding in text and table.columns[1:] else 0
+    )
+    notes = [f"Passed over {counted(count, 'row')} of empty cells, which get no number."] * bool(
+        count
+    )
+    return replace(table, notes=(*table.notes, *notes), separator=dialect.separator)
 
 
 def _is_regular(text: str, dialect: _Dialect) -> bool:
@@ -53,7 +61,9 @@ def _is_regular(text: str, dialect: _Dialect) -> bool:
         widths = Counter(len(record.cells) for record in islice(_records(text, dialect, ""), 200))
     except InputError:
         return False
-    return max(widths.values(), default=0) >= max(4, 0.9 * widths.total())
+    return dialect.separator != " " and max(widths.values(), default=0) >= max(
+        4, 0.9 * widths.total()
+    )
 
 
 def _find_dialect(text: str) -> _Dialect:
@@ -86,25 +96,36 @@ def _records(text: str, dialect: _Dialect, name: str) -> Iterator[Record]:
     The csv module splits them, as it tells a row's line and true width. polars would pad a short
     row with nulls, which would pass for missing values.
     """
-    lines: Iterable[str] = io.StringIO(text)
-    reader = csv.reader(
+    own: list[str] = []  # the lines of the present row
+    reader, line = _reader(_kept_in(own, io.StringIO(text)), dialect), 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                if own[1:]:
+                    _refuse_swallowed_rows(own, len(cells), dialect, f"{name}, line {line}")
+                yield Record(line, cells)
+            line = reader.line_num + 1
+            own.clear()
+    except csv.Error as error:
+        raise InputError(f"{name}, line {line}: {error}. Is a quote left open?") from error
+
+
+def _kept_in(kept: list[str], lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        kept.append(line)
+        yield line
+
+
+def _reader(lines: Iterable[str], dialect: _Dialect, strict: bool = False) -> Any:
+    return csv.reader(
         map(str.strip, lines) if dialect.separator == " " else lines,
         delimiter=dialect.separator,
         quotechar=dialect.quote,
         quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
         skipinitialspace=True,
+        strict=strict,
     )
-    line = 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                if reader.line_num > line:
-                    _refuse_swallowed_rows(cells, dialect, f"{name}, line {line}")
-                yield Record(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{name}, line {line}: {error}. Is a quote left open?") from error
 
 
 def _plain_rows(text: str, dialect: _Dialect, line: int, layout: Layout) -> pl.DataFrame | None:
@@ -130,8 +151,14 @@ def _plain_rows(text: str, dialect: _Dialect, line: int, layout: Layout) -> pl.D
     return None if needs_care else cells
 
 
-def _refuse_swallowed_rows(cells: Row, dialect: _Dialect, place: str) -> None:
-    """A quote that is never closed takes the rows after it into one cell."""
-    inner_lines = [line for cell in cells for line in cell.split("\n")[1:]]
-    if len(cells) > 2 and any(s.count(dialect.separator) >= len(cells) - 1 for s in inner_lines):
+def _refuse_swallowed_rows(lines: list[str], width: int, dialect: _Dialect, place: str) -> None:
+    """A stray quote takes the rows after it into one cell, up to the next quote or the end."""
+    try:
+        next(_reader(lines, dialect, strict=True))
+        # Two stray quotes can pair up. Then every line between them is as wide as a row.
+        counts = {line.count(dialect.separator) for line in lines}
+        is_stray = counts == {width - 1} and width > 1 and (width > 2 or len(lines) > 4)
+    except csv.Error:
+        is_stray = True
+    if is_stray:
         raise InputError(f"{place}: a quote opens and takes in the rows below. Close or remove it.")

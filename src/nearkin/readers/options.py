@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 DecimalMark = Literal["point", "comma"]
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class Reading:
     decimal
         The decimal mark, for a file that leaves it in doubt.
     dates
-        The order of day and month, for a file that leaves it in doubt.
+        The order of day, month and year, for a file that leaves it in doubt.
     sheet
         The sheet of a workbook. By default the largest.
     """

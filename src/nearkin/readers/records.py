@@ -65,6 +65,13 @@ def table_from(
             f"{listed([record.line for record in skipped])}, starting with "
             f"{quoted(next(filter(None, skipped[0].cells)))}."
         )
+    if layout.header and not layout.header[0] and head[layout.titles].cells[0]:
+        if not cells[:, 0].is_unique().all():
+            raise InputError(
+                f"{name}, line {head[layout.titles].line} has one name fewer than the rows have "
+                "cells. Look for a lost name, or a separator inside a number."
+            )
+        notes.append("The header is one name short, so the first column is read as row names.")
     if layout.header is None and has_header is None:
         notes.append(
             f"Line {lines[0]} looks like data, so the columns go by number. "

@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -44,7 +45,7 @@ def parquet_files(folder: Path) -> list[Path]:
 def _read_path(path: Path, reading: Reading, only: str | None) -> Table:
     if path.is_dir():
         parts = parquet_files(path)
-        return _read_parts(parts, path.resolve().name) if parts else folders.read_folder(path)
+        return _read_parts(parts, path) if parts else folders.read_folder(path)
     if path.suffix[1:].lower() in EXTENSIONS and path.is_file():
         return folders.read_files(path.parent, [PurePosixPath(path.name)], "images", path.name)
     raw, name = read_bytes(path), path.name
@@ -63,8 +64,17 @@ def _read_path(path: Path, reading: Reading, only: str | None) -> Table:
     return replace(table, folder=path.parent)
 
 
-def _read_parts(paths: list[Path], name: str) -> Table:
-    frames = [typed.parquet_frame(read_bytes(path), path.name) for path in paths]
+def _read_parts(paths: list[Path], folder: Path) -> Table:
+    """A subfolder called key=value gives its files a column."""
+    frames, name = [], folder.resolve().name
+    for path in paths:
+        frame = typed.parquet_frame(read_bytes(path), path.name)
+        keys = dict(p.split("=", 1) for p in path.relative_to(folder).parts[:-1] if "=" in p)
+        frames.append(
+            frame.with_columns(
+                pl.lit(unquote(v)).alias(k) for k, v in keys.items() if k not in frame
+            )
+        )
     try:
         return typed.from_frame(pl.concat(frames, how="vertical_relaxed"), name)
     except pl.exceptions.PolarsError as error:

@@ -12,8 +12,8 @@ from nearkin.readers.cells import (
     fold,
     gaps_among_numbers,
     gaps_among_text,
+    in_one_unit,
     parse_numbers,
-    without_unit,
 )
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.options import DateOrder, DecimalMark
@@ -33,8 +33,9 @@ class Table:
     notes: tuple[str, ...] = ()
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
-    # Where semicolons separate the cells, a point may well separate thousands.
-    point_is_doubtful: bool = False
+    separator: str | None = None  # of delimited text
+    usual_decimal: DecimalMark | None = None  # for where the table itself leaves it in doubt
+    typed: frozenset[str] = frozenset()  # the columns that were numbers in their source
     has_names: bool = True  # If not, the columns are called 'column 1' and so on.
     folder: Path | None = None  # where the files that it lists may be
     holds: str | None = None  # "images" or "documents", if the table is a listing of that folder
@@ -66,7 +67,11 @@ class Table:
             notes=(*self.notes, note),
         )
 
-    def column(self, wanted: str | int) -> str:
+    def named(self, wanted: str) -> str:
+        """Resolve a name that a model or another table has, which is never a place."""
+        return self.column(wanted, takes_number=False)
+
+    def column(self, wanted: str | int, takes_number: bool = True) -> str:
         """Resolve a name, in any letter case, or a number counted from 1. A name comes first."""
         wanted = str(wanted).strip()
         if wanted in self._names:
@@ -76,6 +81,11 @@ class Table:
             return alike[0]
         if alike:
             raise InputError(f"{quoted(wanted)} could be any of the columns {listed(alike)}.")
+        if not takes_number:
+            raise InputError(
+                f"{self.name} has no column {quoted(wanted)}. It has {listed(self.columns, 20)}. "
+                "If its first row is data, give --no-header."
+            )
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return self.columns[int(wanted) - 1]
         raise InputError(
@@ -111,6 +121,8 @@ class Table:
         cells = self.cells[column]
         # Most columns are plain digits, which need none of the patterns.
         plain = cells.cast(pl.Float64, strict=False)
+        if column in self.typed and plain.is_finite().all():
+            return plain
         has_all = not plain.null_count()
         is_plain = has_all or gaps_among_numbers(cells.filter(plain.is_null())).all()
         digits = cells if has_all else cells.filter(plain.is_not_null())
@@ -118,18 +130,19 @@ class Table:
             return plain
         if not cells.str.contains("[0-9]").any():
             return plain.clear(len(cells))
-        cells = without_unit(cells)
+        cells = in_one_unit(cells)
         if self.decimal:
             return parse_numbers(cells, self.decimal)
         point, comma = parse_numbers(cells, "point"), parse_numbers(cells, "comma")
         if point.null_count() != comma.null_count():
             return min(point, comma, key=pl.Series.null_count)
         differ = (point != comma).arg_true()
-        if not len(differ) or self._decimal_mark_in_use == "point":
+        if not len(differ) or self.decimal_mark == "point":
             return point
-        if self._decimal_mark_in_use == "comma":
+        if self.decimal_mark == "comma":
             return comma
-        if not self.point_is_doubtful and not cells.str.contains(",", literal=True).any():
+        # Where semicolons separate the cells, a point may well separate thousands.
+        if self.separator != ";" and not cells.str.contains(",", literal=True).any():
             return point
         at = differ[0]
         raise InputError(
@@ -145,15 +158,17 @@ class Table:
         ) and bool(cells.str.contains(".", literal=True).any())
 
     @cached_property
-    def _decimal_mark_in_use(self) -> DecimalMark | None:
-        """The mark that the unambiguous cells of the whole table use, if they agree."""
+    def decimal_mark(self) -> DecimalMark | None:
+        """The mark given, or that which the unambiguous cells of the table use, if they agree."""
+        if self.decimal:
+            return self.decimal
         sample = pl.concat(self.cells.head(_ROWS_FOR_DECIMAL_MARK).get_columns())
         sample = sample.filter(sample.str.contains("[.,]")).unique()
         point = parse_numbers(sample, "point").is_not_null()
         comma = parse_numbers(sample, "comma").is_not_null()
         only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
         if only_point == only_comma:
-            return None
+            return None if self.separator in (None, ",") else self.usual_decimal
         return "point" if only_point else "comma"
 
 
@@ -183,4 +198,5 @@ def typed_table(name: str, cells: pl.DataFrame) -> Table:
     rows = np.arange(1, len(cells) + 1)
     cells.columns = unique_names(cells.columns)
     text = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
-    return Table(name, text, rows, rows)
+    numeric = frozenset(column.name for column in cells if column.dtype.is_numeric())
+    return Table(name, text, rows, rows, typed=numeric)

@@ -1,6 +1,7 @@
 """A column of dates or times, as numbers that put the rows in order."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,48 +12,72 @@ from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table
 
 _DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d\d"
-_START = datetime(2000, 1, 1)  # for the parts that a cell leaves out
+_NO_YEAR = 4
+_MONTHS = {
+    r"^(?P<year>\d{4})[-/.](?P<month>0?[1-9]|1[0-2])$": "{year}-{month}-1",
+    r"^(?P<month>0?[1-9]|1[0-2])[-/.](?P<year>\d{4})$": "{year}-{month}-1",
+    r"^(?P<month>[A-Za-z]{3,9})[- ']+(?P<year>\d\d)$": "1 {month} {year}",
+}
 
 
 def read_times(table: Table, column: str) -> np.ndarray:
     """Return numbers as they are, and dates as seconds."""
-    values, other_text = table.numbers(column)
-    cells = table.cells[column]
-    if len(other_text):
+    (values, other_text), cells = table.numbers(column), table.cells[column]
+    # Months first, since 12.2019 would pass for a number, and Jan-19 for a day.
+    if pattern := next((each for each in _MONTHS if cells.str.contains(each).all()), None):
+        values = _each(cells, lambda cell: _seconds(_first_day(pattern, cell), "mdy"))
+    elif len(other_text):
         iso = cells.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-        values = np.array(iso.dt.epoch("us") / 1e6)
-        rest = cells.filter(np.isnan(values))
-        is_day_first = _is_day_first(table, column)
-        seconds = {cell: _seconds(cell, is_day_first) for cell in rest.unique()}
-        values[np.isnan(values)] = [seconds[cell] for cell in rest]
+        values, order = np.array(iso.dt.epoch("us") / 1e6), table.dates or _order(table, column)
+        values[np.isnan(values)] = _each(
+            cells.filter(np.isnan(values)), lambda cell: _seconds(cell, order)
+        )
     if np.isnan(values).any():
         at = int(np.isnan(values).argmax())
-        raise InputError(f"{table.place(column, at)}: {quoted(cells[at])} is not a date or a time.")
+        raise InputError(
+            f"{table.place(column, at)}: {quoted(cells[at])} is not a date with a year, or a time."
+        )
     return values
 
 
-def _is_day_first(table: Table, column: str) -> bool:
-    if table.dates:
-        return table.dates == "dmy"
+def _each(cells: pl.Series, read: Callable[[str], float]) -> np.ndarray:
+    seconds = {cell: read(cell) for cell in cells.unique()}
+    return np.array([seconds[cell] for cell in cells], np.float64)
+
+
+def _first_day(pattern: str, cell: str) -> str:
+    return re.sub(pattern, lambda parts: _MONTHS[pattern].format(**parts.groupdict()), cell)
+
+
+def _order(table: Table, column: str) -> str:
     cells = table.cells[column]
     first, mark, second = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest()
     first, second = first.cast(pl.Int8, strict=False), second.cast(pl.Int8, strict=False)
     day_first, month_first = (first > 12).any(), (second > 12).any()
-    if day_first != month_first:
-        return day_first
     doubtful = (first != second).arg_true()
-    if not day_first and (not len(doubtful) or (mark.drop_nulls() == ".").all()):
-        return True
+    if not cells.str.contains(r"^\d\d-(0\d|1[0-2])-([0-2]\d|3[01])\b").all():  # as in 19-12-30
+        if day_first != month_first:
+            return "dmy" if day_first else "mdy"
+        if not day_first and (not len(doubtful) or (mark.drop_nulls() == ".").all()):
+            return "dmy"
     raise InputError(
         f"{table.place(column, doubtful[0] if len(doubtful) else 0)}: the column does not settle "
-        "whether the day or the month comes first. Give --dates dmy or --dates mdy."
+        "the order of day, month and year. Give --dates dmy, mdy or ymd."
     )
 
 
-def _seconds(cell: str, is_day_first: bool) -> float:
-    is_day_first = is_day_first and re.match(_DAY_AND_MONTH, cell) is not None
+def _seconds(cell: str, order: str) -> float:
+    """Return NaN for a date with no year. A time of day alone counts from midnight."""
+    order = order if re.match(_DAY_AND_MONTH, cell) else "mdy"
     try:
-        moment = parser.parse(cell, default=_START, dayfirst=is_day_first)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        start = datetime(2000 if re.match(r"\d\d?:", cell) else _NO_YEAR, 1, 1)
+        moment = parser.parse(
+            cell, default=start, dayfirst=order == "dmy", yearfirst=order == "ymd"
+        )
+        return (
+            np.nan
+            if moment.year == _NO_YEAR
+            else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        )
     except (ValueError, OverflowError):
         return np.nan

@@ -1,7 +1,7 @@
 """Results as a table in a file, where the user's text stays text."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import polars as pl
 from nearkin.readers.errors import InputError
 from nearkin.storage.replacing import replacing
 
+TYPED_FORMATS = (".parquet", ".jsonl", ".ndjson")
 _FORMULA = r"(?s)^[=@+\-\t\r]."
 # Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
 _HARMLESS = r"^([+-]+|[+-][\d.,]+([eE][+-]?\d+)?%?)$"
@@ -38,11 +39,16 @@ def check_not_an_input(path: Path, inputs: Iterable[Any]) -> None:
                 raise InputError(f"Writing {path} would overwrite an input. Change --out.")
 
 
-def check_table_destination(path: Path | None, inputs: Iterable[Any]) -> None:
+def check_table_destination(path: Path | None, inputs: Sequence[Path | None]) -> None:
     """Refuse a bad place before any time is spent."""
     if path is None:
         return
     check_not_an_input(path, inputs)
+    folders = [each.resolve() for each in inputs if each and each.is_dir()]
+    if path.suffix == ".parquet" and any(map(path.resolve().is_relative_to, folders)):
+        raise InputError(
+            f"{path} is inside an input, where it would be read as data. Change --out."
+        )
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise InputError(f"--out must be a file in a folder that exists, and {path} is not.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json"):
@@ -58,7 +64,7 @@ def write_table(frame: pl.DataFrame, path: Path | None, has_names: bool = True) 
     with replacing(path) as staged:
         if (kind := path.suffix.lower()) == ".parquet":
             frame.write_parquet(staged)
-        elif kind in (".jsonl", ".ndjson"):
+        elif kind in TYPED_FORMATS:
             frame.write_ndjson(staged)
         else:
             staged.write_bytes(as_csv(frame, "\t" if kind == ".tsv" else ",", has_names))

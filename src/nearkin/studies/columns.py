@@ -10,10 +10,11 @@ from nearkin.studies.identifiers import is_date_number, is_id, is_row_number
 from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
 
-CONSTANT = "It is constant."
+CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
 _DATES = "It holds dates or times. --time can split by it."
 _FEW_CATEGORIES = 50
 _MOST_GRADES = 10
+_MOST_FLAGS = 3
 _WORDS_IN_PROSE = 3
 
 
@@ -50,7 +51,7 @@ def _number_column(name: str, values: np.ndarray, keep: bool) -> ColumnUse:
     if np.nanmin(values) == np.nanmax(values):
         return left_out(name, CONSTANT)
     if not keep and is_row_number(name, values):
-        return left_out(name, "It looks like a row number.")
+        return left_out(name, ROW_NUMBER)
     if not keep and is_date_number(name, values):
         return left_out(name, _DATES)
     gaps = int(np.isnan(values).sum())
@@ -69,14 +70,14 @@ def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     present = cells.drop_nulls()
     if not keep and are_dates(present).sum() > len(present) / 2:
         return left_out(name, _DATES)
-    if not keep and 0 < len(present) < len(cells) / 4:
+    if not keep and len(present) < len(cells) / 4 and present.n_unique() > _MOST_FLAGS:
         return left_out(name, "It is text that most rows lack, like a comment.")
     if present.n_unique() > min(_FEW_CATEGORIES, len(present) / 2) and _is_prose(present):
         return ColumnUse(name, "text", "Its cells have several words, and most differ.")
     cells, respelt = unify_spellings(cells)
     categories = cells.drop_nulls().unique(maintain_order=True).to_list()
-    if len(categories) <= 1:
-        return left_out(name, CONSTANT if categories else "It is empty.")
+    if not categories or cells.n_unique() == 1:
+        return left_out(name, CONSTANT if categories else EMPTY)
     if not keep and len(categories) > max(
         2, min(_FEW_CATEGORIES, len(present) / 2), len(present) / 20
     ):

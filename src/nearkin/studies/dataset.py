@@ -1,6 +1,6 @@
 """A table made ready for a study: every column has its role, and the test rows are set aside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -92,9 +92,15 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     rows = _rows(table, roles, y, numbers, times, settings, progress)
     if test_table is None:
         train, test = rows.take(sides.train), rows.take(sides.test)
+        if time and times is not None:
+            first, last = (
+                table.cells[time][int(sides.test[f(times[sides.test])])]
+                for f in (np.argmin, np.argmax)
+            )
+            notes.append(f"The test runs from {quoted(first)} to {quoted(last)}.")
     else:
         test_groups = _test_groups(table, test_table, groups.column, notes)
-        test_times = read_times(test_table, test_table.column(time)) if time else None
+        test_times = read_times(test_table, test_table.named(time)) if time else None
         train, test = (
             rows,
             _rows(test_table, roles, test_y, test_groups, test_times, settings, progress),
@@ -134,9 +140,9 @@ def _is_complete(table: Table, roles: Roles, settings: Settings) -> np.ndarray:
     is_complete = np.ones(len(table), bool)
     for use in roles.uses if settings.missing == "drop" else ():
         if use.role == "number":
-            is_complete &= ~np.isnan(table.numbers(table.column(use.name))[0])
+            is_complete &= ~np.isnan(table.numbers(table.named(use.name))[0])
         elif use.role in ("category", "text"):
-            is_complete &= table.text(table.column(use.name)).is_not_null().to_numpy()
+            is_complete &= table.text(table.named(use.name)).is_not_null().to_numpy()
     if not is_complete.any():
         raise InputError(f"Every row of {table.name} has a gap, so --missing drop leaves none.")
     return is_complete
@@ -167,20 +173,25 @@ def _split(
 
 def _read_test(table: Table, target: str, roles: Roles, settings: Settings) -> Table:
     test = read_matching(settings.test, settings, table.columns, target, roles.sources)
-    test = labelled_rows(test, test.column(target))
+    test = labelled_rows(replace(test, usual_decimal=table.decimal_mark), test.named(target))
     return test.only(_is_complete(test, roles, settings), "with gaps")
 
 
 def _test_groups(table: Table, test: Table, group: str | None, notes: list[str]) -> np.ndarray:
     if group is None:
         return np.arange(len(test))
-    known, cells = {*map(fold, table.text(group).drop_nulls())}, test.text(test.column(group))
+    try:
+        cells = test.text(test.named(group))
+    except InputError:
+        notes.append(f"The test has no {quoted(group)}, so it may share groups with training.")
+        return np.arange(len(test))
+    known = {*map(fold, table.text(group).drop_nulls())}
     if shared := sum(fold(cell) in known for cell in cells.drop_nulls()):
         notes.append(
             f"The test has {counted(shared, 'row')} whose {quoted(group)} is in training too, so "
             "the scores may be too good."
         )
-    return group_numbers(test, test.column(group))
+    return group_numbers(test, test.named(group))
 
 
 def _rows(

@@ -1,13 +1,14 @@
 """Rows that belong together, such as the images of one lesion, and must not be split up."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nearkin.readers.cells import unify_spellings
 from nearkin.readers.errors import InputError, counted, quoted
 from nearkin.readers.table import Table
-from nearkin.studies.identifiers import is_id, says_id
+from nearkin.studies.identifiers import is_id, names_a_person, says_id
 
 # With fewer, a fifth of the groups is less than one.
 _FEWEST_BY_DEFAULT = 5
@@ -26,38 +27,50 @@ def choose_groups(
     table: Table, wanted: str | None, target: str, classes: np.ndarray, not_ids: set[str]
 ) -> Groups:
     """Use the column asked for, or else an id that repeats. 'none' turns grouping off."""
-    if wanted is not None and wanted.lower() != "none":
-        column = table.column(wanted)
-        if column == target:
-            raise InputError(f"Column {quoted(column)} cannot be both the target and the group.")
-        return _grouped_by(table, column, "")
-
-    column_found = _repeating_id(table, classes, not_ids | {target})
-    if column_found is None:
-        return Groups(None, np.arange(len(table)), [])
+    ids = _repeating_ids(table, classes, target)
     if wanted is None:
+        column = next((name for name in ids if name not in not_ids), None)
         why = " It looks like an id and it repeats; --group none turns this off."
-        return _grouped_by(table, column_found, why)
-    warning = (
-        f"Column {quoted(column_found)} looks like an id and repeats, but grouping is off. Related "
-        "rows can fall on both sides of the split, so the scores may be too good."
+    else:
+        column, why = None if wanted.lower() == "none" else table.column(wanted), ""
+    if column == target:
+        raise InputError(f"Column {quoted(target)} cannot be both the target and the group.")
+    groups = (
+        Groups(None, np.arange(len(table)), [])
+        if column is None
+        else _grouped_by(table, column, why)
     )
-    return Groups(None, np.arange(len(table)), [warning])
+    for name, numbers in ids.items():
+        if len(np.unique(numbers * len(table) + groups.numbers)) > numbers.max() + 1:
+            groups.notes.append(
+                f"Column {quoted(name)} looks like an id and repeats, but is not the group. "
+                "Related rows can fall on both sides of the split, so the scores may be too good."
+            )
+    return groups
 
 
-def _repeating_id(table: Table, classes: np.ndarray, not_ids: set[str]) -> str | None:
-    counts = {}
+def _repeating_ids(table: Table, classes: np.ndarray, target: str) -> dict[str, np.ndarray]:
+    """Return each one's group numbers, the safest column first."""
+    found = {}
     for column in table.columns:
-        if column in not_ids or not is_id(table, column):
+        if column == target or not is_id(table, column):
             continue
         numbers = group_numbers(table, column)
         count = numbers.max() + 1
         # A 'class_id' repeats too, but as the group it would hide whole classes from training.
         splits_a_class = len(np.unique(classes * count + numbers)) > classes.max() + 1
         if _FEWEST_BY_DEFAULT <= count < len(table) and splits_a_class:
-            counts[column] = count
-    # The coarsest is the safest: a patient's rows include those of each of their lesions.
-    return min(counts, key=lambda column: (not says_id(column), counts[column]), default=None)
+            found[column] = numbers
+
+    def rank(column: str) -> tuple[Any, ...]:
+        """A patient's rows include those of their lesions, but not those of every first visit."""
+        own = found[column]
+        whole = sum(
+            len(np.unique(other * len(table) + own)) == other.max() + 1 for other in found.values()
+        )
+        return -whole, not says_id(column), not names_a_person(column), own.max()
+
+    return {column: found[column] for column in sorted(found, key=rank)}
 
 
 def _grouped_by(table: Table, column: str, why: str) -> Groups:

@@ -8,10 +8,8 @@ from nearkin.readers.table import Table
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "created", "updated", "dob"}
-_THINGS = (
-    "(patient|subject|participant|person|individual|lesion|user|customer|client|passenger|student"
-    "|speaker|sample|specimen|case|record|serial|hospital|image)"
-)
+_PEOPLE = "patient|subject|participant|person|individual|user|customer|client|student|speaker"
+_THINGS = f"({_PEOPLE}|lesion|passenger|sample|specimen|case|record|serial|hospital|image)"
 _NUMBERED_THING = re.compile(f"{_THINGS}(id|no|nr|num|number|code|codenumber)")
 _ROW_NUMBER_NAME = re.compile(r"index|idx|row(no|nr|num|number|id|names?)?|unnamed\d+|column1")
 # A column called only 'subject' may hold a few topics instead of many people.
@@ -23,6 +21,10 @@ def says_id(name: str) -> bool:
     """Tell whether a name begins or ends with the word 'id': 'lesion_id', 'userId', 'ID code'."""
     words = words_of(name)
     return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
+
+
+def names_a_person(name: str) -> bool:
+    return re.match(_PEOPLE, "".join(words_of(name))) is not None
 
 
 def is_id(table: Table, column: str) -> bool:

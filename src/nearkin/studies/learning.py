@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
-from nearkin.readers.cells import unify_spellings
+from nearkin.readers.cells import gaps_among_text, unify_spellings
 from nearkin.readers.errors import InputError
 from nearkin.search.arrays import Matrix
 from nearkin.search.space import sample
@@ -70,6 +71,7 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
     cells, column = values[source], source.column
     if source.kind == "category":
         # Not standardised: that would put a rare category far from everything.
+        cells = pl.select(pl.when(~gaps_among_text(cells)).then(cells)).to_series()
         counts = unify_spellings(cells)[0].rename("value").value_counts()
         commonest = counts.sort("count", "value", descending=[True, False])[:MOST_CATEGORIES]
         return steps.Categories(column, commonest["value"].to_list())

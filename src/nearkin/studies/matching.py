@@ -1,11 +1,14 @@
 """Read new rows so that their columns have the names that a study's data had."""
 
+import re
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nearkin.readers import folders
+from nearkin.readers.cells import fold
+from nearkin.readers.contents import as_text, read_bytes
 from nearkin.readers.errors import InputError, counted
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
@@ -18,12 +21,14 @@ def read_matching(
 ) -> Table:
     """Columns go by name, or by place if either side has no names. The target may be absent."""
     was_nameless = bool(columns) and columns == unique_names([""] * len(columns))
-    if columns == [folders.FILE, folders.TEXT, folders.LABEL] and _is_one_document(data):
+    if columns == [folders.FILE, folders.TEXT, folders.LABEL] and _is_txt(data):
         path = Path(data)
         return folders.read_files(path.parent, [PurePosixPath(path.name)], "documents", path.name)
-    header = not was_nameless if reading.header is None else reading.header
     needed = list(dict.fromkeys(source.column for source in sources))
     only = needed[0] if not needed[1:] and sources[0].kind in TEXT_KINDS else None
+    header = (
+        not (was_nameless or _is_lines(data, only)) if reading.header is None else reading.header
+    )
     table = read_table(data, replace(reading, header=header), only)
     if table.holds:
         return _as_listing(table, target, sources)
@@ -44,8 +49,17 @@ def read_matching(
     )
 
 
-def _is_one_document(data: Any) -> bool:
+def _is_txt(data: Any) -> bool:
     return isinstance(data, str | PathLike) and Path(data).suffix.lower() == ".txt"
+
+
+def _is_lines(data: Any, column: str | None) -> bool:
+    """Tell whether a .txt file lacks a header that names a model's one column of text."""
+    if column is None or not _is_txt(data):
+        return False
+    first_lines = as_text(read_bytes(Path(data)), Path(data).name).lstrip().split("\n", 3)[:3]
+    cells = (cell for line in first_lines for cell in re.split("[,;|\t]", line))
+    return fold(column) not in (fold(cell).strip('"') for cell in cells)
 
 
 def _as_listing(table: Table, target: str, sources: list[Source]) -> Table:

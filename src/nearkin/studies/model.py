@@ -1,13 +1,13 @@
 """What a study leaves behind: the preparation that it learned, and its estimator."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nearkin.readers.options import Reading
+from nearkin.readers.options import DecimalMark, Reading
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix
 from nearkin.studies.matching import read_matching
@@ -31,10 +31,12 @@ class StudyModel:
     estimator: Any
     columns: list[str] = field(default_factory=list)  # of the training file
     rows: np.ndarray | None = None  # for each of the estimator's rows, its number in that file
+    decimal: DecimalMark | None = None  # the mark in that file
 
     def read(self, data: Any, reading: Reading | None = None) -> Table:
         sources = sources_of(self.steps)
-        return read_matching(data, reading or Reading(), self.columns, self.target, sources)
+        table = read_matching(data, reading or Reading(), self.columns, self.target, sources)
+        return table if table is data else replace(table, usual_decimal=self.decimal)
 
     def prepare(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Matrix:
         """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""

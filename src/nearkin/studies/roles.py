@@ -89,7 +89,12 @@ def _image_column(
     if settings.images is None:
         folder = table.folder
         return next(
-            (n for n in others if folder and is_file_below(folder, table.cells[n][0])), None
+            (
+                n
+                for n in others
+                if folder and any(is_file_below(folder, c) for c in table.cells[n].head(20))
+            ),
+            None,
         )
     distinct = [name for name in others if table.cells[name].n_unique() > len(table) / 2]
     if len(fitting := [n for n in distinct if _lists_images(table, n, settings.images)]) != 1:

@@ -55,7 +55,13 @@ def run_study(
     target, trained = data.target, tested.trained
     rows = data.train.values.rows[trained.origins]
     model = StudyModel(
-        target.column, target.names, tuple(trained.steps), tested.estimator, table.columns, rows
+        target.column,
+        target.names,
+        tuple(trained.steps),
+        tested.estimator,
+        table.columns,
+        rows,
+        table.decimal_mark,
     )
     predictions = {
         "row": data.test.values.rows,

@@ -1,6 +1,7 @@
 """What the user asks of a study. This imports nothing heavy, since `--help` reads it."""
 
 from dataclasses import dataclass, fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -150,7 +151,9 @@ class Settings(Featuring):
         for field in fields(self):
             _check_choice(field.name, getattr(self, field.name), field.type)
         for name in ("k", "components", "alert_count"):
-            if (count := getattr(self, name)) is not None and (count < 1 or count % 1):
+            if (count := getattr(self, name)) is not None and not (
+                isinstance(count, Integral) and int(count) > 0
+            ):
                 raise InputError(
                     f"{option(name)} must be a whole number of at least 1, not {count}."
                 )

@@ -66,6 +66,7 @@ class Categories(Encoding):
     def encode(self, values: pl.Series) -> np.ndarray:
         places = {category or "": place for place, category in enumerate(self.categories)}
         cells = respelt_like(values, [*filter(None, places)]).fill_null("")
+        cells = cells if "NA" in places else cells.replace("NA", "")
         codes = cells.replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
         return codes[:, None] == np.arange(len(places))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import fold, respelt_like, unify_spellings
+from nearkin.readers.cells import fold, respelt_like, unify_spellings, without_point_zero
 from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.settings import Task
@@ -80,7 +80,7 @@ def read_target(table: Table, column: str, task: Task | None) -> tuple[Target, n
 
 def read_like(table: Table, target: Target) -> tuple[Target, np.ndarray]:
     """Read a test file's target. A class that training lacks is added at the end."""
-    column = table.column(target.column)
+    column = table.named(target.column)
     if not target.names:
         return target, read_numbers(table, column)
     cells, (values, other_text) = (
@@ -103,7 +103,7 @@ def _read_classes(table: Table, target: str, reason: str) -> tuple[Target, np.nd
     cells, respelt = unify_spellings(table.cells[target])
     names = sorted(cells.unique())
     if not len(other_text) and not np.isnan(values).any():
-        cells, respelt = _unify_whole_numbers(cells, values)
+        cells, respelt = _unify_whole_numbers(cells)
         value_of = dict(zip(cells, values, strict=True))
         names = sorted(value_of, key=lambda name: (value_of[name], name))
 
@@ -149,11 +149,10 @@ def _task_of(numbers: np.ndarray, n_rows: int) -> tuple[Task, str]:
     )
 
 
-def _unify_whole_numbers(cells: pl.Series, values: np.ndarray) -> tuple[pl.Series, dict[str, str]]:
-    """'1' and '1.0' are one class. Codes such as '1.1' and '1.10' are not."""
-    if (values % 1).any() or np.abs(values).max() >= 2**53:
-        return cells, {}
-    value_of = dict(zip(cells, values, strict=True))
-    plainest = {value_of[cell]: cell for cell in sorted(value_of, key=len, reverse=True)}
-    changes = {old: new for old in value_of if (new := plainest[value_of[old]]) != old}
+def _unify_whole_numbers(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
+    """'1' and '1.0' are one class. Codes such as '01' and '1', or '1.1' and '1.10', are not."""
+    spellings = sorted(cells.unique(), key=len, reverse=True)
+    bare = dict(zip(spellings, without_point_zero(pl.Series(spellings)), strict=True))
+    plainest = {bare[cell]: cell for cell in spellings}
+    changes = {old: new for old in spellings if (new := plainest[bare[old]]) != old}
     return (cells.replace(changes) if changes else cells), changes

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from nearkin.readers.cells import without_point_zero
 from nearkin.readers.descriptors import describe
 from nearkin.readers.embeddings import Encoder
 from nearkin.readers.errors import InputError, quoted
@@ -90,15 +91,23 @@ def read_values(
     table: Table, sources: Iterable[Source], images: Path | None, progress: Progress
 ) -> Values:
     sources = list(dict.fromkeys(sources))
-    names, read = {s: table.column(s.column) for s in sources}, dict[Source, Any]()
+    names, read = {s: table.named(s.column) for s in sources}, dict[Source, Any]()
     if renamed := {names[s]: s.column for s in sources if names[s] != s.column}:
-        table = replace(table, cells=table.cells.rename(renamed))
+        table = replace(
+            table,
+            cells=table.cells.rename(renamed),
+            typed=frozenset(renamed.get(n, n) for n in table.typed),
+        )
     # What is quick to fail goes first.
     for source in sources:
         if source.kind.endswith("number"):
             read[source] = read_numbers(table, source.column, source.kind == "number")
         elif source.kind == "category":
-            read[source] = table.text(source.column)
+            # Whether NA is a gap or Namibia is for the training rows to say.
+            cells = table.cells[source.column]
+            read[source] = without_point_zero(
+                cells.zip_with(cells == "NA", table.text(source.column))
+            )
     paths, fingerprint = [], None
     if listing := next((s.column for s in sources if s.kind in IMAGE_KINDS), None):
         if (folder := table.folder if table.holds else images or table.folder) is None:

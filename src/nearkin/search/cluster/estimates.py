@@ -49,13 +49,17 @@ def _joined_ends(parts: list[np.ndarray]) -> np.ndarray:
     return column_ends(np.vstack(parts))
 
 
+def ranges_over(blocks: list[Any]) -> np.ndarray:
+    ends = in_a_tree(_joined_ends, [task(column_ends, block) for block in blocks])
+    return ranges_between(ends.compute())
+
+
 def estimated(name: str, given: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
     """Return the given parameters, with those that the metric would estimate. No block is empty."""
     if any(value is not None for value in given.values()):
         return given
     if name == "gower":
-        ends = in_a_tree(_joined_ends, [task(column_ends, block) for block in blocks]).compute()
-        return {"ranges": ranges_between(ends)}
+        return {"ranges": ranges_over(blocks)}
     if name in ("seuclidean", "mahalanobis"):
         origin = task(_first_row, blocks[0])
         parts = [task(_moments, block, origin, name == "mahalanobis") for block in blocks]
