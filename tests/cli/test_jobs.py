@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +91,41 @@ def test_impute_changes_only_the_gaps(run):
         ("c", "9.0", "30", "dog"),
         ("d", "9.1", "31", "dog"),
     ]
+
+
+@pytest.mark.parametrize("header", [",a,a\n", ""])
+def test_impute_keeps_the_header(header):
+    Path("p.csv").write_text(f"{header}0,1.5,4\n1,1.6,\n2,9.5,30\n")
+    assert main(["impute", "p.csv", "--k", "1", "--out", "o.csv"]) == 0
+    assert Path("o.csv").read_text() == f"{header}0,1.5,4\n1,1.6,4\n2,9.5,30\n"
+
+
+def test_unknown_categories_are_counted(capsys):
+    Path("new.csv").write_text("a,b,c,label\n1,1,x,007\n1,2,z,007\n2,1,z,007\n")
+    for command in (
+        "study t.csv --test new.csv --textbook --out o",
+        "predict o/model.nearkin new.csv",
+    ):
+        assert main(command.split()) == 0
+        assert "In 2 rows, 'c' is none of the model's categories: 'z'" in "".join(
+            capsys.readouterr()
+        )
+
+
+def test_jobs_start_without_scikit_learn():
+    commands = [
+        "neighbors",
+        "outliers",
+        "outliers --method lof",
+        "impute",
+        "recommend --user c --item a",
+    ]
+    script = (
+        f"import sys, nearkin.cli\nfor c in {commands}:"
+        "assert nearkin.cli.main([*c.split(), 't.csv', '--out', 'o.csv']) == 0\nprint(*sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert not {"sklearn", "pandas"} & set(run.stdout.split())
 
 
 def test_impute_keeps_numbers_as_numbers():

@@ -5,7 +5,7 @@ from sklearn import neighbors as peer
 from sklearn.exceptions import NotFittedError
 
 import nearkin
-from nearkin.estimators import base
+from nearkin.estimators import batches
 
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(300, 5)), rng.normal(size=(40, 5))
@@ -19,7 +19,7 @@ def column(*values):
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
 @pytest.mark.parametrize("queries", [Q, None], ids=["new rows", "leave one out"])
 def test_results_are_scikit_learns(weights, queries, monkeypatch):
-    monkeypatch.setattr(base, "BATCH_NEIGHBOURS", 100)
+    monkeypatch.setattr(batches, "BATCH_NEIGHBOURS", 100)
     ours, theirs = (
         m.KNeighborsClassifier(6, weights=weights).fit(X, LABELS) for m in (nearkin, peer)
     )

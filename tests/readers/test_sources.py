@@ -188,3 +188,15 @@ def test_partitions_become_columns(tmp_path):
         tmp_path, partition_by="k"
     )
     assert read_table(tmp_path).cells["k"].to_list() == ["a", "a", "b"]
+
+
+def test_a_cell_merged_down_a_column_holds_for_its_rows(read):
+    def merged(file):
+        with xlsxwriter.Workbook(file) as book:
+            sheet = book.add_worksheet()
+            sheet.merge_range("B2:D2", "Trees")
+            sheet.merge_range("B4:B5", "oak")
+            for cell, row in {"B3": ["kind", "a", "b"], "C4": [1, 2], "C5": [3, 4]}.items():
+                sheet.write_row(cell, row)
+
+    assert read(written(merged)).cells.rows() == [("oak", "1", "2"), ("oak", "3", "4")]

@@ -236,14 +236,14 @@ def impute(
         How numbers are scaled, in the distance only. By default they are standardised.
     """
     from nearkin.cli.running import job
-    from nearkin.estimators.imputer import KNNImputer
+    from nearkin.estimators.donors import Lending
     from nearkin.jobs import imputing
     from nearkin.readers.sources import read_table
 
-    columning = columning or Columning()
-    imputer = KNNImputer(n_neighbors=k, weights=weights, scale=None if scale == "none" else scale)
+    columning, lending = columning or Columning(), Lending(k, weights).checked()
     with job(out, data) as (_, finish):
-        finish(imputing.impute(read_table(data, columning), columning, imputer))
+        table = read_table(data, columning)
+        finish(imputing.impute(table, columning, lending, None if scale == "none" else scale))
 
 
 @app.command
@@ -283,13 +283,9 @@ def recommend(
         Whether to use the neighbours of items (the default) or of users.
     """
     from nearkin.cli.running import job
-    from nearkin.estimators.recommender import KNNRecommender
     from nearkin.jobs import recommending
     from nearkin.readers.sources import read_table
 
-    columns, model = (
-        {"user": user, "item": item, "rating": rating},
-        KNNRecommender(kind=kind, n_neighbors=k),
-    )
+    columns = {"user": user, "item": item, "rating": rating}
     with job(out, data) as (_, finish):
-        finish(recommending.recommend(read_table(data, reading), columns, list(for_), n, model))
+        finish(recommending.recommend(read_table(data, reading), columns, list(for_), n, kind, k))

@@ -48,7 +48,7 @@ def job(
         yield progress, outputs.append
     for output in outputs:
         has_types = out is not None and out.suffix.lower() in TYPED_FORMATS
-        write_table(output.frame.with_columns(output.numbers * has_types), out, output.has_names)
+        write_table(output.frame.with_columns(output.numbers * has_types), out, output.header)
         show_notes(output.notes)
 
 

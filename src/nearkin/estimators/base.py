@@ -15,40 +15,20 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.estimators import neighbourhoods
+from nearkin.estimators.batches import count_rows
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
-from nearkin.search.collector import Goal
 from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_home, unwrapped
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
 _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
-BATCH_NEIGHBOURS = 1 << 21  # held at once while they are turned into answers
 
 # scikit-learn reads an estimator's parameters from its constructor, which this writes.
 parameters = dataclass(eq=False, repr=False, kw_only=True)
-
-
-def count_rows(rows: Any) -> int:
-    if isinstance(rows, Stored):
-        return len(rows.ids)
-    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
-
-
-def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
-    if isinstance(rows, Stored):
-        return rows._replace(ids=rows.ids[picks])
-    if isinstance(rows, GpuMatrix):
-        return GpuMatrix(rows.tensor[picks])
-    return (
-        rows[picks]
-        if type(rows) is np.ndarray and not axis
-        else _safe_indexing(rows, picks, axis=axis)
-    )
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -258,32 +238,6 @@ class NeighborsBase(Transactional, BaseEstimator):
             check_is_fitted(self)
         self._index.n_jobs = self.n_jobs
         return Stored(self._index.ids) if X is None else self._validated(X, False)
-
-    def _batches(
-        self, queries: Any, goal: Goal, per_query: int = 0
-    ) -> Iterator[tuple[Any, Neighbourhoods]]:
-        """Yield some of the queries at a time, with their neighbours.
-
-        `per_query` is the number of other values that the caller will hold for each.
-        """
-        count, start = count_rows(queries), 0
-        # A radius or ties can take in every row, so such batches grow from a size that is safe.
-        is_open = goal.k > self.n_samples_fit_ or goal.keeps_ties
-        size = max(
-            1, BATCH_NEIGHBOURS // (per_query + (self.n_samples_fit_ + 1 if is_open else goal.k))
-        )
-        while start < count:
-            some = (
-                queries
-                if start == 0 and size >= count
-                else some_rows(queries, slice(start, start + size))
-            )
-            answers = self._index.find(some, goal, self._allowed, max(0, count - start - size))
-            yield some, neighbourhoods.from_answers(answers, goal.radius)
-            start += size
-            if is_open:
-                usual = per_query + 1 + answers.starts[-1] // count_rows(some)
-                size = max(1, min(16 * size, BATCH_NEIGHBOURS // int(usual)))
 
     def _graph(self, parts: list[Neighbourhoods], mode: str) -> Any:
         """Return a CSR matrix whose rows list the neighbours in order, zero distances included."""

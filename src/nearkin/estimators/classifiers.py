@@ -12,9 +12,10 @@ from sklearn.utils import Tags
 
 from nearkin.estimators import conformal, neighbourhoods
 from nearkin.estimators.base import answers_in_kind, parameters
-from nearkin.estimators.labels import Labels, checked_labels, joined
+from nearkin.estimators.labels import checked_labels, joined
 from nearkin.estimators.parameters import check_between
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
+from nearkin.estimators.vocabulary import Labels
 from nearkin.estimators.voting import Ballot
 from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored

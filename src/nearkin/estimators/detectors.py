@@ -12,10 +12,6 @@ from nearkin.estimators.parameters import check_between
 from nearkin.search.queries import Stored
 
 
-def percentile(scores: np.ndarray, share: float) -> float:
-    return float(np.percentile(np.maximum(scores, -1e300), 100 * share))
-
-
 @parameters
 class Detector(OutlierMixin, KNeighborsBase):
     """As in scikit-learn, outliers have a low `score_samples` and are predicted as -1."""

@@ -1,21 +1,18 @@
 """Outliers by distance from the neighbours or from the centroid."""
 
-from collections.abc import Iterator
 from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from nearkin.estimators import neighbourhoods
+from nearkin.estimators import remoteness
 from nearkin.estimators.base import answers_in_kind, parameters
-from nearkin.estimators.detectors import Detector, percentile
+from nearkin.estimators.detectors import Detector
 from nearkin.estimators.parameters import check_between, check_choice, check_count
 from nearkin.estimators.tables import new_frame
 from nearkin.search import whitening
 from nearkin.search.arrays import as_dense, row_blocks
-from nearkin.search.collector import Goal
 from nearkin.search.devices import home_of, on_host, sent_home
-from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
 _POWERS = dict.fromkeys(
@@ -63,29 +60,12 @@ class KNNOutlierDetector(Detector):
 
     def _fit_scores(self) -> None:
         everyone = Stored(self._index.ids)
-        self.n_neighbors_ = self._checked_k(
-            everyone, self.n_neighbors or int(np.clip(self.n_samples_fit_ // 10, 1, 100))
-        )
-        self._centre = None
+        k = self.n_neighbors or remoteness.usual_k(self.n_samples_fit_)
+        self.n_neighbors_, self._centre = self._checked_k(everyone, k), None
         if self.method == "mahalanobis":
-            rows = self._index.rows(everyone.ids)
-            mean = np.asarray(rows.mean(axis=0, dtype=np.float64)).reshape(1, -1)
-            self._centre = Index(
-                mean, "mahalanobis", 2, {"V": whitening.covariance(rows)}, n_jobs=self.n_jobs
-            )
+            self._centre = remoteness.centre_of(self._rows(everyone), self.n_jobs)
         self.outlier_scores_ = self._distances(everyone)
-        self.offset_ = percentile(-self.outlier_scores_, self.contamination)
-
-    def _neighbours(self, queries: Any) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        k, is_stored = self.n_neighbors_, isinstance(queries, Stored)
-        for some, hoods in self._batches(queries, Goal(k + (not is_stored))):
-            distances, ids = neighbourhoods.as_matrices(hoods)
-            if not is_stored:
-                is_itself = distances[:, :1] == 0
-                distances, ids = (
-                    np.where(is_itself, part[:, 1:], part[:, :-1]) for part in (distances, ids)
-                )
-            yield some, distances, ids
+        self.offset_ = remoteness.offset_for(-self.outlier_scores_, self.contamination)
 
     def _rows(self, queries: Any) -> Any:
         return self._index.rows(queries.ids) if isinstance(queries, Stored) else queries
@@ -93,11 +73,7 @@ class KNNOutlierDetector(Detector):
     def _distances(self, queries: Any) -> np.ndarray:
         if self._centre is not None:
             return self._centre.search(self._rows(queries), 1)[0][:, 0]
-        parts = [
-            d[:, -1].copy() if self.method == "kth" else d.mean(axis=1)
-            for _, d, _ in self._neighbours(queries)
-        ]
-        return np.concatenate(parts)
+        return remoteness.from_neighbours(self._index, queries, self.n_neighbors_, self.method)
 
     @answers_in_kind
     def score_samples(self, X: Any) -> np.ndarray:
@@ -128,9 +104,8 @@ class KNNOutlierDetector(Detector):
             lines = whitening.from_covariance(self._centre.metric_params["V"])
             terms = offsets * (offsets @ lines.T @ lines)
         else:
-            terms = np.concatenate(
-                [self._terms(self._rows(some), ids) for some, _, ids in self._neighbours(queries)]
-            )
+            found = remoteness.others(self._index, queries, self.n_neighbors_)
+            terms = np.concatenate([self._terms(self._rows(some), ids) for some, _, ids in found])
         totals = terms.sum(axis=1, keepdims=True)
         return np.divide(terms, totals, np.zeros_like(terms), where=totals > 0)
 

@@ -8,13 +8,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import (
-    NeighborsBase,
-    answers_in_kind,
-    check_mode,
-    count_rows,
-    parameters,
-)
+from nearkin.estimators.base import NeighborsBase, answers_in_kind, check_mode, parameters
+from nearkin.estimators.batches import batches, count_rows
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
@@ -121,7 +116,9 @@ class RadiusBase(NeighborsBase):
             raise ValueError(f"radius must be one number or one for each query, not {radii.shape}")
         self._index.check_room_within(queries, float(radii.min()))
         done = 0
-        for _, hoods in self._batches(queries, Goal(radius=float(radii.max()))):
+        for _, hoods in batches(
+            self._index, queries, Goal(radius=float(radii.max())), self._allowed
+        ):
             if radii.size > 1:
                 inside = hoods.distances <= radii[done + neighbourhoods.entries(hoods)[0]]
                 before = np.append(0, np.cumsum(inside))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from nearkin.estimators.base import some_rows
+from nearkin.estimators.batches import some_rows
 from nearkin.estimators.scoring import Judge, Respond
 from nearkin.estimators.sweep import Sweep
 from nearkin.search.queries import Stored

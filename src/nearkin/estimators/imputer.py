@@ -1,9 +1,6 @@
 """Fill gaps from the nearest rows that have the missing column."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -13,48 +10,11 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from nearkin.estimators import averaging, weighting
-from nearkin.estimators.base import BATCH_NEIGHBOURS, Transactional, parameters
-from nearkin.estimators.parameters import check_choice, check_count
+from nearkin.estimators.base import Transactional, parameters
+from nearkin.estimators.donors import Donors, Lending
 from nearkin.estimators.tables import Layout, with_columns
-from nearkin.estimators.voting import Ballot
-from nearkin.estimators.weighting import NO_ROW_WEIGHTS, Weights
-from nearkin.kernels.votes import Neighbourhoods
+from nearkin.estimators.weighting import Weights
 from nearkin.search.encoding import as_frame
-from nearkin.search.functions import AllowingGaps
-from nearkin.search.index import Index
-from nearkin.search.threads import spans
-
-_SPREADS: dict[str, Any] = {
-    "standard": lambda known: known.std(),
-    "minmax": np.ptp,
-    "robust": lambda known: np.subtract(*np.percentile(known, [75, 25])) or known.std(),
-}
-
-
-@dataclass(frozen=True)
-class _Column:
-    """One training column, and how its gaps are filled."""
-
-    values: np.ndarray  # with 0 for a gap
-    is_known: np.ndarray
-    n_categories: int  # 0 for numbers
-    aggregate: str
-
-    def fill(self, hoods: Neighbourhoods, votes: np.ndarray) -> np.ndarray:
-        """A cell with no donor at a defined distance is filled from the whole column."""
-        if self.n_categories:
-            classes, codes = np.arange(self.n_categories), self.values.astype(np.int32)
-            return Ballot(classes, codes, self.is_known * 1.0, tie_break="nearest").winners(
-                hoods, votes
-            )
-        if self.aggregate == "median":
-            filled = averaging.quantiles(hoods, votes, self.values[None], np.array([0.5])).ravel()
-        else:
-            filled = averaging.means(hoods, votes, self.values[None]).ravel()
-        if (gaps := np.isnan(filled)).any():
-            filled[gaps] = getattr(np, self.aggregate)(self.values[self.is_known])
-        return filled
 
 
 @parameters
@@ -140,40 +100,18 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             fresh._set_rows(fresh._read(X, reset=True)[1])
         return self
 
+    def _lending(self) -> Lending:
+        return Lending(self.n_neighbors, self.weights, self.aggregate).checked()
+
     def _set_rows(self, numbers: np.ndarray) -> None:
-        check_count("n_neighbors", self.n_neighbors)
-        check_choice("aggregate", self.aggregate, ("mean", "median"))
-        if self.scale is not None:
-            check_choice("scale", self.scale, _SPREADS)
-        if not callable(self.metric):
-            check_choice("metric", self.metric, ["nan_euclidean"])
-        if weighting.parse(self.weights, "nan_euclidean").needs_scale:
-            raise ValueError(f"weights cannot be a kernel such as {self.weights!r} here")
-        self._numbers, known = numbers, np.count_nonzero(~np.isnan(numbers), axis=0)
-        self._has_values, self._has_gaps = known > 0, known < len(numbers)
-        self._centres, self._spreads = np.zeros(len(known)), np.ones(len(known))
-        for j in np.flatnonzero(self._has_values) if self.scale else ():
-            if self._layout.categories[j] is None and np.ptp(
-                cells := numbers[~np.isnan(numbers[:, j]), j]
-            ):
-                self._centres[j], self._spreads[j] = (
-                    np.median(cells),
-                    _SPREADS[self.scale or ""](cells),
-                )
+        self._lending()
+        self._donors = Donors(numbers, self._layout, self.scale, self.metric)
+        counts = self._donors.counts
+        self._has_values, self._has_gaps = counts > 0, counts < len(numbers)
         self.indicator_ = None
         if self.add_indicator:
-            self.indicator_ = MissingIndicator(error_on_new=False).fit(
-                np.where(self._has_gaps, np.nan, 0)[None]
-            )
-        metric = self.metric
-        if callable(metric):
-            metric = AllowingGaps(partial(metric, missing_values=np.nan))
-        self._index = Index(self._points(numbers), metric, n_jobs=self.n_jobs, copy=False)
-
-    def _points(self, numbers: np.ndarray) -> np.ndarray:
-        return self._layout.for_distance(
-            (numbers - self._centres) / self._spreads if self.scale else numbers
-        )
+            example = np.where(self._has_gaps, np.nan, 0)[None]
+            self.indicator_ = MissingIndicator(error_on_new=False).fit(example)
 
     def transform(self, X: Any) -> Any:
         """Return X with its gaps filled. Known cells never change."""
@@ -185,9 +123,8 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             warnings.warn(
                 f"Leaving out the columns {names}, which had no value in fit.", stacklevel=3
             )
-        filled = np.where(gaps, 0, numbers)
-        for rows, j, values in self._fills(numbers, gaps & self._has_values):
-            filled[rows, j] = values
+        self._donors.index.n_jobs = self.n_jobs
+        filled = self._donors.filled(numbers, self._lending())
         indicators = gaps[:, self._has_gaps & self.add_indicator]
         if isinstance(given, nw.DataFrame):
             return self._filled_frame(given, filled, gaps, kept, indicators)
@@ -221,49 +158,6 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
         )
         return (whole.with_columns(*flags) if len(names) else whole).to_native()
 
-    def _fills(
-        self, numbers: np.ndarray, gaps: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
-        """Yield rows, a column, and the values for those cells.
-
-        One search serves all of a row's gaps, if it goes deep enough to find k donors for each.
-        The few cells for which it does not get a deeper one, and then one among their donors alone.
-        """
-        self._index.n_jobs, count = self.n_jobs, len(self._index)
-        is_known = ~np.isnan(self._numbers.T)
-        shares, gaps, points = is_known.mean(axis=1), gaps.copy(), self._points(numbers)
-        is_usual = gaps.any(axis=0) & (shares > 0.2)
-        rarest = shares[is_usual].min(initial=1)
-        usual = int((self.n_neighbors + 1 + 3 * np.sqrt(self.n_neighbors * (1 - rarest))) / rarest)
-
-        def column(j: int) -> _Column:
-            values = np.where(is_known[j], self._numbers[:, j], 0)
-            return _Column(
-                values, is_known[j], len(self._layout.categories[j] or ()), self.aggregate
-            )
-
-        def fill(
-            wanted: np.ndarray, depth: int, allowed: np.ndarray | None
-        ) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
-            lacking = np.flatnonzero(gaps[:, wanted].any(axis=1))
-            for part in spans(len(lacking), max(1, BATCH_NEIGHBOURS // depth)):
-                rows = lacking[part]
-                distances, ids = self._index.search(points[rows], depth, allowed)
-                for j in wanted:
-                    if len(lines := np.flatnonzero(gaps[rows, j])):
-                        k = min(self.n_neighbors, int(is_known[j].sum()))
-                        done, hoods = _donors(distances[lines], ids[lines], is_known[j], k)
-                        votes = weighting.parse(self.weights, "").votes(hoods, NO_ROW_WEIGHTS)
-                        gaps[rows[lines[done]], j] = False
-                        yield rows[lines[done]], j, column(j).fill(hoods, votes)
-
-        for depth in (usual, 5 * usual):
-            yield from fill(np.flatnonzero(is_usual), min(depth, count), None)
-        for j in np.flatnonzero(gaps.any(axis=0)):
-            yield from fill(
-                np.array([j]), min(self.n_neighbors, int(is_known[j].sum())), is_known[j]
-            )
-
     def _names(self, input_features: Any) -> np.ndarray:
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
 
@@ -271,17 +165,3 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
         names = self._names(input_features)
         flags = [f"missingindicator_{name}" for name in names[self._has_gaps & self.add_indicator]]
         return np.array([*names[self._has_values | self.keep_empty_features], *flags], object)
-
-
-def _donors(
-    distances: np.ndarray, ids: np.ndarray, is_known: np.ndarray, k: int
-) -> tuple[np.ndarray, Neighbourhoods]:
-    """Return the lines that have k donors, or no more to find, and those lines' first k donors."""
-    lends = is_known[ids]
-    ranks = np.cumsum(lends, axis=1, dtype=np.int32)
-    done = (ranks[:, -1] >= k) | (distances[:, -1] == np.inf)
-    chosen = lends & (ranks <= k) & done[:, None]
-    stops = np.cumsum(counts := np.minimum(ranks[done, -1], k), dtype=np.int64)
-    return done, Neighbourhoods(
-        stops - counts, stops, distances[chosen], ids[chosen], np.zeros(len(stops))
-    )

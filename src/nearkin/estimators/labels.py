@@ -1,30 +1,10 @@
-"""Class labels as sorted classes, and each row's place among them."""
-
-from typing import Any
+"""Check class labels, and join those of two sets of rows."""
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-Labels = tuple[np.ndarray, np.ndarray]
-
-
-def is_missing(value: Any) -> bool:
-    """None, or NaN or pandas' NA, neither of which is plainly equal to itself."""
-    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
-
-
-def _narrow(classes: np.ndarray, codes: np.ndarray) -> Labels:
-    return classes, codes.astype(np.uint8 if len(classes) <= 256 else np.int32, copy=False)
-
-
-def numbered(labels: np.ndarray) -> Labels:
-    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 4 * len(labels) + 1000:
-        is_class = np.bincount(labels.astype(np.intp)) > 0  # Sorting would outlast a tree's build.
-        return _narrow(
-            np.flatnonzero(is_class).astype(labels.dtype), (np.cumsum(is_class) - 1)[labels]
-        )
-    return _narrow(*np.unique(labels, return_inverse=True))
+from nearkin.estimators.vocabulary import Labels, is_missing, narrow, numbered
 
 
 def checked_labels(y: np.ndarray) -> list[Labels]:
@@ -48,5 +28,5 @@ def joined(old: Labels, new: Labels) -> Labels:
     classes = np.union1d(old[0], new[0])
     if classes.dtype.kind == "f" and {old[0].dtype.kind, new[0].dtype.kind} == {"i", "u"}:
         classes = np.union1d(*(each.astype(np.int64) for each in (old[0], new[0])))
-    parts = [_narrow(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)]
+    parts = [narrow(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)]
     return classes, np.concatenate(parts)

@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import answers_in_kind, count_rows, parameters, some_rows
-from nearkin.estimators.detectors import Detector, percentile
-from nearkin.search.arrays import row_blocks
+from nearkin.estimators.base import answers_in_kind, parameters
+from nearkin.estimators.densities import USUAL_K, Densities
+from nearkin.estimators.detectors import Detector
+from nearkin.estimators.remoteness import offset_for
 from nearkin.search.devices import home_of, on_host, sent_home
 from nearkin.search.queries import Stored
 
@@ -55,7 +56,7 @@ class LocalOutlierFactor(Detector):
     array([ 1,  1,  1,  1,  1,  1, -1])
     """
 
-    n_neighbors: int = field(default=20, kw_only=False)
+    n_neighbors: int = field(default=USUAL_K, kw_only=False)
     novelty: bool = False
 
     def _fit_scores(self) -> None:
@@ -65,72 +66,11 @@ class LocalOutlierFactor(Detector):
                 f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples"
             )
             warnings.warn(f"{message} ({count}), so it is lowered.", stacklevel=5)
-        distances, ids = neighbourhoods.as_matrices(
-            self._nearest(Stored(everyone), min(self.n_neighbors, count - 1))
-        )
-        firsts = np.where(distances[:, 0] == 0, np.minimum(ids[:, 0], everyone), everyone)
-        while (firsts[firsts] != firsts).any():  # With gaps, rows at 0 can form chains.
-            firsts = firsts[firsts]
-        self._weights = np.bincount(firsts, minlength=count).astype(np.float64)
-        positions = np.flatnonzero(self._weights)
-        self.n_neighbors_ = k = max(1, min(ids.shape[1], len(positions) - 1))
-        self._reaches, self._densities, factors = (
-            np.zeros(count),
-            np.full(count, np.inf),
-            np.ones(count),
-        )
-        if len(positions) > 1:
-            if len(positions) < count:
-                distances, ids = distances[positions, :k], ids[positions, :k]
-                again = (self._weights[ids] == 0).any(axis=1) | (self._weights[positions] > 1)
-                found = self._index.search(Stored(positions[again]), k, self._weights > 0)
-                distances[again], ids[again] = found
-            twins = self._weights[positions] - 1
-            self._reaches[positions] = np.where(distances < np.inf, distances, 0).max(axis=1)
-            self._densities[positions] = self._density(
-                distances, ids, twins, self._reaches[positions]
-            )
-            factors[positions] = self._factor(distances, ids, twins, self._densities[positions])
-        self.negative_outlier_factor_ = -factors[firsts]
+        hoods = self._nearest(Stored(everyone), min(self.n_neighbors, count - 1))
+        self._densities, factors = Densities.of(self._index, *neighbourhoods.as_matrices(hoods))
+        self.n_neighbors_, self.negative_outlier_factor_ = self._densities.k, -factors
         is_auto = self.contamination == "auto"
-        self.offset_ = (
-            -1.5 if is_auto else percentile(self.negative_outlier_factor_, self.contamination)
-        )
-
-    def _mean(
-        self, distances: np.ndarray, ids: np.ndarray, values: np.ndarray, twins: Any, own: Any
-    ) -> np.ndarray:
-        """Average over the rows at the neighbouring positions, and a row's own twins."""
-        with np.errstate(invalid="ignore"):
-            if (
-                len(self._weights) == np.count_nonzero(self._weights)
-                and distances[:, -1].max() < np.inf
-            ):
-                return np.einsum("qk->q", values) / values.shape[1]
-            weights = np.where(distances < np.inf, self._weights[ids], 0)
-            totals = np.where(weights > 0, weights * values, 0).sum(axis=1) + np.where(
-                twins > 0, twins * own, 0
-            )
-            return totals / (weights.sum(axis=1) + twins)
-
-    def _density(
-        self, distances: np.ndarray, ids: np.ndarray, twins: Any, own_reach: Any
-    ) -> np.ndarray:
-        reaches = self._reaches.take(ids)
-        with np.errstate(divide="ignore"):
-            return 1 / self._mean(
-                distances, ids, np.maximum(distances, reaches, out=reaches), twins, own_reach
-            )
-
-    def _factor(
-        self, distances: np.ndarray, ids: np.ndarray, twins: Any, density: np.ndarray
-    ) -> np.ndarray:
-        """A row with nothing to be compared with gets 1, like a usual row."""
-        with np.errstate(invalid="ignore"):
-            factors = (
-                self._mean(distances, ids, self._densities.take(ids), twins, density) / density
-            )
-        return np.where(np.isnan(factors), 1, factors)
+        self.offset_ = -1.5 if is_auto else offset_for(-factors, self.contamination)
 
     @_needs_novelty(False)
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
@@ -142,14 +82,8 @@ class LocalOutlierFactor(Detector):
     @answers_in_kind
     def score_samples(self, X: Any) -> np.ndarray:
         """Return minus the factor of new rows."""
-        queries, scores = self._queries(on_host(X)), []
-        allowed = None if self._weights.all() else self._weights > 0
-        for part in row_blocks(count_rows(queries), self.n_neighbors_ // 16):
-            distances, ids = self._index.search(
-                some_rows(queries, part), self.n_neighbors_, allowed
-            )
-            scores.append(-self._factor(distances, ids, 0, self._density(distances, ids, 0, 0)))
-        return np.concatenate(scores)
+        queries = self._queries(on_host(X))
+        return -self._densities.factors(self._index, queries)
 
     @_needs_novelty(True)
     @answers_in_kind

@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from nearkin.estimators import neighbourhoods, weighting
-from nearkin.estimators.base import NeighborsBase, count_rows, parameters, some_rows
+from nearkin.estimators.base import NeighborsBase, parameters
+from nearkin.estimators.batches import batches, count_rows, some_rows
 from nearkin.estimators.finding import KNeighborsBase, RadiusBase
 from nearkin.estimators.parameters import check_choice
 from nearkin.estimators.tables import new_frame
@@ -284,7 +285,8 @@ class KPredictor(KNeighborsBase, Predictor):
         self, queries: Any, k: int, needs_scale: bool, per_query: int = 0
     ) -> Iterator[tuple[Any, Neighbourhoods]]:
         """Find enough neighbours for every number of them up to k."""
-        for some, hoods in self._batches(queries, self._goal(queries, k, needs_scale), per_query):
+        goal = self._goal(queries, k, needs_scale)
+        for some, hoods in batches(self._index, queries, goal, self._allowed, per_query):
             self._check_listed(hoods, k)
             yield some, hoods
 
@@ -299,4 +301,4 @@ class KPredictor(KNeighborsBase, Predictor):
 
 class RadiusPredictor(RadiusBase, Predictor):
     def _neighbourhoods(self, queries: Any, per_query: int) -> Iterator[tuple[Any, Neighbourhoods]]:
-        return self._batches(queries, Goal(radius=self.radius), per_query)
+        return batches(self._index, queries, Goal(radius=self.radius), self._allowed, per_query)

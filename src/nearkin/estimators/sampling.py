@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from nearkin.estimators.base import Transactional, parameters, some_rows
+from nearkin.estimators.base import Transactional, parameters
+from nearkin.estimators.batches import some_rows
 from nearkin.estimators.labels import checked_labels
 from nearkin.estimators.parameters import check_count
 from nearkin.estimators.tables import Layout

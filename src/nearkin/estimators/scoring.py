@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
-from nearkin.estimators.base import some_rows
+from nearkin.estimators.batches import some_rows
 
 Respond = Callable[[str], Any]  # from a method's name to its answers
 

@@ -22,7 +22,8 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import grids
-from nearkin.estimators.base import answers_in_kind, parameters, some_rows
+from nearkin.estimators.base import answers_in_kind, parameters
+from nearkin.estimators.batches import some_rows
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.folds import Problem, Split, Steps
 from nearkin.estimators.parameters import check_choice, check_count

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import count_rows
+from nearkin.estimators.batches import count_rows
 from nearkin.estimators.predictors import KPredictor
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.queries import Stored

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import BATCH_NEIGHBOURS, parameters
+from nearkin.estimators.base import parameters
+from nearkin.estimators.batches import BATCH_NEIGHBOURS
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.sampling import Data, Sampler, classes_to_thin, neighbour_count
 from nearkin.estimators.voting import Ballot

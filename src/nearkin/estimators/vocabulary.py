@@ -1,4 +1,4 @@
-"""Ids of any type, numbered from 0."""
+"""Ids and labels of any type, numbered from 0."""
 
 from functools import cached_property
 from itertools import repeat
@@ -6,7 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.labels import is_missing, numbered
+Labels = tuple[np.ndarray, np.ndarray]  # the sorted distinct values, and each row's place there
+
+
+def is_missing(value: Any) -> bool:
+    """None, or NaN or pandas' NA, neither of which is plainly equal to itself."""
+    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
+def narrow(classes: np.ndarray, codes: np.ndarray) -> Labels:
+    return classes, codes.astype(np.uint8 if len(classes) <= 256 else np.int32, copy=False)
+
+
+def numbered(labels: np.ndarray) -> Labels:
+    if labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < 4 * len(labels) + 1000:
+        is_class = np.bincount(labels.astype(np.intp)) > 0  # Sorting would outlast a tree's build.
+        return narrow(
+            np.flatnonzero(is_class).astype(labels.dtype), (np.cumsum(is_class) - 1)[labels]
+        )
+    return narrow(*np.unique(labels, return_inverse=True))
 
 
 def as_ids(ids: Any, name: str) -> np.ndarray:

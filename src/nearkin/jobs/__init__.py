@@ -9,5 +9,5 @@ import polars as pl
 class Output:
     frame: pl.DataFrame
     notes: list[str] = field(default_factory=list)
-    has_names: bool = True
+    header: tuple[str, ...] | None = None  # for CSV, if it is not the frame's names
     numbers: list[pl.Series] = field(default_factory=list)  # for columns of text, where types count

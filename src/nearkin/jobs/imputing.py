@@ -5,18 +5,20 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nearkin.estimators.imputer import KNNImputer
+from nearkin.estimators.donors import Donors, Lending
+from nearkin.estimators.tables import Layout
 from nearkin.jobs import Output
 from nearkin.readers.cells import unify_spellings
 from nearkin.readers.errors import InputError, counted, listed
 from nearkin.readers.table import Table
+from nearkin.search.encoding import as_frame
 from nearkin.studies.roles import assign_roles
 from nearkin.studies.settings import Columning, Settings
 from nearkin.studies.target import spelt
 from nearkin.studies.values import read_numbers
 
 
-def impute(table: Table, columning: Columning, imputer: KNNImputer) -> Output:
+def impute(table: Table, columning: Columning, lending: Lending, scale: str | None) -> Output:
     """Return the table with only its gaps changed. Ids, dates and prose take no part."""
     roles = assign_roles(table, Settings(**vars(columning)), [], finds_images=False)
     known = {}
@@ -28,12 +30,15 @@ def impute(table: Table, columning: Columning, imputer: KNNImputer) -> Output:
             known[source.column] = pl.Series(values, nan_to_null=True)
     if not known:
         raise InputError(f"{table.name} has no column of numbers or categories to impute from.")
-    filled = imputer.set_params(keep_empty_features=True).fit_transform(pl.DataFrame(known))
+    layout = Layout.of(frame := as_frame(pl.DataFrame(known)))
+    numbers = layout.numbers(frame)
+    filled = Donors(numbers, layout, scale).filled(numbers, lending)
     cells, notes, count = table.cells, list(table.notes), 0
-    for name, column in known.items():
+    for j, (name, column) in enumerate(known.items()):
         if 0 < column.null_count() < len(column):
             count += column.null_count()
-            cells = cells.with_columns(_with_gaps_filled(cells[name], column, filled[name]))
+            whole = layout.with_cells(frame[name], j, np.arange(len(filled)), filled[:, j])
+            cells = cells.with_columns(_with_gaps_filled(cells[name], column, whole))
     untouched = [n for n in table.columns if n not in known and table.text(n).null_count()]
     notes.append(f"Filled {counted(count, 'gap')}.")
     if untouched:
@@ -42,7 +47,7 @@ def impute(table: Table, columning: Columning, imputer: KNNImputer) -> Output:
     amounts = [
         n for n in table.columns if n in table.typed or (n in known and known[n].dtype.is_numeric())
     ]
-    return Output(cells, notes, table.has_names, [_as_numbers(result, name) for name in amounts])
+    return Output(cells, notes, table.header, [_as_numbers(result, name) for name in amounts])
 
 
 def _as_numbers(table: Table, name: str) -> pl.Series:

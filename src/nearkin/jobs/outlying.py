@@ -3,28 +3,39 @@
 import numpy as np
 import polars as pl
 
-from nearkin.estimators.distance_outliers import KNNOutlierDetector
-from nearkin.estimators.local_outliers import LocalOutlierFactor
+from nearkin.estimators import densities, remoteness
 from nearkin.jobs import Output
 from nearkin.jobs.comparing import Vectors, named
 from nearkin.readers.errors import InputError, counted
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored
 
 
 def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:
     if not 0 < share <= 0.5:
         raise InputError(f"--contamination must be above 0 and at most 0.5, not {share}.")
-    shared = {"metric": vectors.metric, "contamination": share, "device": device}
-    if method == "lof":
-        detector = LocalOutlierFactor(min(k or 20, max(1, len(vectors.table) - 1)), **shared)
-        flags, scores = detector.fit_predict(vectors.matrix), -detector.negative_outlier_factor_
-    else:
-        by_distance = KNNOutlierDetector(k, method=method, **shared)
-        flags, scores = by_distance.fit_predict(vectors.matrix), by_distance.outlier_scores_
+    if len(vectors.table) < 2:
+        raise InputError(
+            f"{vectors.table.name} has one row, and so none for it to stand apart from."
+        )
+    scores = _scores(vectors, method, k, device)
+    is_outlier = -scores < remoteness.offset_for(-scores, share)
     columns = {
         **named(vectors.table, "row", np.arange(len(scores))),
         "score": scores,
         "rank": np.argsort(np.argsort(-scores, kind="stable")) + 1,
-        "outlier": flags < 0,
+        "outlier": is_outlier,
     }
-    note = f"Flagged the {counted(int((flags < 0).sum()), 'row')} with the highest scores."
+    note = f"Flagged the {counted(int(is_outlier.sum()), 'row')} with the highest scores."
     return Output(pl.DataFrame(columns), [*vectors.notes, note])
+
+
+def _scores(vectors: Vectors, method: str, k: int | None, device: str) -> np.ndarray:
+    if method == "mahalanobis":
+        return remoteness.centre_of(vectors.matrix).search(vectors.matrix, 1)[0][:, 0]
+    index = Index(vectors.matrix, vectors.metric, device=device, copy=False)
+    if method == "lof":
+        found = index.search(None, min(k or densities.USUAL_K, len(index) - 1))
+        return densities.Densities.of(index, *found)[1]
+    k = k or remoteness.usual_k(len(index))
+    return remoteness.from_neighbours(index, Stored(index.ids), k, method)

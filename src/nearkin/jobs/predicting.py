@@ -14,7 +14,7 @@ from nearkin.readers.table import Table, unique_names
 from nearkin.saving import load
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress
-from nearkin.studies.steps import Number
+from nearkin.studies.steps import Number, prepared, unknown_categories
 from nearkin.studies.target import spelt
 
 
@@ -33,8 +33,8 @@ def load_model(path: Path, device: str) -> StudyModel:
 def predict(
     model: StudyModel, table: Table, images: Path | None, neighbours: int, progress: Progress
 ) -> Output:
-    matrix, estimator = model.prepare(table, images, progress), model.estimator
-    answers = model.answer(matrix)
+    values, estimator = model.values(table, images, progress), model.estimator
+    answers = model.answer(matrix := prepared(model.steps, values))
     columns: dict[str, Any] = {"row": table.rows}
     if table.holds:
         columns[folders.FILE] = table.cells[folders.FILE]
@@ -51,4 +51,4 @@ def predict(
             columns[f"neighbor_{rank + 1}"] = rows[:, rank]
             columns[f"label_{rank + 1}"] = labels[rank::neighbours].tolist()
             columns[f"distance_{rank + 1}"] = distances[:, rank]
-    return Output(pl.DataFrame(columns), list(table.notes))
+    return Output(pl.DataFrame(columns), [*table.notes, *unknown_categories(model.steps, values)])

@@ -3,9 +3,9 @@
 import re
 
 import numpy as np
-import polars as pl
 
-from nearkin.estimators.recommender import KNNRecommender
+from nearkin.estimators.events import Events
+from nearkin.estimators.rankings import Rankings
 from nearkin.jobs import Output
 from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.table import Table
@@ -48,7 +48,7 @@ def _column(table: Table, role: str, given: str | None) -> str | None:
 
 
 def recommend(
-    table: Table, given: dict[str, str | None], wanted: list[str], n: int, model: KNNRecommender
+    table: Table, given: dict[str, str | None], wanted: list[str], n: int, kind: str, k: int
 ) -> Output:
     """`given` has the columns that the user named as user, item and rating."""
     user, item, rating = (_column(table, role, name) for role, name in given.items())
@@ -60,10 +60,9 @@ def recommend(
     if rating is not None:
         table = table.only(~np.isnan(read_numbers(table, rating)), "with no rating")
     ratings = None if rating is None else read_numbers(table, rating)
-    model.fit(table.cells[user].to_numpy(), table.cells[item].to_numpy(), ratings)
+    events = Events.of(table.cells[user].to_numpy(), table.cells[item].to_numpy(), ratings)
     used = f"Users are in {quoted(user)} and items in {quoted(item)}"
     notes = [*table.notes, used + (f", with ratings in {quoted(rating)}." if rating else ".")]
     if unknown := [each for each in wanted if each not in table.cells[user]]:
         notes.append(f"Unknown users get the most popular items: {listed(unknown)}.")
-    everyone = table.cells[user].unique(maintain_order=True).to_list()
-    return Output(pl.DataFrame(model.recommend_many(wanted or everyone, n)), notes)
+    return Output(Rankings(events, kind, k).frame(wanted or None, n), notes)

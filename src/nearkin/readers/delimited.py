@@ -9,7 +9,6 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-import clevercsv
 import polars as pl
 
 from nearkin.readers.cells import fold
@@ -78,7 +77,11 @@ def _find_dialect(text: str) -> _Dialect:
     candidates = [mark for mark in "\t;|," if sum(mark in s for s in sample) > len(sample) / 3]
     if not candidates:
         return _Dialect(" ", '"')
-    found = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
+    found = None
+    if candidates[1:] or lines[0].startswith("'"):
+        import clevercsv  # It takes longer to import than most files take to read.
+
+        found = clevercsv.Detector().detect("\n".join(sample), delimiters=candidates)
     separator = found.delimiter if found and found.delimiter else candidates[0]
 
     # In tab-separated text, one row to a line, an unpaired quote is only a character.

@@ -77,8 +77,8 @@ def table_from(
             f"Line {lines[0]} looks like data, so the columns go by number. "
             "If it holds their names, give --header."
         )
-    rows = np.arange(1, len(lines) + 1)
-    return Table(name, cells, rows, lines, tuple(notes), has_names=layout.header is not None)
+    rows, header = np.arange(1, len(lines) + 1), tuple(layout.header or ())[: cells.width]
+    return Table(name, cells, rows, lines, tuple(notes), header=header)
 
 
 def _data_records(

@@ -36,7 +36,7 @@ class Table:
     separator: str | None = None  # of delimited text
     usual_decimal: DecimalMark | None = None  # for where the table itself leaves it in doubt
     typed: frozenset[str] = frozenset()  # the columns that were numbers in their source
-    has_names: bool = True  # If not, the columns are called 'column 1' and so on.
+    header: tuple[str, ...] | None = None  # as the file spelt it, blanks and repeats included
     folder: Path | None = None  # where the files that it lists may be
     holds: str | None = None  # "images" or "documents", if the table is a listing of that folder
 
@@ -46,6 +46,11 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return self.cells.columns
+
+    @property
+    def has_names(self) -> bool:
+        """If not, the columns are called 'column 1' and so on."""
+        return self.header != ()
 
     @cached_property
     def _names(self) -> set[str]:

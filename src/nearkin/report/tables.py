@@ -23,11 +23,12 @@ def _as_text(cells: pl.Expr) -> pl.Expr:
     return pl.when(would_run).then("'" + cells).otherwise(cells).name.keep()
 
 
-def as_csv(frame: pl.DataFrame, separator: str = ",", has_names: bool = True) -> bytes:
-    names = pl.DataFrame({"name": frame.columns}).select(_as_text(pl.col("name")))["name"]
-    safe = frame.with_columns(_as_text(pl.col(pl.String).replace("", None)))
-    safe.columns = names.to_list()
-    return safe.write_csv(separator=separator, include_header=has_names).encode()
+def as_csv(frame: pl.DataFrame, separator: str = ",", header: Sequence[str] | None = None) -> bytes:
+    """The header is written as a row, since it may repeat a name. An empty one is left out."""
+    names = frame.columns if header is None else header
+    parts = [pl.DataFrame([names], orient="row"), frame] if names else [frame]
+    safe = (part.with_columns(_as_text(pl.col(pl.String).replace("", None))) for part in parts)
+    return b"".join(p.write_csv(separator=separator, include_header=False).encode() for p in safe)
 
 
 def check_not_an_input(path: Path, inputs: Iterable[Any]) -> None:
@@ -55,11 +56,13 @@ def check_table_destination(path: Path | None, inputs: Sequence[Path | None]) ->
         raise InputError(f"--out cannot write {path.suffix}. Use .csv, .tsv, .jsonl or .parquet.")
 
 
-def write_table(frame: pl.DataFrame, path: Path | None, has_names: bool = True) -> None:
+def write_table(
+    frame: pl.DataFrame, path: Path | None, header: Sequence[str] | None = None
+) -> None:
     """Write Parquet, JSON lines, TSV or CSV by the extension; without a path, print CSV."""
     if path is None:
         sys.stdout.flush()
-        sys.stdout.buffer.write(as_csv(frame, has_names=has_names))
+        sys.stdout.buffer.write(as_csv(frame, header=header))
         return
     with replacing(path) as staged:
         if (kind := path.suffix.lower()) == ".parquet":
@@ -67,4 +70,4 @@ def write_table(frame: pl.DataFrame, path: Path | None, has_names: bool = True) 
         elif kind in TYPED_FORMATS:
             frame.write_ndjson(staged)
         else:
-            staged.write_bytes(as_csv(frame, "\t" if kind == ".tsv" else ",", has_names))
+            staged.write_bytes(as_csv(frame, "\t" if kind == ".tsv" else ",", header))

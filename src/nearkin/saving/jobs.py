@@ -1,11 +1,14 @@
 """What is saved of the estimators that are more than an index with targets."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nearkin.estimators.densities import Densities
 from nearkin.estimators.distance_outliers import KNNOutlierDetector
+from nearkin.estimators.events import Events
 from nearkin.estimators.imputer import KNNImputer
 from nearkin.estimators.local_outliers import LocalOutlierFactor
 from nearkin.estimators.metric_learner import MetricLearner
@@ -17,6 +20,7 @@ from nearkin.estimators.undersampling import (
     EditedNearestNeighbours,
     TomekLinks,
 )
+from nearkin.estimators.vocabulary import Vocabulary
 
 _ADDED = {"strategy": "sampling_strategy_", "parents": "parents_", "steps": "steps_"}
 _KEPT = {"strategy": "sampling_strategy_", "kept": "sample_indices_"}
@@ -30,30 +34,18 @@ ATTRIBUTES: dict[type, dict[str, str]] = {
     TomekLinks: _KEPT,
     CondensedNearestNeighbour: _KEPT,
     KNNOutlierDetector: _SCORED | {"scores": "outlier_scores_", "centre": "_centre"},
-    LocalOutlierFactor: _SCORED
-    | {
-        "scores": "negative_outlier_factor_",
-        "multiplicities": "_weights",
-        "k_distances": "_reaches",
-        "densities": "_densities",
-    },
+    LocalOutlierFactor: _SCORED | {"scores": "negative_outlier_factor_"},
 }
 
 
 def job_fields(model: Any) -> dict[str, Any]:
     if isinstance(model, KNNImputer):
-        return {"rows": model._numbers, "categories": model._layout.categories}
+        return {"rows": model._donors.numbers, "categories": model._layout.categories}
     if isinstance(model, KNNRecommender):
-        return {
-            "users": model.users_,
-            "items": model.items_,
-            "table": model._table,
-            "similarities": model._similarities,
-        }
-    return {
-        name: getattr(model, attribute)
-        for name, attribute in ATTRIBUTES.get(type(model), {}).items()
-    }
+        tables = {"table": model._events.table, "similarities": model._rankings.similarities}
+        return {"users": model.users_, "items": model.items_} | tables
+    plain = {name: getattr(model, own) for name, own in ATTRIBUTES.get(type(model), {}).items()}
+    return plain | (vars(model._densities) if isinstance(model, LocalOutlierFactor) else {})
 
 
 def restore_job(model: Any, fitted: dict[str, Any]) -> None:
@@ -76,6 +68,8 @@ def restore_job(model: Any, fitted: dict[str, Any]) -> None:
             similarities.data > 0
         ).all():
             raise ValueError("the tables do not match the users and items")
-        model._set_table(users, items, table, similarities)
+        model._set_events(Events(Vocabulary(users), Vocabulary(items), table), similarities)
+    elif isinstance(model, LocalOutlierFactor):
+        model._densities = Densities(*(fitted[field.name] for field in fields(Densities)))
     for name, attribute in ATTRIBUTES.get(type(model), {}).items():
         setattr(model, attribute, fitted[name])

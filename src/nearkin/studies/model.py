@@ -13,7 +13,7 @@ from nearkin.search.arrays import Matrix
 from nearkin.studies.matching import read_matching
 from nearkin.studies.progress import Progress, no_progress
 from nearkin.studies.steps import Step, prepared, sources_of
-from nearkin.studies.values import read_values
+from nearkin.studies.values import Values, read_values
 
 Folder = str | PathLike[str] | None
 
@@ -38,12 +38,13 @@ class StudyModel:
         table = read_matching(data, reading or Reading(), self.columns, self.target, sources)
         return table if table is data else replace(table, usual_decimal=self.decimal)
 
-    def prepare(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Matrix:
-        """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""
+    def values(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Values:
         folder = None if images is None else Path(images)
-        return prepared(
-            self.steps, read_values(self.read(data), sources_of(self.steps), folder, progress)
-        )
+        return read_values(self.read(data), sources_of(self.steps), folder, progress)
+
+    def prepare(self, data: Any, images: Folder = None) -> Matrix:
+        """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""
+        return prepared(self.steps, self.values(data, images))
 
     def answer(self, matrix: Matrix) -> np.ndarray:
         answers = self.estimator.predict(matrix)

@@ -20,7 +20,7 @@ from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress, no_progress
 from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.studies.steps import prepared
+from nearkin.studies.steps import prepared, unknown_categories
 from nearkin.studies.summary import results_of
 from nearkin.studies.validation import Tested, Validation, train
 
@@ -78,6 +78,8 @@ def _train_and_test(data: Dataset, settings: Settings, chooser: Chooser) -> Test
         trained.matrix, trained.y
     )
     queries = prepared(trained.steps, data.test.values)
+    if settings.test is not None:
+        data.notes.extend(unknown_categories(trained.steps, data.test.values))
     return Tested(trained, estimator, queries, estimator.predict(queries))
 
 

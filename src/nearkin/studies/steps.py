@@ -13,7 +13,7 @@ import polars as pl
 from scipy import sparse
 
 from nearkin.readers.cells import respelt_like
-from nearkin.readers.errors import InputError, quoted
+from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
 from nearkin.search.limits import check_fits
 from nearkin.studies.values import Counts, Source, Values
@@ -64,11 +64,13 @@ class Categories(Encoding):
         return Source("category", self.column)
 
     def encode(self, values: pl.Series) -> np.ndarray:
+        return self.codes(values)[:, None] == np.arange(len(self.categories))
+
+    def codes(self, values: pl.Series) -> np.ndarray:
         places = {category or "": place for place, category in enumerate(self.categories)}
         cells = respelt_like(values, [*filter(None, places)]).fill_null("")
         cells = cells if "NA" in places else cells.replace("NA", "")
-        codes = cells.replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
-        return codes[:, None] == np.arange(len(places))
+        return cells.replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,19 @@ STEPS: dict[str, Any] = {
 
 def sources_of(steps: Sequence[Step]) -> list[Source]:
     return [step.source for step in steps if isinstance(step, Encoding)]
+
+
+def unknown_categories(steps: Sequence[Step], values: Values) -> list[str]:
+    """Return notes. A column that is coded anew, as Y and N for yes and no, would pass unseen."""
+    notes = []
+    for step in (each for each in steps if isinstance(each, Categories)):
+        cells = values[step.source]
+        if len(unknown := cells.filter(step.codes(cells) < 0).drop_nulls()):
+            notes.append(
+                f"In {counted(len(unknown), 'row')}, {quoted(step.column)} is none of the model's "
+                f"categories: {listed(unknown.unique(maintain_order=True).to_list())}."
+            )
+    return notes
 
 
 def side_by_side(blocks: list[Matrix]) -> Matrix:

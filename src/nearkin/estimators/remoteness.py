@@ -1,0 +1,45 @@
+"""The rules that score outliers by distance, and that draw the line for any score."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators import neighbourhoods
+from nearkin.estimators.batches import batches
+from nearkin.search import whitening
+from nearkin.search.collector import Goal
+from nearkin.search.index import Index
+from nearkin.search.queries import Stored
+
+
+def usual_k(rows: int) -> int:
+    return int(np.clip(rows // 10, 1, 100))
+
+
+def offset_for(scores: np.ndarray, share: float) -> float:
+    """Return the score below which this share of the rows lies."""
+    return float(np.percentile(np.maximum(scores, -1e300), 100 * share))
+
+
+def others(index: Index, queries: Any, k: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+    """Yield queries with their distances and neighbours. One at 0 from a row is taken to be it."""
+    is_stored = isinstance(queries, Stored)
+    for some, hoods in batches(index, queries, Goal(k + (not is_stored))):
+        distances, ids = neighbourhoods.as_matrices(hoods)
+        if not is_stored:
+            is_itself = distances[:, :1] == 0
+            distances, ids = (np.where(is_itself, m[:, 1:], m[:, :-1]) for m in (distances, ids))
+        yield some, distances, ids
+
+
+def from_neighbours(index: Index, queries: Any, k: int, method: str) -> np.ndarray:
+    """Return each query's "kth" or "mean" distance."""
+    parts = (distances for _, distances, _ in others(index, queries, k))
+    return np.concatenate([d[:, -1].copy() if method == "kth" else d.mean(axis=1) for d in parts])
+
+
+def centre_of(rows: Any, n_jobs: int | None = None) -> Index:
+    """Return an index of the centroid alone, under the rows' Mahalanobis distance."""
+    mean = np.asarray(rows.mean(axis=0, dtype=np.float64)).reshape(1, -1)
+    return Index(mean, "mahalanobis", 2, {"V": whitening.covariance(rows)}, n_jobs=n_jobs)
