@@ -156,3 +156,63 @@ def test_the_input_is_never_overwritten(command, capsys):
     assert main([*command.split(), "t.csv", "--out", "link.csv"]) == 2
     assert "overwrite an input" in capsys.readouterr().err
     assert Path("t.csv").read_bytes() == before
+
+
+def model_of(cells, labels=("low", "high"), **options):
+    frame = pl.DataFrame({"x": cells * 20, "label": labels * 20})
+    return nearkin.study(frame, textbook=True, k=1, **options).model
+
+
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [("False True", "0 1"), ("N Y", "no TRUE"), ("001 020", "1 20.0"), ("a A", "a A")],
+)
+def test_a_category_may_be_spelt_anew(trained, new):
+    model = model_of(trained.split(), category="x")
+    assert model.predict(pl.DataFrame({"x": new.split()})).tolist() == ["low", "high"]
+
+
+@pytest.mark.parametrize(
+    ("trained", "same", "other"), [("9kg", "9", "900g"), ("90%", "90", "0.9"), ("0.9", "$1", "90%")]
+)
+def test_another_unit_is_refused(trained, same, other):
+    model = model_of([trained.replace("9", "1"), trained])
+    assert model.predict(pl.DataFrame({"x": [same]})).tolist() == ["high"]
+    with pytest.raises(ValueError, match="Convert it"):
+        model.predict(pl.DataFrame({"x": [other]}))
+
+
+@pytest.mark.parametrize("labels", [(False, True), (3, 7), (0.5, 1.5), ("3", "7")])
+def test_a_frames_labels_keep_their_type(labels):
+    nearkin.save(model_of([1.5, 9.5], labels), "m")
+    found = nearkin.load("m").predict(pl.DataFrame({"x": [1, 9]})).tolist()
+    assert repr(found) == repr(list(labels))
+
+
+def test_impute_takes_padded_numbers_as_codes(run):
+    Path("p.csv").write_text("zip,x,gain\n02134,1.5,-$5\n,1.6,$2\n00501,9.5,$3\n")
+    found = run("impute p.csv --k 2", infer_schema=False)
+    assert found["zip", "gain"].rows()[:2] == [("02134", "-$5"), ("02134", "$2")]
+
+
+def test_recommend_unifies_spellings(run):
+    Path("r.csv").write_text("title,buyer\nTea,ann\ntea,bo\nmilk,bo\ntea,NULL\n")
+    assert run("recommend r.csv")["user", "item"].rows() == [("ann", "milk")]
+
+
+def test_a_study_keeps_files_that_no_study_wrote(capsys):
+    Path("report.html").write_text("mine")
+    assert main(["study", "t.csv", "--out", "."]) == 2
+    assert "not from an earlier study" in capsys.readouterr().err
+    assert Path("report.html").read_text() == "mine"
+
+
+def test_class_folders(capsys):
+    for side, label, n in np.ndindex(2, 2, 6):
+        path = Path("f", ("train", "test")[side], ("__other__", "cat")[label], f"{n}.txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"a {label} thing {n}")
+    assert main(["study", "f"]) == 2
+    assert "--test" in capsys.readouterr().err
+    found = nearkin.study("f/train", test="f/test", textbook=True)
+    assert found.model.labels == ["__other__", "cat"]

@@ -55,6 +55,8 @@ def test_dask_queries_are_lazy(rows):
     model = KNeighborsClassifier().fit(rows, LABELS)
     lazy = index.search(queries, 4, allowed), index.within(queries, 0.2), [model.predict(queries)]
     assert not seen
+    mask, allowed = allowed, allowed.copy()
+    mask[:] = True  # The lazy search has its own copy.
     assert lazy[0][1].shape == (12, 4)
     reference.assert_same(computed(lazy[0]), whole.search(Q, 4, allowed))
     reference.assert_same(computed(lazy[1]), whole.within(Q, 0.2))
@@ -72,10 +74,10 @@ def test_parameters_are_learned_over_all_shards(metric):
 
 
 def test_frames_with_categories_and_sparse_chunks():
-    frame = pd.DataFrame({"x": X[:, 0], "kind": LABELS})
+    frame = pd.DataFrame({"x": X[:, 0], "kind": LABELS[np.arange(60) * 7 % 60]})
     lazy = dd.from_pandas(frame, 7)
-    found = Index(lazy, "gower").search(lazy[["kind", "x"]], 5)
-    reference.assert_same(computed(found), Index(frame, "gower").search(frame, 5))
+    found = Index(lazy, "gower").search(lazy[["kind", "x"]], 50)
+    reference.assert_same(computed(found), Index(frame, "gower").search(frame, 50))
     index = Index(chunked(X).map_blocks(sparse.csr_array), "cosine")
     reference.assert_same(index.search(Q, 5), Index(X, "cosine").search(Q, 5))
 
@@ -98,8 +100,10 @@ def test_frames_with_categories_and_sparse_chunks():
 @pytest.mark.parametrize("weights", [None, np.arange(60) % 3])
 def test_estimators(model, y, method, weights):
     expected = [getattr(model.fit(X, y, weights), method)(queries) for queries in (Q, None)]
+    nearest = model.kneighbors(Q)
     ask = getattr(model.fit(chunked(X), chunked(y, (31, 29)), weights), method)
     np.testing.assert_equal(ask(Q), expected[0])
+    reference.assert_same(model.kneighbors(Q), nearest)
     np.testing.assert_equal(dask.compute(ask(chunked(Q, (5, 0, 7))), ask(None)), tuple(expected))
 
 
@@ -147,3 +151,10 @@ def test_errors(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "category", "string"])
+def test_labels_of_pandas_types(dtype):
+    y = pd.Series(np.arange(60) % 2).astype(dtype)
+    model = KNeighborsClassifier().fit(chunked(X), dd.from_pandas(y, 4))
+    np.testing.assert_array_equal(model.predict(Q), KNeighborsClassifier().fit(X, y).predict(Q))

@@ -1,6 +1,7 @@
 """Real worker processes, bound to loopback."""
 
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from distributed import Client, LocalCluster, wait
 import nearkin
 from nearkin import Index
 from nearkin.cli import main
+from nearkin.jobs import on_cluster
 from nearkin.search.cluster import placing
 
 pytestmark = pytest.mark.xdist_group("one cluster")
@@ -48,7 +50,19 @@ def test_shards_are_built_once_and_stay_where_they_are(client):
     for _ in range(2):
         reference.assert_same(index.search(X[:50], 5), Index(X).search(X[:50], 5))
     assert [*map(len, before.values())] == [3, 3]
-    assert all(before[worker].items() <= now.items() for worker, now in client.run(objects).items())
+    index.search(da.from_array(X[:50], (5, 8)), 5)[1].compute()
+    assert client.run(objects) == before
+
+
+def test_a_lazy_answer_outlives_its_model(client):
+    rows, weights = da.from_array(X, (2000, 8)), np.arange(len(X)) % 3
+    model = nearkin.KNeighborsRegressor().fit(rows, X[:, 0], weights)
+    lazy = model.predict(rows[:9]), model.kneighbors(rows[:9])[1]
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model)
+    model.fit(X, X[:, 0], weights)
+    time.sleep(0.3)  # for the scheduler to hear that the shards have lost their owner
+    np.testing.assert_equal(dask.compute(*lazy), (model.predict(X[:9]), model.kneighbors(X[:9])[1]))
 
 
 def test_a_killed_worker_changes_nothing(client):
@@ -70,15 +84,19 @@ def test_a_killed_worker_changes_nothing(client):
 @pytest.fixture
 def parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(on_cluster, "_ROWS_FOR_ROLES", 50)
     (tmp_path / "data").mkdir()
     frame = pl.DataFrame(X[:300]).with_columns(
         id=np.arange(300),
         late=(np.arange(300) > 200) * 0.5,
         day=np.arange(300) % 100,
+        key=np.arange(300) * 7 % 300,
         label=X[:300, 0] > 0,
     )
-    for number, part in {1: frame[:30], 2: frame[:0], 3: frame[30:100], 10: frame[100:]}.items():
-        part.write_parquet(f"data/part.{number}.parquet")
+    cuts = {"1": frame[:1], "2": frame[:0], "3": frame[1:100], "10": frame[100:, ::-1]}
+    for number, part in cuts.items():
+        (folder := tmp_path / "data" / f"year={len(number)}").mkdir(exist_ok=True)
+        part.write_parquet(folder / f"part.{number}.parquet")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +104,7 @@ def parts(tmp_path, monkeypatch):
     [
         "predict o/model.nearkin data --neighbors 2",
         "neighbors data --ignore label --metric cosine",
-        "neighbors data --ignore label --queries data/part.3.parquet",
+        "neighbors data --ignore label --ignore year --queries data/year=1/part.3.parquet",
     ],
 )
 def test_commands_give_what_one_machine_gives(client, parts, command):

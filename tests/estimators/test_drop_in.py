@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn.neighbors
 from imblearn.over_sampling import SMOTE
 from imblearn.under_sampling import EditedNearestNeighbours
 from scipy import sparse
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_classification
 from sklearn.manifold import TSNE, Isomap
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -161,3 +162,18 @@ def test_textbook_example():
     train, test, y_train, y_test = train_test_split(rows, y, test_size=0.2, random_state=32)
     model = make_pipeline(StandardScaler(), nearkin.KNeighborsClassifier(7)).fit(train, y_train)
     assert model.score(test, y_test) == 0.85
+
+
+def test_routed_weights_reach_fit_only_on_request():
+    X, y, weights = np.arange(40.0)[:, None], np.arange(40) % 3 == 0, np.arange(40) % 4 + 1.0
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            cross_val_score(
+                package.KNeighborsClassifier(1).set_score_request(sample_weight=True),
+                X**2,
+                y,
+                params={"sample_weight": weights},
+            )
+            for package in (nearkin, sklearn.neighbors)
+        )
+    np.testing.assert_array_equal(ours, theirs)

@@ -39,6 +39,12 @@ SAVED_AS = {
     "two-cell title": "Exported,today\n" + CLEAN,
     "footnote": CLEAN + "\nSource: our own scales\n",
     "totals": CLEAN + "Total,6750,\n",
+    "totals and means": CLEAN + "Summe,6750,\nAverage,1350,\n",
+    "stale totals": CLEAN + "Total,9999,\n",
+    "subtotals": CLEAN.replace("-3.5", "3.75,2150,East total\n-3.5") + "6.75,4600,West total\n",
+    "header of two rows": "Size,,kind\nlength,mass,\n" + BODY,
+    "currency codes": re.sub(r",(\d+),", r",CHF \1,", CLEAN),
+    "rupees": re.sub(r",(\d+),", r",₹\1,", CLEAN),
     "no header": BODY,
     "title and no header": "Drinks\n" + BODY,
     "numbers for names": "0,1,2\n" + BODY,
@@ -172,3 +178,23 @@ def test_a_long_file_reads_as_it_would_line_by_line(read, monkeypatch, odd):
     quick = outcome()
     monkeypatch.setattr(delimited, "_plain_rows", lambda *_: None)
     assert quick == outcome()
+
+
+def test_sums_without_a_label_are_totals(read):
+    table = read(HEADER + BODY * 3 + "31.5,20250,\n")
+    assert len(table) == 15
+    assert "1 row of totals: line 17" in table.notes[0]
+
+
+def test_rows_that_only_look_like_totals_or_remarks_are_kept(read):
+    rows = ["Ann Lee,3,1", "Mary Jane Watson,,", "Total loss,5,2", "Bo Chan,4,1", "Total,6,9"]
+    assert len(read("\n".join(["name,a,b", *rows, "Source: our own survey,,"]))) == 5
+
+
+def test_years_are_names(read):
+    assert read("land,2019,2020,2021\nPeru,1,2,3\nChad,4,5,6\n").columns[1] == "2019"
+
+
+def test_accountants_numbers(read):
+    table = read('a,b\n$ -,x\n($5.50),x\n"$12,00,000",x\n')
+    assert table.numbers("a")[0].tolist() == [0, -5.5, 1_200_000]

@@ -134,7 +134,11 @@ def test_months(form):
 
 
 def test_dates_in_doubt():
-    for cells, message in ((["20-02-01", "19-12-30"], "ymd"), (["5 Dec", "2 Jan"], "with a year")):
+    for cells, message in (
+        (["20-02-01", "19-12-30"], "ymd"),
+        (["24/01/31", "23/12/25"], "ymd"),
+        (["5 Dec", "2 Jan"], "with a year"),
+    ):
         with pytest.raises(InputError, match=message):
             read_times(read_table(pl.DataFrame({"t": cells})), "t")
     frame = pl.DataFrame({"t": ["01/02/2024", "02/01/2024"]})
@@ -200,3 +204,33 @@ def test_a_cell_merged_down_a_column_holds_for_its_rows(read):
                 sheet.write_row(cell, row)
 
     assert read(written(merged)).cells.rows() == [("oak", "1", "2"), ("oak", "3", "4")]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "1022024 25122023 2012024",
+        "02012024 12252023 01022024",
+        "2024.24 2023.52 2024.9",
+        "2024Q3 2023Q4 2024Q1",
+        "01/02/24 25/12/23 02/01/24 26/12/24 27/12/24",
+    ],
+)
+def test_more_spellings_of_time(cells):
+    table = read_table(pl.DataFrame({"t": cells.split()}))
+    assert read_times(table, "t")[:3].argsort().tolist() == [1, 2, 0]
+
+
+def test_a_pandas_frame_keeps_its_named_index_and_types():
+    columns = {"grade": pd.Categorical([1, 2]), "wait": pd.to_timedelta([1, 2], "min"), "ok": True}
+    table = read_table(pd.DataFrame(columns, pd.Index([7, 8], name="patient")))
+    assert table.cells.row(1) == ("8", "2", "120.0", "True")
+    assert table.types == {"patient": "int", "grade": "category", "wait": "float", "ok": "bool"}
+
+
+def test_parts_come_in_the_order_of_their_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "_temporary").mkdir()
+    for name in ("Rome10", "Amsterdam", "Rome9", "_temporary/left"):
+        pl.DataFrame({"name": [name]}).write_parquet(f"{name}.parquet")
+    assert read_table(".").cells["name"].to_list() == ["Amsterdam", "Rome9", "Rome10"]

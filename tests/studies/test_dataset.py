@@ -36,6 +36,9 @@ def build(table_of):
         ("PassengerId", np.arange(40) ** 2, "left out"),
         ("lesion_id", np.arange(40) // 2, "group"),
         ("patient", np.arange(40) // 2, "group"),
+        ("Account Number", np.arange(40) // 2, "group"),
+        ("MRN", np.arange(40) // 2, "group"),
+        ("pid", np.arange(40) % 7, "number"),
         ("same", [7] * 40, "left out"),
         ("blank", [""] * 40, "left out"),
         ("seen", ["2024-01-05", "2024-02-06"] * 20, "left out"),
@@ -152,3 +155,13 @@ def test_of_ids_that_do_not_nest_the_person_is_the_group(build):
     data = build({"visit_id": np.arange(40) % 5, "patient_id": np.arange(40) // 5})
     assert data.group == "patient_id"
     assert "'visit_id' looks like an id and repeats, but is not the group" in " ".join(data.notes)
+
+
+def test_an_id_is_one_group_however_it_is_padded(build):
+    ids = [form.format(n) for n in range(10) for form in ("{}", "{:04}", "{}.0", "{}")]
+    assert "(10 groups)" in " ".join(build({"patient_id": ids}).notes)
+
+
+def test_repeating_codes_that_are_left_out_may_be_groups(table_of):
+    table = table_of(x=np.arange(300) % 7, who=[f"w{n // 3}" for n in range(300)], label="ab" * 150)
+    assert "If rows of one 'who'" in " ".join(build_dataset(table, Settings(), no_progress).notes)

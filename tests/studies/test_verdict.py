@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from nearkin.studies.judge import Judge
 from nearkin.studies.scores import Score
@@ -55,3 +56,15 @@ def test_the_interval_of_rmse_covers_the_truth():
         found = Judge(np.zeros(200), np.arange(200), False).intervals(rng.normal(0, 2, 200))["rmse"]
         covered += found.low <= 2 <= found.high
     assert 270 <= covered <= 297
+
+
+@pytest.mark.parametrize(("right", "rows"), [(20, 20), (59, 60), (0, 10)])
+def test_an_interval_of_accuracy_is_as_wide_as_the_exact_one(right, rows):
+    judge = Judge(np.ones(rows, int), np.arange(rows), True)
+    found, exact = (
+        judge.intervals((np.arange(rows) < right) * 1),
+        binomtest(right, rows).proportion_ci(),
+    )
+    for interval in found.values():
+        assert exact.low - 0.01 < interval.low <= exact.low + 1e-9
+        assert interval.high >= exact.high - 1e-9

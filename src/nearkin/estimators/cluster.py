@@ -17,23 +17,27 @@ from nearkin.kernels.ordering import Neighbours
 from nearkin.search.arrays import Matrix, take_rows
 from nearkin.search.cluster import blocks
 from nearkin.search.cluster.blocks import dask, shared, task
-from nearkin.search.cluster.sharded import ShardedIndex, is_lazy
-from nearkin.search.cluster.shards import ROWS, WEIGHTS, Block, Partial
+from nearkin.search.cluster.sharded import Masks, ShardedIndex, is_lazy
+from nearkin.search.cluster.shards import ROWS, Block, Partial
 from nearkin.search.devices import is_dask, on_host
 
 Method = Callable[[Any, Any], Any]  # of an estimator and some queries
-_TARGETS = "targets"
+_TARGETS, _WEIGHTS = "targets", "weights"
 
 
 def _cargo(y: Any, weights: Any, count: int) -> dict[str, np.ndarray]:
     cargo = {_TARGETS: np.asarray(y)}
-    return cargo if weights is None else cargo | {WEIGHTS: checked_row_weights(weights, count)}
+    return cargo if weights is None else cargo | {_WEIGHTS: checked_row_weights(weights, count)}
 
 
 def _summary(cargo: dict[str, np.ndarray], blank: Any) -> tuple[int, Any]:
-    y, weights = cargo[_TARGETS], cargo.get(WEIGHTS, NO_ROW_WEIGHTS)
+    y, weights = cargo[_TARGETS], cargo.get(_WEIGHTS, NO_ROW_WEIGHTS)
     voters = int(np.count_nonzero(weights)) if len(weights) else len(y)
     return voters, blank._summarise(blank._checked_targets(y, len(y)), weights)
+
+
+def _voters(cargo: dict[str, np.ndarray]) -> np.ndarray:
+    return cargo[_WEIGHTS] > 0
 
 
 def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
@@ -58,6 +62,8 @@ def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
     if not sum(voters):
         raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
     model._findable, model._row_weights = sum(voters), NO_ROW_WEIGHTS
+    if sum(voters) < sum(lengths):
+        model._allowed = Masks([task(_voters, each) for each in model._cargo], sum(voters))
     model._fit_summaries(summaries)
 
 
@@ -66,6 +72,9 @@ class _Answered:
 
     def __init__(self, found: Partial, metric_name: str) -> None:
         self._found, self._done, self.metric_name = found, 0, metric_name
+
+    def __len__(self) -> int:
+        return len(self._found.ids)
 
     def find(self, queries: Matrix, *_: Any) -> Answers:
         starts, (distances, ids) = self._found.answers
@@ -86,26 +95,22 @@ def _decide(
     local = copy(model)
     local._index, local._row_weights = (
         _Answered(found, metric_name),
-        found.cargo.get(WEIGHTS, NO_ROW_WEIGHTS),
+        found.cargo.get(_WEIGHTS, NO_ROW_WEIGHTS),
     )
     local._take_targets(found.cargo[_TARGETS])
     return method(local, block.values)
-
-
-def _with_rows(cargo: dict[str, Any]) -> dict[str, Any]:
-    return cargo | {ROWS: None}
 
 
 def _decisions(method: Method, model: Any, X: Any, nothing: Any) -> blocks.Blocks:
     index, queries = model._index, model._queries(X)
     goal = model._goal(queries, model.n_neighbors, model._weighting().needs_scale)
     needs_rows = getattr(model, "aggregate", None) == "linear"
-    cargo = [task(_with_rows, each) if needs_rows else each for each in model._cargo]
     bare = _for_workers(model)
-    bare._index = bare._cargo = None
+    bare._index = bare._cargo = bare._allowed = None
     vars(bare).pop("feature_names_in_", None)  # The blocks come as checked numbers.
     asked, fixed = index.blocks(queries, goal), [*map(shared, (method, bare)), index.metric_name]
-    pairs = zip(asked.tasks, index.searches(asked, queries, goal, cargo=cargo), strict=True)
+    found = index.searches(asked, queries, goal, model._allowed, model._cargo, needs_rows)
+    pairs = zip(asked.tasks, found, strict=True)
     return asked._replace(tasks=[task(_decide, *fixed, *pair, shared(nothing)) for pair in pairs])
 
 

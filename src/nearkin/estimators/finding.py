@@ -146,6 +146,8 @@ class RadiusBase(NeighborsBase):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         if is_dask(queries):
+            if np.ndim(radius):
+                raise ValueError("Dask queries take one radius for all")
             lazy = self._index.within(queries, self.radius if radius is None else radius)
             return lazy if return_distance else lazy[1]
         distances, ids = list[np.ndarray](), list[np.ndarray]()

@@ -125,7 +125,7 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             )
         self._donors.index.n_jobs = self.n_jobs
         filled = self._donors.filled(numbers, self._lending())
-        indicators = gaps[:, self._has_gaps & self.add_indicator]
+        indicators = gaps[:, self._has_gaps & self.add_indicator].astype(np.float64)
         if isinstance(given, nw.DataFrame):
             return self._filled_frame(given, filled, gaps, kept, indicators)
         if not self.copy and given.flags.writeable and kept.all() and not self.add_indicator:

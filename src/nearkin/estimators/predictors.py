@@ -1,7 +1,7 @@
 """What classifiers and regressors share, and how each way of finding neighbours feeds them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,9 @@ class Poll(NamedTuple):
 @parameters
 class Predictor(MultiOutputMixin, NeighborsBase):
     weights: Weights = "uniform"
+
+    # scikit-learn's `fit` takes no weights, so routing sends none here unless it is asked to.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Copy the training rows and their targets.

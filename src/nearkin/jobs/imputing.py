@@ -23,7 +23,8 @@ def impute(table: Table, columning: Columning, lending: Lending, scale: str | No
     roles = assign_roles(table, Settings(**vars(columning)), [], finds_images=False)
     known = {}
     for source in roles.parts.get("columns", []):
-        if source.kind == "category":
+        is_code = table.cells[source.column].str.contains(r"^0\d+$").any()  # such as a postcode
+        if source.kind == "category" or (is_code and source.column not in columning.number):
             known[source.column] = unify_spellings(table.text(source.column))[0]
         else:
             values = read_numbers(table, source.column, source.kind == "number")
@@ -42,10 +43,14 @@ def impute(table: Table, columning: Columning, lending: Lending, scale: str | No
     untouched = [n for n in table.columns if n not in known and table.text(n).null_count()]
     notes.append(f"Filled {counted(count, 'gap')}.")
     if untouched:
-        notes.append(f"Gaps stay in columns that took no part: {listed(untouched)}. See --keep.")
+        notes.append(f"Gaps stay in columns that took no part: {listed(untouched)}.")
+    if bare := [
+        n for n, c in known.items() if c.dtype.is_numeric() and c.null_count() and table.unit(n)
+    ]:
+        notes.append(f"Written as plain numbers, without their unit or sign: {listed(bare)}.")
     result = replace(table, cells=cells)
-    amounts = [
-        n for n in table.columns if n in table.typed or (n in known and known[n].dtype.is_numeric())
+    amounts = [n for n in table.columns if table.was_numbers(n)] or [
+        name for name, column in known.items() if column.dtype.is_numeric()
     ]
     return Output(cells, notes, table.header, [_as_numbers(result, name) for name in amounts])
 

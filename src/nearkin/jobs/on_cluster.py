@@ -3,9 +3,11 @@
 A file is a task. Workers read and write the files themselves, under the same paths as here.
 """
 
+import logging
 import shutil
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +19,14 @@ import polars as pl
 
 from nearkin.jobs.comparing import neighbour_lines
 from nearkin.jobs.predicting import predict
+from nearkin.readers import parquet
 from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.options import Reading
-from nearkin.readers.sources import parquet_files
-from nearkin.readers.typed import flattened, from_frame, parquet_errors
+from nearkin.readers.parquet import Part
+from nearkin.readers.typed import flattened, from_frame
 from nearkin.report.tables import check_not_an_input
 from nearkin.search.cluster.blocks import (
     Blocks,
-    blocks_of,
     dask,
     distributed,
     lazy_like,
@@ -34,13 +36,16 @@ from nearkin.search.cluster.blocks import (
 from nearkin.search.cluster.estimates import ranges_over
 from nearkin.search.index import Index
 from nearkin.studies.columns import CONSTANT, EMPTY, ROW_NUMBER
+from nearkin.studies.identifiers import is_row_number
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import no_progress
-from nearkin.studies.roles import assign_roles
+from nearkin.studies.results import ColumnUse
+from nearkin.studies.roles import assign_roles, named_columns
 from nearkin.studies.settings import Featuring, Settings
 
 _PATIENCE = 10  # seconds, for the scheduler and then for a first worker
 _ROWS_FOR_ROLES = 5000
+_ROWS_FOR_COUNTERS = 10_000_000  # One worker holds so many of a column that may number the rows.
 _PART = "nearkin-{:06}.parquet"
 
 
@@ -67,6 +72,11 @@ def connected(address: str, out: Path | None, inputs: list[Path | None]) -> Iter
             new.rename(out)
         except distributed.KilledWorker as error:
             raise InputError(f"Workers kept dying, perhaps for lack of memory: {error}") from error
+        except CancelledError as error:
+            raise InputError(f"The scheduler at {address} dropped the work: {error}") from error
+        except KeyboardInterrupt:
+            logging.disable()  # or Dask reports each task that it abandons
+            raise
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
@@ -86,27 +96,29 @@ def _client(address: str) -> Any:
     return client
 
 
-def _length(path: Path) -> int:
-    with parquet_errors(path.name):
-        return pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-
-
-def _parts(source: Path) -> tuple[list[Path], list[int]]:
+def _parts(source: Path) -> tuple[list[Part], list[int]]:
     """Return the files that have rows, and their lengths."""
-    paths = parquet_files(source.resolve()) if source.is_dir() else [source.resolve(strict=True)]
-    lengths = dask.compute(*(task(_length, path) for path in paths))
+    source = source.resolve(strict=True)
+    parts = parquet.parts_of(source) if source.is_dir() else [Part(source, {})]
+    lengths = dask.compute(*(task(Part.length, shared(part)) for part in parts))
     if not any(lengths):
-        raise InputError(f"--scheduler reads Parquet files, and {source} has none with any rows.")
-    return [path for path, n in zip(paths, lengths, strict=True) if n], [*filter(None, lengths)]
+        raise InputError(f"--scheduler reads .parquet files, and {source} has none with any rows.")
+    return [part for part, n in zip(parts, lengths, strict=True) if n], [*filter(None, lengths)]
+
+
+def _columns(part: Part) -> list[str]:
+    return part.frame(most=0).columns
 
 
 def _predict_part(
-    model: StudyModel, path: Path, rows_before: int, options: tuple[Any, ...], out: Path
+    model: StudyModel, part: Part, rows_before: int, options: tuple[Any, ...], out: Path
 ) -> None:
-    reading, images, neighbours = options
-    table = model.read(path, reading)
-    table = replace(table, rows=table.rows + rows_before)
-    predict(model, table, images, neighbours, no_progress).frame.write_parquet(out)
+    columns, reading, images, neighbours = options
+    table = from_frame(part.frame(columns), part.path.name)
+    marks = {"decimal": reading and reading.decimal, "usual_decimal": model.decimal}
+    table = replace(table, rows=table.rows + rows_before, folder=part.path.parent, **marks)
+    output = predict(model, model.read(table), images, neighbours, no_progress)
+    output.frame.write_parquet(out)
 
 
 def predict_parts(
@@ -117,40 +129,70 @@ def predict_parts(
     neighbours: int,
     out: Path,
 ) -> None:
-    (paths, lengths), model.estimator.n_jobs = _parts(data), 1
-    known, options = shared(model), shared((reading, images and images.resolve(), neighbours))
-    each = enumerate(zip(paths, np.cumsum([0, *lengths]).tolist(), strict=False))
+    (parts, lengths), model.estimator.n_jobs = _parts(data), 1
+    columns = task(_columns, shared(parts[0])).compute()
+    known, options = (
+        shared(model),
+        shared((columns, reading, images and images.resolve(), neighbours)),
+    )
+    each = enumerate(zip(map(shared, parts), np.cumsum([0, *lengths]).tolist(), strict=False))
     dask.compute(
         *(task(_predict_part, known, *part, options, out / _PART.format(i)) for i, part in each)
     )
 
 
-def _uses(path: Path, featuring: Featuring) -> dict[str, tuple[str, str]]:
-    with parquet_errors(path.name):
-        head = pl.read_parquet(path, n_rows=_ROWS_FOR_ROLES, glob=False)
-    uses = assign_roles(
-        table := from_frame(head, path.name), Settings(**vars(featuring)), [], False
-    ).uses
-    # Text that is constant so far may be a category later on.
-    return {
-        u.name: ("text" if u.reason == CONSTANT and u.name not in table.typed else u.role, u.reason)
-        for u in uses
-    }
+def _first_uses(parts: list[Part], featuring: Featuring) -> dict[str, str]:
+    """Return each column's role by the first rows, or else the doubt that they leave."""
+    table = from_frame(parquet.joined(parts, _ROWS_FOR_ROLES), parts[0].path.name)
+
+    def role(use: ColumnUse) -> str:
+        values, is_number = table.numbers(use.name)[0], use.role == "number"
+        if use.reason in (CONSTANT, EMPTY):  # Such text may be a category later on.
+            return "text" if use.reason == CONSTANT and np.isnan(values).all() else CONSTANT
+        is_named = use.name in named_columns(table, settings)
+        may_count = is_number and not is_named and len(np.unique(values // 1)) == len(values)
+        return ROW_NUMBER if may_count or use.reason == ROW_NUMBER else use.role
+
+    settings = Settings(**vars(featuring))
+    return {use.name: role(use) for use in assign_roles(table, settings, [], False).uses}
 
 
-def _numbers(path: Path, columns: list[str]) -> np.ndarray:
-    with parquet_errors(path.name):
-        frame = flattened(pl.read_parquet(path, glob=False), path.name)
-        if missing := [name for name in columns if name not in frame.columns]:
-            raise InputError(f"{path.name} lacks the columns {listed(missing)}.")
-        is_narrow = all(frame.schema[name] == pl.Float32 for name in columns)
+def _counts_rows(name: str, blocks: list[np.ndarray]) -> bool:
+    return is_row_number(name, np.concatenate(blocks).ravel().astype(np.float64))
+
+
+def _roles(parts: list[Part], lengths: list[int], featuring: Featuring) -> dict[str, str]:
+    """Settle each column's role as one machine would."""
+
+    def first(rows: int) -> list[Part]:
+        return parts[: np.searchsorted(np.cumsum(lengths), rows) + 1]
+
+    roles = task(_first_uses, shared(first(_ROWS_FOR_ROLES)), shared(featuring)).compute()
+    if flat := [name for name, role in roles.items() if role == CONSTANT]:
+        spans = ranges_over(_blocks(parts, flat))
+        roles |= {name: "number" if n else "left out" for name, n in zip(flat, spans, strict=True)}
+    for name in [name for name, role in roles.items() if role == ROW_NUMBER]:
+        counts_rows = task(_counts_rows, name, _blocks(first(_ROWS_FOR_COUNTERS), [name]))
+        roles[name] = "left out" if counts_rows.compute() else "number"
+    return roles
+
+
+def _numbers(part: Part, columns: list[str]) -> np.ndarray:
+    frame = flattened(part.frame(), name := part.path.name)
+    if missing := [column for column in columns if column not in frame.columns]:
+        raise InputError(f"{name} lacks the columns {listed(missing)}.")
+    is_narrow = all(frame.schema[column] == pl.Float32 for column in columns)
+    with parquet.parquet_errors(name):
         frame = frame.with_columns(pl.col(pl.String).replace("", None))
         return frame[columns].cast(pl.Float32 if is_narrow else pl.Float64).to_numpy(order="c")
 
 
-def _matrix(paths: list[Path], lengths: list[int], columns: list[str]) -> Any:
-    tasks = [task(_numbers, path, columns) for path in paths]
-    return lazy_like(np.empty((0, len(columns))), Blocks(tasks, list(lengths)))
+def _blocks(parts: list[Part], columns: list[str]) -> list[Any]:
+    return [task(_numbers, shared(part), columns) for part in parts]
+
+
+def _matrix(parts: list[Part], lengths: list[int], columns: list[str]) -> Any:
+    return lazy_like(np.empty((0, len(columns))), Blocks(_blocks(parts, columns), list(lengths)))
 
 
 def _write_neighbours(distances: np.ndarray, ids: np.ndarray, rows_before: int, out: Path) -> None:
@@ -169,22 +211,14 @@ def neighbour_parts(
     device: str,
     out: Path,
 ) -> list[str]:
-    """Return notes. The first rows show the ids, and all the constants and row numbers."""
-    paths, lengths = _parts(data)
-    uses = task(_uses, paths[0], shared(featuring)).compute()
-    if others := [name for name, (role, _) in uses.items() if role not in ("number", "left out")]:
+    """Return notes."""
+    uses = _roles(*(parts := _parts(data)), featuring)
+    if others := [name for name, role in uses.items() if role not in ("number", "left out")]:
         raise InputError(
             f"With --scheduler, features must be numbers. Use --ignore on {listed(others)}."
         )
-    reasons = {name: why for name, (_, why) in uses.items() if why in (CONSTANT, EMPTY, ROW_NUMBER)}
-    if reasons:
-        cells = _matrix(paths, lengths, [*reasons])
-        spans = ranges_over(blocks_of(cells).tasks)
-        for (name, why), span in zip(reasons.items(), spans, strict=True):
-            if 0 < span < (sum(lengths) - 1 if why == ROW_NUMBER else np.inf):
-                uses[name] = "number", ""
-    columns = [name for name, (role, _) in uses.items() if role == "number"]
-    index = Index(_matrix(paths, lengths, columns), metric or "euclidean", device=device)
+    columns = [name for name, role in uses.items() if role == "number"]
+    index = Index(_matrix(*parts, columns), metric or "euclidean", device=device)
     found: Any = index.search(queries and _matrix(*_parts(queries), columns), k)
     starts = np.cumsum([0, *found[0].chunks[0]]).tolist()
     each = zip(

@@ -3,19 +3,21 @@
 import re
 
 import numpy as np
+import polars as pl
 
 from nearkin.estimators.events import Events
 from nearkin.estimators.rankings import Rankings
 from nearkin.jobs import Output
+from nearkin.readers.cells import unify_spellings
 from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.identifiers import words_of
 from nearkin.studies.values import read_numbers
 
 _USUAL_NAMES = {
-    "user": "user|customer|client|member|visitor|person|reader",
-    "item": "item|movie|film|product|book|song|track|article|sku|isbn",
-    "rating": "rating|stars|score",
+    "user": "user|customer|client|member|visitor|person|reader|buyer|shopper|listener|viewer",
+    "item": "item|movie|film|product|book|song|track|article|sku|isbn|title|artist",
+    "rating": ".*rating|stars|score",
 }
 
 
@@ -47,6 +49,12 @@ def _column(table: Table, role: str, given: str | None) -> str | None:
     )
 
 
+def _ids(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:
+    """'Tea' is 'tea', but in a code with digits the case may matter."""
+    is_codes = cells.head(1000).str.contains(r"^\S*\d\S*$").sum() > min(len(cells), 1000) / 2
+    return (cells, {}) if is_codes else unify_spellings(cells)
+
+
 def recommend(
     table: Table, given: dict[str, str | None], wanted: list[str], n: int, kind: str, k: int
 ) -> Output:
@@ -55,14 +63,18 @@ def recommend(
     assert user is not None and item is not None
     if len({user, item, rating}) < 3:
         raise InputError("The users, the items and the ratings must be in different columns.")
-    has_both = (table.cells[user] != "") & (table.cells[item] != "")
+    has_both = table.text(user).is_not_null() & table.text(item).is_not_null()
     table = table.only(has_both.to_numpy(), "with no user or no item")
     if rating is not None:
         table = table.only(~np.isnan(read_numbers(table, rating)), "with no rating")
     ratings = None if rating is None else read_numbers(table, rating)
-    events = Events.of(table.cells[user].to_numpy(), table.cells[item].to_numpy(), ratings)
+    (users, respelt), (items, more) = _ids(table.cells[user]), _ids(table.cells[item])
+    events = Events.of(users.to_numpy(), items.to_numpy(), ratings)
+    wanted = [respelt.get(each, each) for each in wanted]
     used = f"Users are in {quoted(user)} and items in {quoted(item)}"
     notes = [*table.notes, used + (f", with ratings in {quoted(rating)}." if rating else ".")]
-    if unknown := [each for each in wanted if each not in table.cells[user]]:
+    if respelt or more:
+        notes.append(f"Read as their commonest spelling: {listed([*respelt, *more])}.")
+    if unknown := [each for each in wanted if each not in users]:
         notes.append(f"Unknown users get the most popular items: {listed(unknown)}.")
     return Output(Rankings(events, kind, k).frame(wanted or None, n), notes)

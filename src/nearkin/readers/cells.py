@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 import polars as pl
 
@@ -11,10 +12,17 @@ _GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
 # These can be real categories, but never numbers.
 _GAPS_AMONG_NUMBERS = [*_GAPS, "none", "missing", "nil", "-", "--", "–", "—", "."]
 _MAGNITUDES = {"k", "m", "b", "bn", "mn"}
+_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|SGD|HKD"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_CODES})"
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), "0"),
+}
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands} '’][0-9]{{3}})+"
+    grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" * (decimal == ".")  # India's 12,00,000
     digits = f"(?:(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
     return f"^[+-]?{digits}(?:[eE][+-]?[0-9]+)?$"
 
@@ -48,7 +56,8 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     bare = (
         cells.str.replace("−", "-", literal=True)
         .str.replace_all(r"\s", " ")
-        .str.replace(r" ?[%$€£¥] ?", "")
+        .str.replace(rf"^{_CURRENCY} *-$", "0")  # An accountant's zero.
+        .str.replace(rf" *(?:%|{_CURRENCY}) *", "")
         .str.replace(r"^\((.*)\)$", "-$1")  # An accountant's minus sign.
     )
     digits = bare.str.replace_all("[, '’]" if decimal == "point" else "[. '’]", "")
@@ -57,22 +66,27 @@ def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     return pl.select(pl.when(valid).then(values)).to_series()
 
 
-def in_one_unit(cells: pl.Series) -> pl.Series:
+def in_one_unit(cells: pl.Series) -> tuple[pl.Series, str]:
     """Take 'mm' off '39.1 mm', if most cells end in a unit and it is always the same one.
 
-    A cell whose sign or unit gives it another size than the rest is made unreadable.
+    Also return the unit or sign. A cell with another one than the rest is made unreadable.
     """
-    units = cells.str.extract(r"^[-+−]?[\d.,]*\d\s?([\p{L}°][\p{L}/²³]*)$")
-    marks, known = cells.str.extract("([%$€£¥])"), units.drop_nulls()
+    units = cells.str.extract(r"^[-+−]?[\d.,\s]*\d\s?([\p{L}°][\p{L}/²³]*)$")
+    marks, known, unit = cells.str.extract(f"(%|{_CURRENCY})"), units.drop_nulls(), ""
     if len(known) > len(cells) / 2 and known.n_unique() == 1:
-        cells = cells.str.strip_suffix(known[0]).str.strip_chars()
-        marks = units if known[0].lower() in _MAGNITUDES else marks
+        cells = cells.str.strip_suffix(unit := known[0]).str.strip_chars()
+        marks = units if unit.lower() in _MAGNITUDES else marks
     if not (seen := set(marks.drop_nulls())):
-        return cells
+        return cells, unit
     # A bare 5 beside $5 is dollars, but beside 5% or 5k it may be anything.
-    is_sized = marks.is_not_null() if seen <= set("$€£¥") else cells.str.contains("[1-9]")
+    is_sized = cells.str.contains("[1-9]") if any(map(changes_size, seen)) else marks.is_not_null()
     usual = marks.fill_null("").filter(is_sized).mode().sort().last()
-    return cells.zip_with(~is_sized | (marks.fill_null("") == usual), cells + "?")
+    is_usual = ~is_sized | (marks.fill_null("") == usual)
+    return cells.zip_with(is_usual, cells + "?"), unit or str(usual or "")
+
+
+def changes_size(unit: str) -> bool:
+    return unit == "%" or unit.lower() in _MAGNITUDES
 
 
 def are_numbers(cells: pl.Series) -> pl.Series:
@@ -99,13 +113,29 @@ def _spelling_key(spelling: str) -> str:
     return fold(spelling).removesuffix(".")
 
 
+def without_padding(cells: pl.Series) -> pl.Series:
+    """A spreadsheet saves 007 as 7, and pandas as 7.0."""
+    return without_point_zero(cells).str.replace(r"^0+(\d+)$", "$1")
+
+
 def respelt_like(cells: pl.Series, known: list[str]) -> pl.Series:
-    """Respell new cells as `unify_spellings` would have, had the known spellings been commonest."""
-    if all(len(spelling) <= 2 for spelling in known):
+    """Give new cells the known spelling, where one alone differs only in case, in padding with
+    zeros, or in the words for true and false."""
+    strange = cells.filter(~cells.is_in(known)).drop_nulls().unique()
+    if not (len(strange) and known):
         return cells
-    by_key = {_spelling_key(spelling): spelling for spelling in known}
-    changes = {old: by_key.get(_spelling_key(old), old) for old in cells.drop_nulls().unique()}
-    return cells.replace(changes) if changes else cells
+    truths = _TRUTHS if sorted(_TRUTHS.get(fold(k), "") for k in known) == ["0", "1"] else {}
+    folds = bool(truths) or any(len(spelling) > 2 for spelling in known)
+
+    def keys(spellings: pl.Series) -> list[str]:
+        bare = (_spelling_key(each) if folds else each for each in without_padding(spellings))
+        return [truths.get(each, each) for each in bare]
+
+    own = keys(pl.Series(known))
+    counts = Counter(own)
+    by_key = {key: spelling for key, spelling in zip(own, known, strict=True) if counts[key] == 1}
+    pairs = zip(strange, keys(strange), strict=True)
+    return cells.replace({old: by_key.get(key, old) for old, key in pairs})
 
 
 def unify_spellings(cells: pl.Series) -> tuple[pl.Series, dict[str, str]]:

@@ -13,6 +13,7 @@ from nearkin.readers.table import Table, typed_table
 
 FILE, TEXT, LABEL = "file", "text", "label"
 _DOCUMENTS = {"", "txt", "text", "md", "rst", "eml", "html", "htm", "xml", "tex", "log"}
+_HIDDEN = (".", "__MACOSX", "__pycache__", "_temporary")
 _ABOUT_THE_FOLDER = {"readme", "license", "licence", "copying", "thumbs", "desktop"}
 
 
@@ -23,7 +24,7 @@ def files_below(folder: Path) -> list[PurePosixPath]:
         is_new = (real := Path(parent).resolve()) not in seen  # A link may lead in a circle.
         seen.add(real)
         is_new &= "model.nearkin" not in names or Path(parent) == folder  # a study's own files
-        subfolders[:] = sorted(s for s in subfolders if is_new and not s.startswith((".", "__")))
+        subfolders[:] = sorted(s for s in subfolders if is_new and not s.startswith(_HIDDEN))
         below = PurePosixPath(*Path(parent).relative_to(folder).parts)
         files += [below / name for name in names if is_new and not name.startswith(".")]
     return sorted(files)
@@ -51,7 +52,9 @@ def read_folder(folder: Path) -> Table:
             f"Skipped {counted(len(skipped), 'file')} besides the {holds}: {listed(skipped)}."
         )
     subfolders = {path.name for path in folder.iterdir() if path.is_dir()}
-    if empty := sorted(s for s in subfolders - set(table.cells[LABEL]) if s[0] not in "._"):
+    if empty := sorted(
+        s for s in subfolders - set(table.cells[LABEL]) if not s.startswith(_HIDDEN)
+    ):
         notes.append(f"Folders with no {holds}: {listed(empty)}.")
     return replace(table, notes=tuple(notes))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
@@ -18,6 +19,7 @@ class Layout:
     width: int
     titles: int
     header: Row | None
+    starts_with_names: bool = False  # If so, a few words in the first cell need be no remark.
 
 
 def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
@@ -37,12 +39,16 @@ def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
         start += 1
 
     first, body = _widened(rows[start], rows[start + 1 :], width), rows[start + 1 :]
+    has_names = any(len(row[0].split()) > 1 and _filled(row) > 1 for row in body[:-1])
+    if has_header is not False and _continues_header(first, body, width):
+        header = [lower or upper for upper, lower in zip(first, body[0], strict=True)]
+        return Layout(width, start + 1, header, has_names)
     if has_header or (has_header is None and _is_header([first, *body], width)):
-        return Layout(width, start, first)
+        return Layout(width, start, first, has_names)
     # With no header to mark the start, a sparse row of the right width may be data with gaps.
     while start and len(rows[start - 1]) == width and not is_remark(rows[start - 1]):
         start -= 1
-    return Layout(width, start, None)
+    return Layout(width, start, None, has_names)
 
 
 def is_remark(row: Row) -> bool:
@@ -64,6 +70,17 @@ def _widened(header: Row, body: list[Row], width: int) -> Row:
     if len(header) == width - 1:
         return ["", *header] if any(row[-1] for row in body) else [*header, ""]
     return header if any(header[width:]) else header[:width]
+
+
+def _continues_header(first: Row, body: list[Row], width: int) -> bool:
+    """Under a row that names groups of columns, the next has a name for each column of numbers."""
+    if all(first) or len(body) < 3 or {len(first), *map(len, body[:3])} != {width}:
+        return False
+    cells = pl.Series([cell for row in (first, *body[:3]) for cell in row])
+    numbers = are_numbers(cells).to_numpy().reshape(4, width)
+    words = ~numbers & ~gaps_among_numbers(cells).to_numpy().reshape(4, width)
+    is_unnamed = numbers[2] & numbers[3] & ~words[0]
+    return not numbers[:2].any() and is_unnamed.any() and words[1, is_unnamed].all()
 
 
 def _is_header(rows: list[Row], width: int) -> bool:
@@ -92,4 +109,6 @@ def _is_header(rows: list[Row], width: int) -> bool:
     # Numbers can be names too (years, wavelengths), and then they are whole and in order.
     names = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric and cell]
     counts_up = all(map(str.isdecimal, names)) and names == sorted(set(names), key=int)
-    return counts_up and bool(recurs) and not any(recurs)
+    are_years = counts_up and len(names) > 2 and 1800 < int(names[0]) < int(names[-1]) < 2200
+    are_years = are_years and len({int(b) - int(a) for a, b in pairwise(names)}) == 1
+    return counts_up and (bool(recurs) or are_years) and not any(recurs)

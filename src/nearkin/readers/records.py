@@ -10,8 +10,8 @@ import polars as pl
 from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.layout import Layout, Row, find_layout, is_remark
 from nearkin.readers.table import Table, check_width, unique_names
+from nearkin.readers.totals import find_totals
 
-_TOTALS = {"total", "totals", "grand total", "sum"}
 _ROWS_FOR_LAYOUT = 200
 _CELLS_PER_BATCH = 500_000
 
@@ -56,9 +56,10 @@ def table_from(
         raise InputError(f"{name} has a header but no data rows.")
 
     notes = []
-    if _ends_with_totals(cells):
-        notes.append(f"Skipped line {lines[-1]}, which is a row of totals.")
-        cells, lines = cells.head(-1), lines[:-1]
+    if (is_total := find_totals(cells)).any():
+        where = listed(lines[is_total].tolist())
+        notes.append(f"Skipped {counted(int(is_total.sum()), 'row')} of totals: line {where}.")
+        cells, lines = cells.filter(~is_total), lines[~is_total]
     if skipped:
         notes.append(
             f"Skipped {counted(len(skipped), 'line')} of title, remark or repeated header: line "
@@ -85,14 +86,20 @@ def _data_records(
     records: Iterable[Record], layout: Layout, skipped: list[Record], name: str
 ) -> Iterator[Record]:
     """Yield the data rows at the table's width, and add the other lines to `skipped`."""
+    doubtful: list[Record] = []  # These are rows with gaps, unless no data follows them.
     for record in records:
         cells = record.cells
         if cells == layout.header or (not any(cells[1:]) and _is_aside(cells, layout)):
-            skipped.append(record)
+            may_be_name = layout.starts_with_names and not cells[0].startswith("#")
+            is_data_like = may_be_name and len(cells) == layout.width and cells != layout.header
+            (doubtful if is_data_like else skipped).append(record)
         elif len(cells) < layout.width or any(cells[layout.width :]):
             raise _wrong_width(record, layout, name)
         else:
+            yield from doubtful
+            doubtful.clear()
             yield Record(record.line, cells[: layout.width])
+    skipped += doubtful
 
 
 def _is_aside(cells: Row, layout: Layout) -> bool:
@@ -124,10 +131,3 @@ def _without_empty_end(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     while width > 1 and not header[width - 1] and (frame.to_series(width - 1) == "").all():
         width -= 1
     return frame[:, :width]
-
-
-def _ends_with_totals(cells: pl.DataFrame) -> bool:
-    """'Total' can also be a category, but then it is in other rows too."""
-    first_column = cells.to_series(0)
-    says_total = first_column[-1].lower().rstrip(":") in _TOTALS
-    return says_total and len(cells) > 1 and first_column[-1] not in first_column.head(-1)

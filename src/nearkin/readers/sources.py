@@ -1,15 +1,13 @@
 """Read whatever holds rows. A file is known by its content, and not by its name."""
 
-import re
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote
 
 import polars as pl
 
-from nearkin.readers import folders, typed
+from nearkin.readers import folders, parquet, typed
 from nearkin.readers.contents import as_text, read_bytes
 from nearkin.readers.delimited import read_delimited
 from nearkin.readers.errors import InputError
@@ -36,21 +34,18 @@ def read_table(source: Any, reading: Reading | None = None, only: str | None = N
     return replace(table, decimal=reading.decimal, dates=reading.dates)
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    """Return a folder's parts in the order of their numbers, so that part 2 comes before 10."""
-    parts = [folder / f for f in folders.files_below(folder) if f.suffix.lower() == ".parquet"]
-    return sorted(parts, key=lambda p: [t.zfill(20) for t in re.split(r"(\d+)", p.as_posix())])
-
-
 def _read_path(path: Path, reading: Reading, only: str | None) -> Table:
     if path.is_dir():
-        parts = parquet_files(path)
-        return _read_parts(parts, path) if parts else folders.read_folder(path)
+        if parts := parquet.parts_of(path):
+            return typed.from_frame(parquet.joined(parts), path.resolve().name)
+        return folders.read_folder(path)
     if path.suffix[1:].lower() in EXTENSIONS and path.is_file():
         return folders.read_files(path.parent, [PurePosixPath(path.name)], "images", path.name)
     raw, name = read_bytes(path), path.name
     if raw.startswith(b"PAR1") and b"\0" in raw:
-        table = typed.from_frame(typed.parquet_frame(raw, name), name)
+        with parquet.parquet_errors(name):
+            frame = pl.read_parquet(raw)
+        table = typed.from_frame(frame, name)
     elif raw.startswith(_WORKBOOKS):
         table = read_sheet(raw, name, reading.header, reading.sheet)
     else:
@@ -62,20 +57,3 @@ def _read_path(path: Path, reading: Reading, only: str | None) -> Table:
             else read_delimited(text, name, reading.header, only)
         )
     return replace(table, folder=path.parent)
-
-
-def _read_parts(paths: list[Path], folder: Path) -> Table:
-    """A subfolder called key=value gives its files a column."""
-    frames, name = [], folder.resolve().name
-    for path in paths:
-        frame = typed.parquet_frame(read_bytes(path), path.name)
-        keys = dict(p.split("=", 1) for p in path.relative_to(folder).parts[:-1] if "=" in p)
-        frames.append(
-            frame.with_columns(
-                pl.lit(unquote(v)).alias(k) for k, v in keys.items() if k not in frame
-            )
-        )
-    try:
-        return typed.from_frame(pl.concat(frames, how="vertical_relaxed"), name)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"The Parquet files in {name} have different columns: {error}") from error

@@ -1,7 +1,7 @@
 """A table of text cells that remembers where each row came from."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Table:
     dates: DateOrder | None = None
     separator: str | None = None  # of delimited text
     usual_decimal: DecimalMark | None = None  # for where the table itself leaves it in doubt
-    typed: frozenset[str] = frozenset()  # the columns that were numbers in their source
+    types: dict[str, str] = field(default_factory=dict)  # "int", "float", "bool" or "category"
     header: tuple[str, ...] | None = None  # as the file spelt it, blanks and repeats included
     folder: Path | None = None  # where the files that it lists may be
     holds: str | None = None  # "images" or "documents", if the table is a listing of that folder
@@ -55,6 +55,10 @@ class Table:
     @cached_property
     def _names(self) -> set[str]:
         return set(self.columns)
+
+    def was_numbers(self, column: str) -> bool:
+        """Say whether a source that has types had numbers there."""
+        return self.types.get(column) in ("int", "float")
 
     def only(self, kept: np.ndarray, why: str) -> "Table":
         """Keep the flagged rows, and note the others."""
@@ -122,11 +126,20 @@ class Table:
     def _numbers(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         return {}
 
+    def unit(self, column: str) -> str:
+        """Return the unit, or the currency or per cent sign, of a column of numbers."""
+        self.numbers(column)
+        return self._units.get(column, "")
+
+    @cached_property
+    def _units(self) -> dict[str, str]:
+        return {}
+
     def _parse(self, column: str) -> pl.Series:
         cells = self.cells[column]
         # Most columns are plain digits, which need none of the patterns.
         plain = cells.cast(pl.Float64, strict=False)
-        if column in self.typed and plain.is_finite().all():
+        if self.was_numbers(column) and plain.is_finite().all():
             return plain
         has_all = not plain.null_count()
         is_plain = has_all or gaps_among_numbers(cells.filter(plain.is_null())).all()
@@ -135,7 +148,7 @@ class Table:
             return plain
         if not cells.str.contains("[0-9]").any():
             return plain.clear(len(cells))
-        cells = in_one_unit(cells)
+        cells, self._units[column] = in_one_unit(cells)
         if self.decimal:
             return parse_numbers(cells, self.decimal)
         point, comma = parse_numbers(cells, "point"), parse_numbers(cells, "comma")
@@ -176,6 +189,11 @@ class Table:
             return None if self.separator in (None, ",") else self.usual_decimal
         return "point" if only_point else "comma"
 
+    @property
+    def decimal_of_its_source(self) -> DecimalMark | None:
+        """The mark to expect in like files. Between commas, a point says nothing about those."""
+        return None if (self.separator, self.decimal_mark) == (",", "point") else self.decimal_mark
+
 
 def _name_key(name: str) -> str:
     return re.sub("[ _-]+", " ", fold(name))
@@ -203,5 +221,20 @@ def typed_table(name: str, cells: pl.DataFrame) -> Table:
     rows = np.arange(1, len(cells) + 1)
     cells.columns = unique_names(cells.columns)
     text = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
-    numeric = frozenset(column.name for column in cells if column.dtype.is_numeric())
-    return Table(name, text, rows, rows, typed=numeric)
+    truths = text.select(cells.select(pl.col(pl.Boolean)).columns).select(
+        pl.all().str.to_titlecase()
+    )
+    types = {column.name: kind for column in cells if (kind := _type_name(column.dtype))}
+    return Table(name, text.with_columns(truths.get_columns()), rows, rows, types=types)
+
+
+def _type_name(dtype: pl.DataType) -> str | None:
+    if dtype.is_numeric():
+        return "int" if dtype.is_integer() else "float"
+    return (
+        "bool"
+        if dtype == pl.Boolean
+        else "category"
+        if dtype in (pl.Categorical, pl.Enum)
+        else None
+    )

@@ -1,9 +1,6 @@
-"""Sources that name their columns and have no titles: Parquet, JSON and data frames."""
+"""Sources that name their columns and have no titles: data frames and JSON."""
 
-import io
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -17,25 +14,14 @@ from nearkin.readers.table import Table, typed_table, unique_names
 _STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")  # of pandas and Dask
 
 
-@contextmanager
-def parquet_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{name} cannot be read as Parquet: {error}") from error
-
-
-def parquet_frame(raw: bytes, name: str) -> pl.DataFrame:
-    with parquet_errors(name):
-        return pl.read_parquet(io.BytesIO(raw))
-
-
 def from_frame(data: Any, name: str) -> Table:
     return typed_table(name, flattened(data, name, pl.Float64))
 
 
 def flattened(data: Any, name: str, floats: Any = None) -> pl.DataFrame:
     """Take a pandas, polars or Arrow frame. A list of numbers becomes a column for each."""
+    if nw.dependencies.is_pandas_dataframe(data):  # A named index may be the group or the time.
+        data = data.reset_index([n for n in data.index.names if n and n not in data.columns])
     frame, columns = nw.from_native(data, eager_only=True), []
     for title, series in zip(
         unique_names([*map(str, frame.columns)]), frame.iter_columns(), strict=True
@@ -59,9 +45,12 @@ def _in_polars(series: Any) -> pl.Series:
         return pl.Series(str(series.name), values)
     gaps = series.is_null().to_list()
     cells = [None if gap else cell for cell, gap in zip(series.to_list(), gaps, strict=True)]
-    if not any(isinstance(cell, list | np.ndarray) for cell in cells[:100]):
-        cells = [None if cell is None else str(cell) for cell in cells]
-    return pl.Series(str(series.name), cells, strict=False)
+    is_nested = any(isinstance(cell, list | np.ndarray) for cell in cells[:100])
+    if is_nested or series.dtype in (nw.Boolean, nw.Duration) or series.dtype.is_integer():
+        return pl.Series(str(series.name), cells, strict=False)
+    text = [None if cell is None else str(cell) for cell in cells]
+    is_category = series.dtype in (nw.Categorical, nw.Enum)
+    return pl.Series(str(series.name), text, pl.Categorical if is_category else pl.String)
 
 
 def _flattened(column: pl.Series, name: str) -> list[pl.Series]:
@@ -78,7 +67,7 @@ def _flattened(column: pl.Series, name: str) -> list[pl.Series]:
     elif column.dtype.is_float():
         return [column.fill_nan(None)]
     else:
-        return [column.cast(pl.String).str.to_titlecase() if column.dtype == pl.Boolean else column]
+        return [column]
     return [leaf for part in parts for leaf in _flattened(part, name)]
 
 

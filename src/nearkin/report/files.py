@@ -31,6 +31,12 @@ def check_destination(folder: Path, inputs: Sequence[Any]) -> None:
         is_earlier_study = (folder / MODEL).exists()
         files = (each for each in inputs if isinstance(each, Path) and not each.is_dir())
         check_not_an_input(path, files if is_earlier_study else inputs)
+        if path.exists() and not (is_earlier_study or _has_our_report(folder)):
+            raise InputError(f"{path} is not from an earlier study, so it is kept. Change --out.")
+
+
+def _has_our_report(folder: Path) -> bool:
+    return (folder / REPORT).is_file() and b"nearkin" in (folder / REPORT).read_bytes()
 
 
 def write_study(findings: Findings, folder: Path) -> None:

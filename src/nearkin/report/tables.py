@@ -14,7 +14,7 @@ from nearkin.storage.replacing import replacing
 TYPED_FORMATS = (".parquet", ".jsonl", ".ndjson")
 _FORMULA = r"(?s)^[=@+\-\t\r]."
 # Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
-_HARMLESS = r"^([+-]+|[+-][\d.,]+([eE][+-]?\d+)?%?)$"
+_HARMLESS = r"^([+-]+|[+-]\p{Sc}?[\d.,]+([eE][+-]?\d+)? ?[%\p{Sc}]?)$"
 
 
 def _as_text(cells: pl.Expr) -> pl.Expr:

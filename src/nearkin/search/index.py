@@ -265,7 +265,8 @@ class Index:
         ids : int64 array of shape (queries, k)
         """
         if is_dask(Q):
-            return self._lazily(partial(Index.search, k=k, allowed=on_host(allowed)), Q)
+            allowed = None if allowed is None else np.array(on_host(allowed))
+            return self._lazily(partial(Index.search, k=k, allowed=allowed), Q)
         home = self._home_of(Q)
         distances, ids = self._answer(lambda search: search.matrices(home), Q, Goal(k), allowed)
         return distances, ids

@@ -1,6 +1,7 @@
 """Reasons to doubt a good score, or to explain a poor one."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,8 +26,12 @@ def find_leaks(data: Dataset) -> list[Leak]:
     """Look, in the training rows, for columns that may have been recorded after the target."""
     rows = data.train.take(np.random.default_rng(0).permutation(len(data.train))[:_ROWS_FOR_LEAKS])
     own_words, leaks = set(words_of(data.target.column)), []
-    for source in data.parts.get("columns", [])[:_MOST_COLUMNS_FOR_LEAKS]:
-        cells = rows.values[source]
+    prose = data.parts.get("words", []) if len(data.columns) > 2 and not data.table.holds else []
+    for source in [*prose, *data.parts.get("columns", [])][:_MOST_COLUMNS_FOR_LEAKS]:
+        if source in prose:  # What it says is the point. Whether it is there at all should not be.
+            cells: Any = np.where(np.diff(rows.values[source].matrix.indptr) > 0, 1, np.nan)
+        else:
+            cells = rows.values[source]
         is_category = source.kind == "category"
         texts = (
             cells.fill_null("").to_numpy() if is_category else np.where(np.isnan(cells), "", "*")

@@ -11,6 +11,7 @@ from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
 
 CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
+MANY_VALUES = "It is text with "
 _DATES = "It holds dates or times. --time can split by it."
 _FEW_CATEGORIES = 50
 _MOST_GRADES = 10
@@ -22,6 +23,8 @@ def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
     """Decide what a column is. `keep` makes it a feature even if it looks like an id or a date."""
     if not keep and is_id(table, name):
         return left_out(name, "It looks like an id.")
+    if table.types.get(name) == "category" and table.cells[name].n_unique() <= _FEW_CATEGORIES:
+        return _text_column(name, table.text(name), keep=True)
     values, other_text = table.numbers(name)
     n_numbers = np.count_nonzero(~np.isnan(values))
     if n_numbers and not len(other_text):
@@ -81,7 +84,7 @@ def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     if not keep and len(categories) > max(
         2, min(_FEW_CATEGORIES, len(present) / 2), len(present) / 20
     ):
-        return left_out(name, f"It is text with {len(categories):,} different values.")
+        return left_out(name, f"{MANY_VALUES}{len(categories):,} different values.")
 
     reason = f"One 0/1 feature for each of {listed(categories)}."
     if len(categories) > MOST_CATEGORIES:

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.readers.cells import fold
+from nearkin.readers.cells import fold, without_padding
 from nearkin.readers.errors import InputError, counted, quoted
+from nearkin.readers.folders import FILE
 from nearkin.readers.table import Table
 from nearkin.readers.times import read_times
 from nearkin.studies import split
-from nearkin.studies.groups import choose_groups, group_numbers
+from nearkin.studies.groups import choose_groups, group_numbers, possible_groups
 from nearkin.studies.learning import Parts
 from nearkin.studies.matching import read_matching
 from nearkin.studies.progress import Progress
@@ -19,6 +20,8 @@ from nearkin.studies.scores import Score, choose_score
 from nearkin.studies.settings import Settings, option
 from nearkin.studies.target import Target, choose_target, labelled_rows, read_like, read_target
 from nearkin.studies.values import Values, read_values
+
+_SIDES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Dataset:
 
 def build_dataset(table: Table, settings: Settings, progress: Progress) -> Dataset:
     column, notes = choose_target(table, settings.target)
+    _refuse_split_folder(table, column)
     table, time = labelled_rows(table, column), settings.time and table.column(settings.time)
     if time == column:
         raise InputError(f"Column {quoted(column)} cannot be both the target and the time.")
@@ -74,6 +78,7 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
         *target.notes,
         *groups.notes,
         *roles.notes,
+        *possible_groups(table, roles.uses, groups),
     ]
 
     is_kept = _is_complete(table, roles, settings)
@@ -129,6 +134,15 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     )
 
 
+def _refuse_split_folder(table: Table, target: str) -> None:
+    is_deep = table.holds and (table.cells[FILE].str.count_matches("/") > 1).any()
+    if is_deep and {*map(fold, table.cells[target].unique())} <= {"", *_SIDES}:
+        raise InputError(
+            f"{table.name} is already split. Study its training folder, and give the other with "
+            "--test."
+        )
+
+
 def _check_options_suit(settings: Settings, target: Target) -> None:
     unsuited = ["aggregate"] if target.names else ["class_weight", "resample", "alert_class"]
     for name in (*unsuited, *["reduce"] * (settings.reduce == "lda" and not target.names)):
@@ -141,7 +155,7 @@ def _is_complete(table: Table, roles: Roles, settings: Settings) -> np.ndarray:
     for use in roles.uses if settings.missing == "drop" else ():
         if use.role == "number":
             is_complete &= ~np.isnan(table.numbers(table.named(use.name))[0])
-        elif use.role in ("category", "text"):
+        elif use.role in ("category", "text", "time"):
             is_complete &= table.text(table.named(use.name)).is_not_null().to_numpy()
     if not is_complete.any():
         raise InputError(f"Every row of {table.name} has a gap, so --missing drop leaves none.")
@@ -173,7 +187,9 @@ def _split(
 
 def _read_test(table: Table, target: str, roles: Roles, settings: Settings) -> Table:
     test = read_matching(settings.test, settings, table.columns, target, roles.sources)
-    test = labelled_rows(replace(test, usual_decimal=table.decimal_mark), test.named(target))
+    test = labelled_rows(
+        replace(test, usual_decimal=table.decimal_of_its_source), test.named(target)
+    )
     return test.only(_is_complete(test, roles, settings), "with gaps")
 
 
@@ -185,8 +201,8 @@ def _test_groups(table: Table, test: Table, group: str | None, notes: list[str])
     except InputError:
         notes.append(f"The test has no {quoted(group)}, so it may share groups with training.")
         return np.arange(len(test))
-    known = {*map(fold, table.text(group).drop_nulls())}
-    if shared := sum(fold(cell) in known for cell in cells.drop_nulls()):
+    known = {*map(fold, without_padding(table.text(group).drop_nulls()))}
+    if shared := sum(fold(cell) in known for cell in without_padding(cells.drop_nulls())):
         notes.append(
             f"The test has {counted(shared, 'row')} whose {quoted(group)} is in training too, so "
             "the scores may be too good."

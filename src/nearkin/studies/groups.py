@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.readers.cells import unify_spellings
+from nearkin.readers.cells import unify_spellings, without_padding
 from nearkin.readers.errors import InputError, counted, quoted
 from nearkin.readers.table import Table
+from nearkin.studies.columns import MANY_VALUES
 from nearkin.studies.identifiers import is_id, names_a_person, says_id
+from nearkin.studies.results import ColumnUse
 
 # With fewer, a fifth of the groups is less than one.
 _FEWEST_BY_DEFAULT = 5
@@ -49,6 +51,16 @@ def choose_groups(
     return groups
 
 
+def possible_groups(table: Table, uses: list[ColumnUse], groups: Groups) -> list[str]:
+    """Return notes on codes that repeat as ids do, though their names do not say that they are."""
+    codes = [] if groups.column else [u.name for u in uses if u.reason.startswith(MANY_VALUES)]
+    return [
+        f"If rows of one {quoted(name)} are related, the scores may be too good. See --group."
+        for name in codes
+        if table.cells[name].n_unique() < len(table) / 2
+    ]
+
+
 def _repeating_ids(table: Table, classes: np.ndarray, target: str) -> dict[str, np.ndarray]:
     """Return each one's group numbers, the safest column first."""
     found = {}
@@ -86,7 +98,7 @@ def _grouped_by(table: Table, column: str, why: str) -> Groups:
 
 def group_numbers(table: Table, column: str) -> np.ndarray:
     """Number the groups in order of appearance, so that their spelling cannot move the split."""
-    cells, _ = unify_spellings(table.text(column))
+    cells, _ = unify_spellings(without_padding(table.text(column)))
     seen: dict[str | int, int] = {}
     keys = (position if cell is None else cell for position, cell in enumerate(cells))
     return np.array([seen.setdefault(key, len(seen)) for key in keys])

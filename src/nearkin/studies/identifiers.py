@@ -8,9 +8,14 @@ from nearkin.readers.table import Table
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier"}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "created", "updated", "dob"}
-_PEOPLE = "patient|subject|participant|person|individual|user|customer|client|student|speaker"
-_THINGS = f"({_PEOPLE}|lesion|passenger|sample|specimen|case|record|serial|hospital|image)"
-_NUMBERED_THING = re.compile(f"{_THINGS}(id|no|nr|num|number|code|codenumber)")
+_PEOPLE = (
+    "patient|subject|participant|person|individual|user|customer|client|student|speaker|employee"
+    "|member|respondent"
+)
+_THINGS = f"({_PEOPLE}|lesion|passenger|sample|specimen|case|record|serial|hospital|image|account)"
+_NUMBERED_THING = re.compile(
+    f"({_THINGS}|household|device|order)(id|no|nr|num|number|code|codenumber|key|ref)"
+)
 _ROW_NUMBER_NAME = re.compile(r"index|idx|row(no|nr|num|number|id|names?)?|unnamed\d+|column1")
 # A column called only 'subject' may hold a few topics instead of many people.
 _MOST_VALUES_OF_A_CATEGORY = 10
@@ -34,7 +39,7 @@ def is_id(table: Table, column: str) -> bool:
         return True
     cells = table.cells[column]
     return (
-        re.fullmatch(_THINGS, joined) is not None
+        re.fullmatch(f"{_THINGS}(name)?|pid|mrn|ssn", joined) is not None
         and cells.n_unique() > _MOST_VALUES_OF_A_CATEGORY
         and not cells.str.contains(r"^-?\d*[.,]\d*[1-9]").any()
     )

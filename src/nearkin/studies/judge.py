@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
 from nearkin.studies.results import ClassResult, Interval, Scores
 from nearkin.studies.scores import FOR_CLASSES, FOR_QUANTITIES, Score
@@ -47,29 +47,38 @@ class Judge:
                 numbered(self.truth) if name == "balanced_accuracy" else np.zeros(len(each), int)
             )
             imagined = 0 if not self.has_classes else 2 if is_gain else 0.5
-            value, margin = _estimate(each, strata, numbered(self.draws), imagined)
-            most = 1 if self.has_classes else 1e300
-            found[name] = Interval(
-                value, max(-most * is_gain, value - margin), min(most, value + margin)
-            )
+            value, margin, worth = _estimate(each, strata, numbered(self.draws), imagined)
+            low, high, most = value - margin, value + margin, 1 if self.has_classes else 1e300
+            if self.has_classes and not is_gain:  # Near 0 and 1, a t interval is too narrow.
+                low = min(low, _lowest_share(value, worth))
+                high = max(high, 1 - _lowest_share(1 - value, worth))
+            found[name] = Interval(value, max(-most if is_gain else 0, low), min(most, high))
         return found
 
 
 def _estimate(
     values: np.ndarray, strata: np.ndarray, draws: np.ndarray, imagined: float
-) -> tuple[float, float]:
-    """Return the mean of the strata's means, and the margin of its t interval."""
+) -> tuple[float, float, float]:
+    """Return the mean of the strata's means, the margin of its t interval and, for a share, the
+    number of independent rows that would tell as much."""
     sizes, n_draws = np.bincount(strata), int(draws.max()) + 1
     means = np.bincount(strata, values) / sizes
     if n_draws == 1:
-        return float(means.mean()), np.inf
+        return float(means.mean()), np.inf, 1
     influence = (values - means[strata]) / (len(means) * sizes[strata])
     variance = np.square(np.bincount(draws, influence)).sum() * n_draws / (n_draws - 1)
     # A handful of rows that happen to agree would show no variance at all. As in Agresti and
     # Caffo's interval, each stratum gets the spread of one imagined win and one imagined loss.
     draws_in_stratum = np.bincount(np.unique(strata * n_draws + draws) // n_draws)
+    mean, worth = float(means.mean()), len(means) ** 2 / (1 / draws_in_stratum).sum()
+    worth = mean * (1 - mean) / variance if imagined and variance > 1e-18 else worth
     variance += (imagined / np.square(len(means) * draws_in_stratum)).sum()
-    return float(means.mean()), float(stdtrit(n_draws - 1, 0.975) * np.sqrt(variance))
+    return mean, float(stdtrit(n_draws - 1, 0.975) * np.sqrt(variance)), worth
+
+
+def _lowest_share(share: float, rows: float) -> float:
+    """The lower end of Clopper and Pearson's interval."""
+    return float(betaincinv(share * rows, (1 - share) * rows + 1, 0.025)) if share > 0 else 0
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> list[list[int]]:

@@ -78,7 +78,8 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
     if isinstance(cells, Counts):
         return _terms(source, cells)
     if cells.ndim == 1:
-        return None if np.isnan(cells).all() else _number(source, cells, recipe)
+        unit = values.table.unit(column)
+        return None if np.isnan(cells).all() else replace(_number(source, cells, recipe), unit=unit)
     mean, spread = (
         (None, None) if recipe.scale == "none" else centre_and_spread(cells, recipe.scale)
     )

@@ -32,6 +32,7 @@ class StudyModel:
     columns: list[str] = field(default_factory=list)  # of the training file
     rows: np.ndarray | None = None  # for each of the estimator's rows, its number in that file
     decimal: DecimalMark | None = None  # the mark in that file
+    label_type: str | None = None  # as in `Table.types`
 
     def read(self, data: Any, reading: Reading | None = None) -> Table:
         sources = sources_of(self.steps)
@@ -51,5 +52,10 @@ class StudyModel:
         return np.array(self.labels)[answers] if self.labels else answers
 
     def predict(self, data: Any, images: Folder = None) -> np.ndarray:
-        """Return a quantity for each row, or a label spelt as in the training rows."""
-        return self.answer(self.prepare(data, images))
+        """Return a quantity for each row, or a label of the training rows' spelling and type."""
+        answers = self.answer(self.prepare(data, images))
+        if self.labels and self.label_type in ("int", "float", "bool"):
+            return (
+                answers == "True" if self.label_type == "bool" else answers.astype(self.label_type)
+            )
+        return answers

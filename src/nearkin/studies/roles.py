@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nearkin.readers import folders
-from nearkin.readers.errors import InputError, listed, quoted
+from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.images import find_images, is_file_below
 from nearkin.readers.table import Table
 from nearkin.studies.columns import left_out, use_of
@@ -73,7 +73,9 @@ def assign_roles(
     parts = _parts(table, ordered, named, settings)
     views = _views(parts, settings)
     parts = {name: parts[name] for name in parts if any(name in view for view in views)}
-    return Roles(ordered, parts, views, [] if listing or table.holds else _notes(ordered, named))
+    return Roles(
+        ordered, parts, views, [] if listing or table.holds else _notes(table, ordered, named)
+    )
 
 
 def _image_column(
@@ -175,14 +177,19 @@ def _views(parts: Parts, settings: Settings) -> list[View]:
     return joined if "pixels" in parts else [("columns",), *views, *joined]
 
 
-def _notes(uses: list[ColumnUse], named: dict[str, str]) -> list[str]:
+def _notes(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> list[str]:
     """Sum up the decisions that the user did not ask for."""
     decisions = {
         "left out": "Not used as features",
         "category": "Read as categories",
         "text": "Read as free text",
     }
+    unread = {name: len(table.numbers(name)[1]) for name in named if named[name] == "number"}
     return [
+        f"In {quoted(name)}, {counted(count, 'cell')} of other text than numbers counted as gaps."
+        for name, count in unread.items()
+        if count
+    ] + [
         f"{what}: {listed(names)}."
         for role, what in decisions.items()
         if (names := [use.name for use in uses if use.role == role and use.name not in named])

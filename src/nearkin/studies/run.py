@@ -61,7 +61,8 @@ def run_study(
         tested.estimator,
         table.columns,
         rows,
-        table.decimal_mark,
+        table.decimal_of_its_source,
+        table.types.get(target.column),
     )
     predictions = {
         "row": data.test.values.rows,

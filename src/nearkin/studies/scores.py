@@ -86,4 +86,4 @@ def formatted(name: str, value: float) -> str:
         return f"{value:.1%}"
     if name == "r2" and abs(value) < 100:
         return f"{value:z.3f}"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"

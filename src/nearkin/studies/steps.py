@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from nearkin.readers.cells import respelt_like
+from nearkin.readers.cells import changes_size, respelt_like
 from nearkin.readers.errors import InputError, counted, listed, quoted
+from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
 from nearkin.search.limits import check_fits
 from nearkin.studies.values import Counts, Source, Values
@@ -41,6 +42,21 @@ class Number(Encoding):
     knee: float | None = None
     flags_gaps: bool = False  # in a second feature
     is_loose: bool = False  # whether other text is a gap, and not an error
+    unit: str | None = None  # as the training rows wrote it
+
+    def check_unit(self, table: Table) -> None:
+        """No unit passes for the known one, unless 0.9 stands where 90% did, or the reverse."""
+        if self.unit is None or (unit := table.unit(self.column)) == self.unit:
+            return
+        largest = np.fmax.reduce(np.abs(table.numbers(self.column)[0]), initial=0)
+        is_share = self.unit == "%" and 0 < largest <= 1 < abs(self.fill)
+        is_per_cent = unit == "%" and abs(self.fill) <= 1
+        if (unit and self.unit) or is_share or is_per_cent or (unit != "%" and changes_size(unit)):
+            now, before = (quoted(each) if each else "plain numbers" for each in (unit, self.unit))
+            raise InputError(
+                f"Column {quoted(self.column)} of {table.name} is in {now}, but the model learned "
+                f"it in {before}. Convert it."
+            )
 
     @property
     def source(self) -> Source:
@@ -227,6 +243,8 @@ def side_by_side(blocks: list[Matrix]) -> Matrix:
 
 def prepared(steps: Sequence[Step], values: Values) -> Matrix:
     for step in steps:
+        if isinstance(step, Number):
+            step.check_unit(values.table)
         if isinstance(step, Embedding) and step.fingerprint != values.fingerprint:
             raise InputError(
                 f"The weights of {quoted(step.model, 200)} have changed since training."

@@ -96,7 +96,7 @@ def read_values(
         table = replace(
             table,
             cells=table.cells.rename(renamed),
-            typed=frozenset(renamed.get(n, n) for n in table.typed),
+            types={renamed.get(n, n): kind for n, kind in table.types.items()},
         )
     # What is quick to fail goes first.
     for source in sources:

@@ -1,6 +1,8 @@
 """From Dask collections to a task for each block of rows, and back."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -8,6 +10,7 @@ from uuid import uuid4
 import numpy as np
 
 from nearkin.extras import needing
+from nearkin.search.devices import is_dask
 
 with needing("dask", "A cluster"):
     import dask
@@ -32,6 +35,17 @@ def shared(value: Any) -> Any:
     return dask.delayed(value, name=f"{type(value).__name__}-{uuid4().hex}", traverse=False)
 
 
+class Held:
+    """Dask frees a computed task once its owner is gone, though a lazy result may still need it.
+    In that result's graph, this holds on to it, and travels as None."""
+
+    def __init__(self, *tasks: Any) -> None:
+        self._tasks = tasks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+
 def width_of(data: Any, name: str) -> int:
     if data.ndim != 2:
         raise ValueError(f"{name} must have two dimensions (rows and columns), not {data.ndim}")
@@ -54,17 +68,24 @@ def blocks_of(data: Any) -> Blocks:
 
 def cut_like(data: Any, lengths: Sequence[int], name: str) -> list[Any]:
     """Cut a Dask or ordinary column, or several, into blocks of these lengths."""
-    if hasattr(data, "to_dask_array"):
-        data = data.to_dask_array(lengths=True)
-    elif not isinstance(data, da.Array):
-        data = da.from_array(np.atleast_1d(np.asarray(data)), -1, name=False)
-    elif np.isnan(data.shape[0]):
-        data = data.copy().compute_chunk_sizes()
-    if len(data) != sum(lengths):
+    whole = None if is_dask(data) else np.atleast_1d(np.asarray(data))
+    tasks, sizes = blocks_of(data) if whole is None else Blocks([shared(whole)], [len(whole)])
+    tasks = [task(np.asarray, each) for each in tasks]  # Dask would make pandas' types objects.
+    if np.isnan(sizes).any():
+        tasks = list(dask.persist(*tasks))
+        sizes = list(dask.compute(*(task(len, each) for each in tasks)))
+    if sum(sizes) != sum(lengths):
         raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: {sum(lengths)} and {len(data)}"
+            f"X and {name} have inconsistent numbers of samples: {sum(lengths)} and {sum(sizes)}"
         )
-    return blocks_of(data.rechunk({0: tuple(lengths)})).tasks
+    edges = np.cumsum([0, *sizes]).tolist()
+
+    def rows(start: int, stop: int) -> Any:
+        homes = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+        cuts = {h: slice(max(0, start - edges[h]), stop - edges[h]) for h in homes if sizes[h]}
+        return task(np.concatenate, [task(getitem, tasks[h], cut) for h, cut in cuts.items()])
+
+    return [rows(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
 
 
 def in_a_tree(combine: Callable[..., Any], tasks: list[Any], *arguments: Any) -> Any:
@@ -74,6 +95,14 @@ def in_a_tree(combine: Callable[..., Any], tasks: list[Any], *arguments: Any) ->
             task(combine, tasks[i : i + _FAN_IN], *arguments) for i in range(0, len(tasks), _FAN_IN)
         ]
     return tasks[0]
+
+
+class _Unfused(da.Array):
+    """Fusing tasks would drop their preference for the workers that hold the shards."""
+
+    @staticmethod
+    def __dask_optimize__(graph: Any, keys: Any, **_: Any) -> Any:
+        return graph.cull(set(dask.core.flatten(keys)))
 
 
 def lazy_like(example: Any, blocks: Blocks) -> Any:
@@ -90,7 +119,8 @@ def lazy_like(example: Any, blocks: Blocks) -> Any:
         da.from_delayed(each, (length, *example.shape[1:]), meta=example[:0])
         for each, length in zip(*blocks, strict=True)
     ]
-    return da.concatenate(arrays, allow_unknown_chunksizes=True)
+    whole = da.concatenate(arrays, allow_unknown_chunksizes=True)
+    return _Unfused(whole.dask, whole.name, whole.chunks, meta=example[:0])
 
 
 def none_like(example: Any) -> Any:

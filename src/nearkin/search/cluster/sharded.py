@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from nearkin.search.arrays import Matrix, as_matrix, check_all, stacked, take_ro
 from nearkin.search.cluster import shards
 from nearkin.search.cluster.blocks import (
     Blocks,
+    Held,
     blocks_of,
     dask,
+    distributed,
     in_a_tree,
     lazy_like,
     shared,
@@ -57,6 +59,10 @@ def _checked_block(block: Any, contents: Contents) -> Block:
     return Block(checked_queries(contents, block, None, 1).values)
 
 
+def _first(value: Any, _: Any) -> Any:
+    return value
+
+
 def _as_matrices(found: Partial, k: int) -> tuple[np.ndarray, ...]:
     return tuple(part.reshape(-1, k) for part in found.answers.neighbours)
 
@@ -67,6 +73,13 @@ def _as_lists(found: Partial, _: int = 0) -> tuple[np.ndarray, ...]:
         np.fromiter((part[p] for p in pieces), object, len(pieces))
         for part in found.answers.neighbours
     )
+
+
+class Masks(NamedTuple):
+    """`allowed`, on the workers: a task for each shard, and the number of rows in all."""
+
+    tasks: list[Any]
+    rows: int
 
 
 class ShardedIndex(Index):
@@ -100,7 +113,8 @@ class ShardedIndex(Index):
         self._start(empties[0], encoding, **settings)
         self._contents = replace(self._contents, next_id=starts[-1])
         # Dask runs tasks side by side, so each takes one thread unless it is told otherwise.
-        own = shared(settings | {"n_jobs": self.n_jobs or 1})
+        fixed = {name: self.metric_params[name] for name in params}  # Shards see no categories.
+        own = shared(settings | {"n_jobs": self.n_jobs or 1, "metric_params": fixed})
         built, self.edges = [], [0]
         for run, worker in shard_places(blocks, sizes):
             with preferring(worker):
@@ -109,6 +123,11 @@ class ShardedIndex(Index):
         self.shards = list(dask.persist(*built))
         del blocks, used, built  # Each block is freed once its shard is built.
         dask.compute(*(task(id, shard) for shard in self.shards))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if distributed.futures_of(self.shards):
+            raise TypeError("an index whose rows are on a cluster cannot be pickled; fit again")
+        return super().__reduce_ex__(protocol)
 
     def __len__(self) -> int:
         return self.next_id
@@ -197,11 +216,14 @@ class ShardedIndex(Index):
         goal: Goal,
         allowed: Any = None,
         cargo: list[Any] | None = None,
+        with_rows: bool = False,
     ) -> list[Any]:
         """Return a task for each block's whole answer. `cargo` has a task for each shard."""
         masks, available = [None] * len(self.shards), len(self)
-        if allowed is not None:
-            allowed = checked_allowed(allowed, len(self))
+        if isinstance(allowed, Masks):
+            masks, available = allowed
+        elif allowed is not None:
+            allowed = checked_allowed(allowed, len(self)).copy()
             masks, available = (
                 [shared(m) for m in np.split(allowed, self.edges[1:-1])],
                 int(allowed.sum()),
@@ -217,8 +239,9 @@ class ShardedIndex(Index):
         ):
             with preferring(home):
                 for parts, block in zip(found, blocks.tasks, strict=True):
-                    parts.append(task(shards.search, shard, block, known, mask, load))
-        return [in_a_tree(shards.merge, parts, known) for parts in found]
+                    parts.append(task(shards.search, shard, block, known, mask, load, with_rows))
+        held = shared(Held(self.shards, masks, cargo))
+        return [task(_first, in_a_tree(shards.merge, parts, known), held) for parts in found]
 
 
 def is_lazy(Q: Any) -> bool:

@@ -10,7 +10,7 @@ from nearkin.search.arrays import Matrix, stacked, take_rows
 from nearkin.search.collector import EVERY, Collector, Goal
 from nearkin.search.index import Index
 
-ROWS, WEIGHTS = "rows", "weights"
+ROWS = "rows"
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,15 @@ def rows_at(shard: Shard, ids: np.ndarray) -> Matrix:
 
 
 def search(
-    shard: Shard, block: Block, goal: Goal, allowed: np.ndarray | None, cargo: dict[str, Any]
+    shard: Shard,
+    block: Block,
+    goal: Goal,
+    allowed: np.ndarray | None,
+    cargo: dict[str, Any],
+    with_rows: bool,
 ) -> Partial:
-    """`cargo` has arrays with a line for each of the shard's rows; for ROWS, any value will do."""
+    """`cargo` has arrays with a line for each of the shard's rows. ROWS may join them."""
     index, collector = shard.index, Collector(goal, block.values.shape[0])
-    if WEIGHTS in cargo and not cargo[WEIGHTS].all():
-        allowed = cargo[WEIGHTS] > 0
     available = len(index) if allowed is None else int(allowed.sum())
     k = goal.k if goal.k >= EVERY else min(goal.k + (block.own_ids is not None), available)
     if k:
@@ -76,10 +79,10 @@ def search(
     collector.trim()
     ids = np.unique(collector.answers.neighbours.ids) if cargo else np.empty(0, np.int64)
     places = ids - shard.first_id
-    carried = {
-        name: index.rows(places) if name == ROWS else each[places] for name, each in cargo.items()
-    }
-    return Partial(collector.answers, ids, carried)
+    carried = {name: each[places] for name, each in cargo.items()}
+    return Partial(
+        collector.answers, ids, carried | ({ROWS: index.rows(places)} if with_rows else {})
+    )
 
 
 def merge(parts: list[Partial], goal: Goal) -> Partial:
