@@ -74,8 +74,8 @@ def run(seed, number):
             times[peer.name] = _seconds(lambda peer=peer: peer.fit()(1))
     fastest = min(times, key=times.get)
     if times[fastest] < _WORTH_TIMING:
-        fastest = race.peers[-1].name
-        times[fastest] = times.get(fastest) or _seconds(lambda: race.peers[-1].fit()(1))
+        fastest = (usual := race.usual or race.peers[-1]).name
+        times[fastest] = times.get(fastest) or _seconds(lambda: usual.fit()(1))
     is_long = min(times.values()) >= _WORTH_TIMING
     case = f"{number} {name}, {race.title}" + ("" if is_long else " (short)")
     return Outcome(case, name in SEARCHES and is_long, ours, fastest, times[fastest], is_right)

@@ -1,7 +1,4 @@
-"""Our call and the peers' for each public name. All convert the same input on the clock.
-
-The last peer of each race is the one that users would otherwise import.
-"""
+"""Our call and the peers' for each public name. All convert the same input on the clock."""
 
 from collections.abc import Callable
 from functools import partial
@@ -34,6 +31,7 @@ class Race(NamedTuple):
     ours: Callable
     peers: list[Peer]
     check: Callable = lambda _: True  # The tests compare these classes with their peers.
+    usual: Peer | None = None  # the one that users would otherwise import; by default the last
 
 
 def whole(name, call):
@@ -150,17 +148,11 @@ def _search(name, method, rng, size):
         return is_right(X, Q[:5], Task(metric, k=k), [part[:5] for part in answer])
 
     peers = _searchers(inputs, queries, metric, k + is_self, radius)
-    is_needed = not (
-        is_self and peers and X.shape[0] > 5000
-    )  # It cannot be probed, and never wins.
-    peers += [
-        Peer(
-            "scikit-learn",
-            partial(fitted, neighbors, n_jobs=-1 if size != "small" else None),
-            not is_self,
-        )
-    ] * is_needed
-    return Race(f"{inputs.title}, {metric}, {'radius for ' * by_radius}k = {k}", ours, peers, check)
+    jobs = None if size == "small" else -1
+    usual = Peer("scikit-learn", partial(fitted, neighbors, n_jobs=jobs), not is_self)
+    never_wins = is_self and peers and X.shape[0] > 5000  # and it could not be probed
+    title = f"{inputs.title}, {metric}, {'radius for ' * by_radius}k = {k}"
+    return Race(title, ours, peers if never_wins else [*peers, usual], check, usual)
 
 
 def _graph(name, rng, size):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import reference
 from engines import planner_of
 
 from benchmarks import traps
 from nearkin import Index
+from nearkin.search.collector import Goal
 
 
 def engine_after(index, Q):
@@ -44,3 +46,20 @@ def test_one_query_at_a_time_gets_an_index_in_the_end():
     index = Index(values[100:])
     engines = [engine_after(index, query[None]) for query in values[:100]]
     assert engines[0] == "direct" != engines[-1]
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_crowds_at_no_distance_are_settled_by_their_first_rows(copies):
+    rng = np.random.default_rng(0)
+    X = np.column_stack(
+        [rng.uniform(1, 9, 12_000 // copies), rng.random((12_000 // copies, 2)) < 0.1]
+    ).astype(np.float32)
+    X = rng.permutation(X.repeat(copies, axis=0))
+    index, some = Index(X, "cosine"), np.arange(0, len(X), len(X) // 40)
+    index.remove([1, 2])
+    found = index.search(None, 4)
+    assert index.plan.startswith("first rows and")
+    distances = reference.distances(X, X[index.ids[some]], "cosine")
+    skipped = np.isin(np.arange(len(X)), [1, 2]) | (np.arange(len(X)) == index.ids[some, None])
+    reference.assert_same([part[some] for part in found], reference.nearest(distances, 4, skipped))
+    assert index.find(X[3:500], Goal(4, keeps_ties=True)).starts[-1] > 100_000

@@ -10,7 +10,6 @@ from numbers import Real
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -22,6 +21,7 @@ from nearkin.estimators.batches import count_rows
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_home, unwrapped
+from nearkin.search.encoding import number_types
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 
@@ -32,10 +32,6 @@ parameters = dataclass(eq=False, repr=False, kw_only=True)
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _is_plain_number(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def _is_sharded(model: Any) -> bool:
@@ -139,12 +135,7 @@ class NeighborsBase(Transactional, BaseEstimator):
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
         takes_names = self.metric in ("gower", "hamming")
-        if (
-            is_pandas_dataframe(X)
-            and X.size
-            and not takes_names
-            and all(map(_is_plain_number, set(X.dtypes)))
-        ):
+        if not takes_names and number_types(X) and len(X):
             return validate_data(self, X, reset=reset, skip_check_array=True).to_numpy()
         X = on_host(X)
         if sparse.issparse(X):

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from nearkin.estimators.base import Transactional, parameters
 from nearkin.estimators.donors import Donors, Lending
-from nearkin.estimators.tables import Layout, with_columns
+from nearkin.estimators.tables import Layout
 from nearkin.estimators.weighting import Weights
 from nearkin.search.encoding import as_frame
 
@@ -141,12 +141,7 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
         kept: np.ndarray,
         indicators: np.ndarray,
     ) -> Any:
-        columns = {
-            j: self._layout.with_cells(series, j, np.flatnonzero(gaps[:, j]), filled[gaps[:, j], j])
-            for j, series in enumerate(frame.iter_columns())
-            if gaps[:, j].any() and kept[j] and self._layout.categories[j] != []
-        }
-        whole = nw.from_native(with_columns(frame, columns))
+        whole = nw.from_native(self._layout.with_cells_of(frame, filled, gaps & kept))
         whole = whole.drop(
             [name for name, stays in zip(whole.columns, kept, strict=True) if not stays]
         )

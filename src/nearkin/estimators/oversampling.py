@@ -9,7 +9,6 @@ from sklearn.utils import check_random_state
 from nearkin.estimators import neighbourhoods
 from nearkin.estimators.base import parameters
 from nearkin.estimators.sampling import Data, Sampler, neighbour_count, renumbered, rows_to_add
-from nearkin.estimators.tables import with_columns
 from nearkin.estimators.voting import Ballot
 from nearkin.estimators.weighting import NO_ROW_WEIGHTS
 from nearkin.kernels.blend import blend
@@ -62,24 +61,13 @@ class _Oversampler(Sampler):
         y = renumbered(data.pick(data.y, sources))
         if data.layout is None:
             rows = self._with_new_rows(data.numbers)
-            return (
-                type(data.X)(rows)
-                if sparse.issparse(rows)
-                else rows.tolist()
-                if isinstance(data.X, list)
-                else rows
-            ), y
-        new = self._with_new_rows(data.numbers)[count:]
-        new[:, categories] = np.concatenate(modes)
-        frame, added = (
-            as_frame(renumbered(data.pick(data.X, sources))),
-            np.arange(count, len(sources)),
-        )
-        columns = {
-            j: data.layout.with_cells(series, j, added, new[:, j])
-            for j, series in enumerate(frame.iter_columns())
-        }
-        return with_columns(frame, columns), y
+            rows = type(data.X)(rows) if sparse.issparse(rows) else rows
+            return rows.tolist() if isinstance(data.X, list) else rows, y
+        numbers = self._with_new_rows(data.numbers)
+        numbers[count:, categories] = np.concatenate(modes)
+        is_new = np.broadcast_to(np.arange(len(sources))[:, None] >= count, numbers.shape)
+        frame = as_frame(renumbered(data.pick(data.X, sources)))
+        return data.layout.with_cells_of(frame, numbers, is_new), y
 
     def _with_new_rows(self, values: Any) -> Any:
         count, parents, steps = values.shape[0], self.parents_, self.steps_

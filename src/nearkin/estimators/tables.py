@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin.search.encoding import frame_column
+from nearkin.search.encoding import frame_column, number_types
 
 _MOST_INDICATORS = 50
 
@@ -42,6 +42,9 @@ class Layout:
 
     @classmethod
     def of(cls, frame: Any) -> "Layout":
+        if number_types(frame.to_native()):
+            return cls([None] * frame.shape[1])
+
         def commonest_first(cells: np.ndarray) -> list[Any]:
             return [cell for cell, _ in Counter(cells.tolist()).most_common() if cell is not None]
 
@@ -57,6 +60,8 @@ class Layout:
 
     def numbers(self, frame: Any) -> np.ndarray:
         """Return float64 with NaN for gaps. A category is its place in its list, or else -1."""
+        if number_types(frame.to_native()) and self.categories == [None] * frame.shape[1]:
+            return np.array(frame.to_native().to_numpy(), np.float64, order="C")
         out = np.empty(frame.shape, order="F")
         for j, (series, categories) in enumerate(
             zip(frame.iter_columns(), self.categories, strict=True)
@@ -114,13 +119,33 @@ class Layout:
         native.iloc[rows] = type(native)(cells).astype(native.dtype).array
         return native
 
+    def with_cells_of(self, frame: Any, numbers: np.ndarray, is_new: np.ndarray) -> Any:
+        """Return a native copy of a frame, in which the flagged cells are set from `numbers`."""
+        native = frame.to_native()
+        is_pandas = nw.dependencies.is_pandas_dataframe(native)
+        is_uniform = len(number_types(native)) == 1 and not any(self.categories)
+        nulls = 0 if is_pandas or not is_uniform else native.null_count().to_numpy()
+        # Through NumPy, a null that stays would become NaN, and whole numbers beside one floats.
+        most_nulls = is_new.sum(axis=0) if frame[:, 0].dtype.is_float() else 0
+        if is_uniform and np.all(nulls <= most_nulls):
+            return _of_one_type(native, is_pandas, numbers, is_new)
+        columns = {
+            j: self.with_cells(frame[:, j], j, rows, numbers[rows, j])
+            for j in np.flatnonzero(is_new.any(axis=0)).tolist()
+            if self.categories[j] != [] and len(rows := np.flatnonzero(is_new[:, j]))
+        }
+        if not is_pandas:
+            return native.with_columns(list(columns.values()))
+        native = native.copy()
+        for j, column in columns.items():
+            native.isetitem(j, column)
+        return native
 
-def with_columns(frame: Any, columns: dict[int, Any]) -> Any:
-    """Return a native copy of a frame in which some columns, given by place, are replaced."""
-    native = frame.to_native()
-    if not nw.dependencies.is_pandas_dataframe(native):
-        return native.with_columns(list(columns.values()))
-    native = native.copy()
-    for j, column in columns.items():
-        native.isetitem(j, column)
-    return native
+
+def _of_one_type(native: Any, is_pandas: bool, numbers: np.ndarray, is_new: np.ndarray) -> Any:
+    """All the columns at once, which is many times quicker."""
+    cells = np.array(native.to_numpy())
+    cells[is_new] = numbers[is_new] if cells.dtype.kind == "f" else np.rint(numbers[is_new])
+    if is_pandas:
+        return type(native)(cells, native.index, native.columns)
+    return type(native)(cells, native.columns, orient="row")

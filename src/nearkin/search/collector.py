@@ -68,6 +68,13 @@ class Collector:
             found, ids, False, NOTHING_EXCLUDED if own_ids is None else Exclusion(ids, own_ids)
         )
 
+    def of_some(self, is_wanted: np.ndarray) -> Answers:
+        """Return the answers of the flagged queries."""
+        counts = np.diff(self.answers.starts)
+        places = np.flatnonzero(is_wanted.repeat(counts))
+        starts = np.append(0, np.cumsum(counts[is_wanted]))
+        return Answers(starts, Neighbours(*(part[places] for part in self.answers.neighbours)))
+
     def trim(self) -> None:
         """Give up the spare room, before the answers are kept for long."""
         starts, (distances, ids) = self.answers

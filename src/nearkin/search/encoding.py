@@ -1,5 +1,6 @@
 """Categories and strings as numbers, for the metrics that only ask whether two are equal."""
 
+import re
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -15,6 +16,19 @@ def as_frame(data: Any) -> Any:
     """Return a narwhals frame, or None if the data is no frame."""
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def number_types(data: Any) -> set[Any]:
+    """Return a pandas or polars frame's types if NumPy has them all, so that `to_numpy` is enough.
+
+    Going column by column would outlast a small search.
+    """
+    if nw.dependencies.is_pandas_dataframe(data):
+        types = set(data.dtypes)
+        return types if all(isinstance(t, np.dtype) and t.kind in "iuf" for t in types) else set()
+    types = set(data.dtypes) if nw.dependencies.is_polars_dataframe(data) else set()
+    is_plain = all(re.fullmatch("(U?Int|Float)(8|16|32|64)", str(each)) for each in types)
+    return types if is_plain else set()
 
 
 def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:

@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 from scipy import sparse
 
+from nearkin.kernels.formulas import Cosine
 from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
 from nearkin.search.collector import EVERY, Goal
+from nearkin.search.crowds import CrowdsFirst, first_rows
 from nearkin.search.direct import Direct
 from nearkin.search.metrics import Metric
 from nearkin.search.options import Lead, Option, Preference, approximate_option, options
@@ -25,6 +27,7 @@ from nearkin.search.rows import Rows
 
 # Above this many values, two engines at once could break the promise on memory.
 _ROOM_FOR_TWO = 1 << 23
+_WORTH_A_PILOT = 3e7  # cycles: if measuring every pair takes fewer, no engine can waste many
 _MOST_GPU_K = 1024
 _MOST_GPU_COLUMNS = 1 << 20
 
@@ -77,8 +80,8 @@ class Planner:
         self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
 
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
-        (k, radius, _), recall, queries, coming = demand
-        key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], recall)
+        (k, radius, keeps_ties), recall, queries, coming = demand
+        key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], keeps_ties, recall)
         with self._locks.setdefault(os.getpid(), Lock()):
             self._queries_seen += queries
             if key not in self._plans or self._queries_seen + coming > 3 * self._plans[key][1]:
@@ -116,16 +119,34 @@ class Planner:
                 tried.add(option.name)
                 if not rows.is_sparse and len(rows) * rows.width > _ROOM_FOR_TWO:
                     kept = None
-                bound, survivors, neighbours = pilot(self._engine(option).tuned(goal.k, recall))
+                if recall == 1 and queries * best_cycles < _WORTH_A_PILOT:
+                    return Plan(option.name, self._engine(option), option.query_cycles)
+                engine = self._engine(option).tuned(goal.k, recall)
+                (bound, survivors, neighbours), has_crowds = self._tried(engine, goal, pilot)
                 if bound + survivors < best_cycles:
-                    best, best_cycles, kept = option, bound + survivors, self._built
+                    best, best_cycles, kept = (option, has_crowds), bound + survivors, self._built
                 if option.finer:
                     hope = 1.85 * bound + option.drops_columns * survivors / 2
                     untried.append(replace(option.finer, query_cycles=hope))
+                del engine  # before the next is built
         if best is None:
             return Plan("direct", Direct(), best_cycles)
         self._built = kept or self._built
-        return Plan(best.name, self._engine(best).tuned(goal.k, recall), best_cycles)
+        name, engine = best[0].name, self._engine(best[0]).tuned(goal.k, recall)
+        if best[1]:
+            name, engine = f"first rows and {name}", CrowdsFirst(engine)
+        return Plan(name, engine, best_cycles)
+
+    def _tried(self, engine: Engine, goal: Goal, pilot: Pilot) -> tuple[Work, bool]:
+        """Return an engine's work, and whether that is with `CrowdsFirst`."""
+        work, rows = pilot(engine), self.rows
+        can_crowd = isinstance(rows.metric.formula, Cosine) and not rows.is_sparse
+        is_costly = work.survivor_cycles > 4 * first_rows(len(rows), goal.k) * rows.verify_cycles
+        if can_crowd and is_costly and engine.recall == 1 and not goal.keeps_ties:
+            with_crowds = pilot(CrowdsFirst(engine))
+            if sum(with_crowds) < 0.8 * sum(work):
+                return with_crowds, True
+        return work, False
 
     def _engine(self, option: Option) -> Engine:
         if self._built is None or self._built[0].name != option.name:
