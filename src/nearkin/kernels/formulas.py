@@ -190,7 +190,7 @@ class Correlation(Cosine):
     """The mean is taken out twice: the second time removes the rounding error of the first."""
 
     summary_width = 4
-    skips_zeros = False
+    skips_zeros = multiplies = False
 
     def prepared(self, x: Value, summary: Sequence[Value]) -> Value:
         return x * summary[1] - summary[2] - summary[3]

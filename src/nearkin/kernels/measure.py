@@ -6,7 +6,7 @@ from numba import types
 from nearkin.kernels.compiler import kernel
 from nearkin.kernels.emit import Code, Value, emitted
 from nearkin.kernels.formulas import Formula, Parameters
-from nearkin.kernels.points import Points, pair_of
+from nearkin.kernels.points import Points, Spread, pair_of
 
 
 @emitted(types.float64)
@@ -16,7 +16,7 @@ def _distance(
     parameters: Parameters,
     rows: Points,
     row: Value,
-    queries: Points,
+    queries: Points | Spread,
     query: Value,
 ) -> Value:
     return formula.distance(pair_of(code, formula, rows, row, queries, query), parameters)
@@ -27,12 +27,18 @@ def _prefetch(code: Code, rows: Points, row: Value) -> None:
     rows.prefetch(code, row)
 
 
+@emitted()
+def _spread(code: Code, queries: Points | Spread, query: Value, factor: Value) -> None:
+    if isinstance(queries, Spread):
+        queries.write(code, query, factor)
+
+
 @kernel
 def measure(
     formula: Formula,
     parameters: Parameters,
     rows: Points,
-    queries: Points,
+    queries: Points | Spread,
     starts: np.ndarray,
     picks: np.ndarray,
     ahead: int,
@@ -44,10 +50,14 @@ def measure(
     """
     last = starts[-1] - 1
     for query in range(len(starts) - 1):
+        if starts[query] == starts[query + 1]:
+            continue
+        _spread(queries, query, 1.0)
         for i in range(np.uint64(starts[query]), np.uint64(starts[query + 1])):
             if ahead:
                 _prefetch(rows, picks[np.uint64(min(np.int64(i) + ahead, last))])
             out[i] = _distance(formula, parameters, rows, picks[i], queries, query)
+        _spread(queries, query, 0.0)
 
 
 @emitted()

@@ -16,8 +16,6 @@ _WHOLE_RUN = 1 << 15  # this many terms below 2¹⁶ fit in an int32
 
 Combine = Callable[[Value, Value], Value]
 
-_LOPSIDED = 12  # beyond this ratio of lengths, binary search beats walking the longer point
-
 
 class Dense(NamedTuple):
     values: Buffer
@@ -48,6 +46,21 @@ class Sparse(NamedTuple):
 
 
 Points = Dense | Sparse
+
+
+class Spread(NamedTuple):
+    """Sparse queries, written out in full one at a time, for a formula that only multiplies.
+
+    Looking up a row's columns is several times quicker than merging them with the query's.
+    """
+
+    points: Sparse
+    line: Buffer  # float64: all zeros, but for the present query
+
+    def write(self, code: Code, query: Value, factor: Value) -> None:
+        starts, columns, values, *_ = self.points
+        with code.loop(starts[query], starts[query + 1]) as i:
+            self.line[columns[i]] = values[i].to(F64) * factor
 
 
 class _Pair:
@@ -105,7 +118,6 @@ class _Cursor:
     def __init__(self, points: Sparse, point: Value) -> None:
         self._points, self._stop = points, points.starts[point + 1]
         self._place = Variable(points.starts[point])
-        self.length = self._stop - self._place.value
 
     def _readable(self) -> Value:
         return self._place.value.minimum(self._points.values.shape[0] - 1)
@@ -154,9 +166,6 @@ class _SparsePair(_Pair):
         def after(previous: Value) -> Value:
             if not self._formula.skips_zeros:
                 return previous + 1
-            for long, short in ((x, q), (q, x)) if self._formula.multiplies else ():
-                with self.code.when(long.length > short.length * _LOPSIDED):
-                    long.seek(self.code, short.column())
             return x.column().minimum(q.column())
 
         j = Variable(after(self.code.constant(-1)))
@@ -168,9 +177,29 @@ class _SparsePair(_Pair):
         return totals.load(0, _ACCUMULATORS).fold(combine)
 
 
+class _SpreadPair(_SparsePair):
+    def __init__(
+        self, code: Code, rows: Sparse, row: Value, queries: Spread, query: Value, formula: Formula
+    ) -> None:
+        super().__init__(code, rows, row, queries.points, query, formula)
+        self._rows, self._line = rows, queries.line
+
+    def _reduce(
+        self, combine: Combine, term: Term, columns: tuple[Array, ...], whole: bool
+    ) -> Value:
+        rows, totals = self._rows, self.code.constant(0, F64, _ACCUMULATORS).spill()
+        with self.code.loop(rows.starts[self.row], rows.starts[self.row + 1]) as i:
+            j = rows.columns[i].to(I64)
+            value = term(rows.values[i].to(F64), self._line[j], *(column[j] for column in columns))
+            totals[j & (_ACCUMULATORS - 1)] = combine(totals[j & (_ACCUMULATORS - 1)], value)
+        return totals.load(0, _ACCUMULATORS).fold(combine)
+
+
 def pair_of(
-    code: Code, formula: Formula, rows: Points, row: Value, queries: Points, query: Value
+    code: Code, formula: Formula, rows: Points, row: Value, queries: Points | Spread, query: Value
 ) -> Pair:
+    if isinstance(rows, Sparse) and isinstance(queries, Spread):
+        return _SpreadPair(code, rows, row, queries, query, formula)
     if isinstance(rows, Dense) and isinstance(queries, Dense):
         return _DensePair(code, rows, row, queries, query)
     assert isinstance(rows, Sparse) and isinstance(queries, Sparse)

@@ -8,13 +8,14 @@ from scipy import sparse
 
 from nearkin.kernels.formulas import Formula, Parameters
 from nearkin.kernels.measure import measure, summarise
-from nearkin.kernels.points import Dense, Points, Sparse
+from nearkin.kernels.points import Dense, Points, Sparse, Spread
 from nearkin.search.arrays import Matrix, matrix_blocks, query_rows
 from nearkin.search.domains import Domain
 from nearkin.search.geometry import Geometry
 from nearkin.search.threads import for_each
 
 NO_PARAMETERS = Parameters(np.empty((0, 0)), 0.0)
+_WIDEST_SPREAD = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,15 @@ class Metric:
         self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int
     ) -> np.ndarray:
         """Return the distances from each query q to the rows picks[starts[q]:starts[q + 1]]."""
-        distances = np.empty(starts[-1])
-        measure(self.formula, self.parameters, rows, queries, starts, picks, ahead, distances)
+        distances, asking = np.empty(starts[-1]), self._quickest_form(queries, starts[-1])
+        measure(self.formula, self.parameters, rows, asking, starts, picks, ahead, distances)
         return distances
+
+    def _quickest_form(self, queries: Points, pairs: int) -> Points | Spread:
+        if not (self.formula.multiplies and isinstance(queries, Sparse)):
+            return queries
+        is_worth_it = queries.width < min(_WIDEST_SPREAD, 2000 * pairs)
+        return Spread(queries, np.zeros(queries.width)) if is_worth_it else queries
 
 
 class GivenDistances(Metric):

@@ -30,7 +30,8 @@ class Rows:
         if self.is_sparse:
             cells = values.nnz / len(ids) + 1
             self.row_bytes = int(cells * (4 + values.dtype.itemsize))
-            cycles = 25 * cells if metric.formula.skips_zeros else 10 * self.width
+            per_cell = 4 if metric.formula.multiplies else 25
+            cycles = per_cell * cells if metric.formula.skips_zeros else 10 * self.width
         else:
             self.row_bytes = self.width * values.itemsize
             cycles = self.width * (0.1 if values.itemsize == 1 else 0.45)
