@@ -15,6 +15,7 @@ from nearkin.studies.steps import Mapping, Projected, Selected
 
 _MOST_ROWS = 100_000
 _LEARNED_AXES = 32
+_VALUES_IN_A_BATCH = 320_000
 # A matrix wider than the first number is first cut to the second number of principal components.
 _WIDEST = {"lda": (2500, 300), "diagonal": (2500, 300), "learned": (150, 64)}
 
@@ -43,6 +44,7 @@ def learn_reduction(
         task="classification" if score.is_for_classes else "regression",
         class_weight="balanced" if score.is_balanced else None,
         max_iter=500 if is_full else 200,
+        batch_size=int(np.clip(_VALUES_IN_A_BATCH // matrix.shape[1], 512, 2048)),
         n_components=_LEARNED_AXES if is_full and matrix.shape[1] > _LEARNED_AXES else None,
         random_state=seed,
     ).fit(matrix, y)
