@@ -84,7 +84,6 @@ def against_pytorch():
         tensors = _data(torch, name)
         arrays, some = [part.cpu().numpy() for part in tensors], checked_queries(QUERIES)
         expected = Index(arrays[0], copy=False).search(arrays[1][some], 100)
-        yield f"{name}, other uses", _other_uses(torch, arrays)
         for k in (10, 100):
             best = [_best_settings(torch, tensors, k, tf32) for tf32 in (False, True)]
             for kind, inputs in (("tensors", tensors), ("NumPy", arrays)):
@@ -105,23 +104,6 @@ def against_pytorch():
                     f" TF32 {1000 * rough:.1f} ms ({rough / ours:.1f}x, recall {recall:.4f});"
                     f" {'right' if is_right else 'WRONG'}",
                 )
-
-
-def _other_uses(torch, arrays):
-    """Time the estimator, streaming and Manhattan distance, from NumPy with k = 10."""
-    from nearkin import Index, KNeighborsClassifier
-
-    (X, Q), labels = arrays, np.arange(len(arrays[0])) % 10
-    calls = {
-        "classifier": lambda: KNeighborsClassifier(10, device="cuda").fit(X, labels).predict(Q),
-        "in blocks": lambda: Index(X, device="cuda", copy=False, memory_limit=X.nbytes // 2).search(
-            Q
-        ),
-        "Manhattan": lambda: Index(X, "manhattan", device="cuda").search(Q),
-    }
-    return "; ".join(
-        f"{name} {1000 * _seconds(torch, call, 2)[0]:.0f} ms" for name, call in calls.items()
-    )
 
 
 STUDIES = {"GPU": against_pytorch}

@@ -38,23 +38,17 @@ class GpuSearch(Search):
 
     def matrices(self, home: str | None = None) -> Neighbours:
         check_neighbours_fit(0 if home else len(self.queries) * self.goal.k)
-        shape = len(self.queries), self.goal.k
         out = [
-            torch.empty(shape, dtype=getattr(torch, kind), device=home)
-            if home
-            else np.empty(shape, kind)
-            for kind in ("float64", "int64")
+            torch.empty((len(self.queries), self.goal.k), dtype=dtype, device=home or "cpu")
+            for dtype in (torch.float64, torch.int64)
         ]
 
         def deliver(span: slice, found: GpuCollector) -> None:
             for matrix, flat in zip(out, (found.distances, found.ids), strict=True):
-                if home:
-                    matrix[span] = flat.view(-1, self.goal.k)
-                else:
-                    memory.to_host(flat.view(-1, self.goal.k), matrix[span], self.threads)
+                matrix[span] = flat.view(matrix[span].shape)
 
         self._run(deliver)
-        return Neighbours(*out)
+        return Neighbours(*(matrix if home else matrix.numpy() for matrix in out))
 
     def _run(self, deliver: Any) -> None:
         """The queries go in waves. Each meets every block of rows once, a batch at a time."""

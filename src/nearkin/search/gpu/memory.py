@@ -1,6 +1,5 @@
 """Move rows to the GPU, and say how many it has room for."""
 
-from collections import deque
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -57,28 +56,15 @@ def to_gpu(values: Matrix, device: str, threads: int, copy: bool = False) -> tor
     if isinstance(values, GpuMatrix):
         return values.tensor.to(place, dtype, copy=copy).contiguous()
     out = torch.empty(values.shape, dtype=dtype, device=place)
-    stream, under_way = torch.cuda.current_stream(place) if out.is_cuda else None, deque[Any]()
+    stream = torch.cuda.current_stream(place) if out.is_cuda else None
 
     def send(rows: slice) -> None:
         # The driver would stage ordinary memory on one thread, at a fraction of the bus's speed.
-        target = out[rows]
-        stage = torch.empty(target.shape, dtype=dtype, pin_memory=out.is_cuda)
+        stage = torch.empty(out[rows].shape, dtype=dtype, pin_memory=out.is_cuda)
         stage.numpy()[:] = as_dense(values[rows])
         with torch.cuda.stream(stream):
-            target.copy_(stage, non_blocking=True)
-        if stream is not None:
-            under_way.append(stream.record_event())
-            if len(under_way) > 2 * _MOST_COPIERS:  # or stages would pile up
-                under_way.popleft().synchronize()
+            out[rows].copy_(stage)
 
     size = max(1, _STAGE_BYTES // (out.shape[1] * out.element_size()))
     for_each(send, spans(len(out), size), min(threads, _MOST_COPIERS))
     return out
-
-
-def to_host(tensor: torch.Tensor, out: np.ndarray, threads: int) -> None:
-    """Filling new memory takes longer than crossing the bus, so several threads do it."""
-    stage = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
-    values = stage.copy_(tensor).numpy()
-    parts = spans(len(out), max(1, (1 << 20) // out[0].nbytes))
-    for_each(lambda rows: np.copyto(out[rows], values[rows]), parts, min(threads, _MOST_COPIERS))

@@ -27,8 +27,8 @@ class Tile(NamedTuple):
     stages: int
 
 
-PRODUCTS = Tile("float16 products", torch.float16, 128, 128, 64, 4, 3)
-DIFFERENCES = Tile("float32 differences", torch.float32, 128, 32, 1, 4, 1)
+PRODUCTS = Tile("float16 products", torch.float16, 128, 128, 64, 8, 3)
+DIFFERENCES = Tile("float32 differences", torch.float32, 64, 128, 1, 4, 1)
 
 
 class Codes(NamedTuple):
