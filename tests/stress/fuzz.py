@@ -26,6 +26,7 @@ import nearkin
 from nearkin.readers.errors import InputError
 from nearkin.readers.sources import read_table
 from nearkin.readers.times import read_times
+from nearkin.search.limits import TooLarge
 from nearkin.storage import files
 from nearkin.studies.columns import use_of
 
@@ -208,9 +209,10 @@ def fuzz_model(rng, path):
         return "model refused"
     try:
         use(model)
-    except MemoryError:
-        raise
-    except Exception:  # A forged model may make no sense, but it must not bring the process down.
+    except Exception as error:
+        # A forged model may make no sense, but it must not run the process out of memory.
+        if isinstance(error, MemoryError) and not isinstance(error, TooLarge):
+            raise
         return "model loaded, and its use refused"
     return "model used"
 
