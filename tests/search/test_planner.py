@@ -41,6 +41,11 @@ def test_choice(make, rows, width, queries, expected):
     assert expected in engine_after(Index(values[:rows]), values[rows:])
 
 
+def test_clusters_that_touch_are_scanned_as_one():
+    values = smooth_series(np.random.default_rng(0), 24_000, 75)
+    assert "clusters" not in engine_after(Index(values, "cosine"), values)
+
+
 def test_one_query_at_a_time_gets_an_index_in_the_end():
     values = np.random.default_rng(0).normal(size=(50_100, 3))
     index = Index(values[100:])

@@ -95,26 +95,50 @@ def merge(
     out_start: Value,
 ) -> None:
     """Merge two sorted runs."""
-    i, j, place = Variable(left_start), Variable(right_start), Variable(out_start)
-    with code.repeat_while(lambda: (i.value < left_stop) & (j.value < right_stop)):
+    heads = Variable(left_start), Variable(right_start)
+    tails = Variable(left_stop - 1), Variable(right_stop - 1)
+    offset = out_start - left_start - right_start
+
+    def take(i: Variable, j: Variable, step: int) -> None:
+        """Move the lesser of two heads, or with a step of -1 the greater of two tails."""
         first = _bits_of(left.distances, i.value), left.ids[i.value]
         second = _bits_of(right.distances, j.value), right.ids[j.value]
         # Arithmetic, because LLVM would turn a choice into a branch.
-        takes_first = 0 - _precedes(*first, *second).to(I64)
+        precedes = _precedes(*first, *second).to(I64)
+        takes_first = precedes if step > 0 else 1 - precedes
+        place = offset + i.value + j.value + int(step < 0)
         for array, one, other in zip(out, first, second, strict=True):
-            array[place.value] = other ^ ((one ^ other) & takes_first)
-        i.value -= takes_first
-        j.value += takes_first + 1
-        place.value += 1
-    for source, start, stop in ((left, i.value, left_stop), (right, j.value, right_stop)):
-        with code.loop(start, stop) as n:
-            out.distances[place.value], out.ids[place.value] = source.distances[n], source.ids[n]
-            place.value += 1
+            array[place] = other ^ ((one ^ other) & (0 - takes_first))
+        i.value += takes_first * step
+        j.value += (1 - takes_first) * step
+
+    # Each step waits for the one before, so working from both ends is nearly twice as fast.
+    with code.loop(0, (left_stop - left_start).minimum(right_stop - right_start)):
+        take(*heads, 1)
+        take(*tails, -1)
+    (i, j), (last_i, last_j) = heads, (tail.value for tail in tails)
+    with code.repeat_while(lambda: (i.value <= last_i) & (j.value <= last_j)):
+        take(i, j, 1)
+    for source, start, last, other in ((left, i, last_i, j), (right, j, last_j, i)):
+        with code.loop(start.value, last + 1) as n:
+            place = offset + other.value + n
+            out.distances[place], out.ids[place] = source.distances[n], source.ids[n]
+
+
+@helper
+def _is_sorted(source: Neighbours, count: int) -> bool:
+    for i in range(1, count):
+        before, after = source.distances[i - 1], source.distances[i]
+        if before > after or (before == after and source.ids[i - 1] > source.ids[i]):
+            return False
+    return True
 
 
 @helper
 def sort(source: Neighbours, count: int, spare: Neighbours) -> Neighbours:
     """Sort by (distance, id), and return whichever of the two buffers holds the result."""
+    if count > 4 * _RUN and _is_sorted(source, count):  # as a set of identical rows is
+        return source
     for start in range(0, count, _RUN):
         _sort_run(source, start, min(start + _RUN, count), spare)
     run = _RUN

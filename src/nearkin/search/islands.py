@@ -4,6 +4,8 @@ Codes are only as precise as a row is near the centre, so one centre cannot serv
 far apart. Separate scans also let a query skip each cluster whose ball is out of its reach.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.kernels.points import Points
@@ -13,13 +15,19 @@ from nearkin.search.batch import Batch, Engine
 from nearkin.search.coders import PlacedCoder
 from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
-from nearkin.search.scan import Scan
+from nearkin.search.scan import SHORTLIST_CYCLES, Scan
 from nearkin.search.space import sample
 from nearkin.search.threads import for_each
 
 _TILE = FloatDifferences()
 _PROBES = 32
 _MOST_ISLANDS = 256
+
+
+class Survey(NamedTuple):
+    centres: np.ndarray
+    share: float  # of the pairs, that is still to be scanned
+    visits: float  # the islands that a query cannot skip
 
 
 def sample_size(rows: Rows) -> int:
@@ -30,8 +38,8 @@ def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.sqrt(Targets(_TILE, others).estimates(points))
 
 
-def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
-    """Return the centres of a sample's clusters, and the share of pairs still to be scanned."""
+def survey(rows: Rows) -> Survey | None:
+    """Look for clusters in a sample."""
     picks = sample(rows.distinct.positions, sample_size(rows))
     if len(picks) < 4 * _PROBES:
         return None
@@ -51,7 +59,7 @@ def find_centres(rows: Rows) -> tuple[np.ndarray, float] | None:
     homes, radii = lengths.argmin(axis=1), np.zeros(len(centres))
     np.maximum.at(radii, homes, lengths.min(axis=1))
     reached = lengths - 1.3 * radii <= spacing
-    return np.array(centres), float(reached[:, homes].mean())
+    return Survey(np.array(centres), reached[:, homes].mean(), reached.sum(axis=1).mean())
 
 
 class Islands(Engine):
@@ -101,6 +109,8 @@ class Islands(Engine):
         for wanted in (is_home, ~is_home):
             limits = self._space.limits(batch.collector.cutoffs) * self._fuzz
             visits = wanted & (gaps <= limits[:, None])
+            if wanted is not is_home:  # Any engine has one shortlist for a query; these are more.
+                batch.bound_cycles += visits.sum() * SHORTLIST_CYCLES
             for island in np.flatnonzero(visits.any(axis=0)).tolist():
                 if scan := self._scans.get(island):
                     with batch.only(np.flatnonzero(visits[:, island])) as visitors:

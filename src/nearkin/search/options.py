@@ -20,14 +20,13 @@ from nearkin.search.lsh import Lsh
 from nearkin.search.metrics import Metric
 from nearkin.search.projection import Family, Projection
 from nearkin.search.rows import Rows
-from nearkin.search.scan import Scan
+from nearkin.search.scan import SHORTLIST_CYCLES, Scan
 from nearkin.search.space import can_bound
 from nearkin.search.tree import KdTree
 
 APPROXIMATE = ("ivf", "lsh")
 _FEWEST_APPROXIMATED = 2000  # Fewer rows are too few to calibrate on, and quick to search exactly.
 _SETUP_CYCLES = 2e6  # the Python around any build and its pilot
-_SHORTLIST_CYCLES = 6000  # for each query of a scan
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def approximate_option(rows: Rows, preference: Preference) -> Option | None:
         2 * scan.build_cycles
         + (ivf.build_pairs(len(rows)) + 1.2 * CALIBRATION_QUERIES * len(rows)) * pair
     )
-    query = 2 * _SHORTLIST_CYCLES + scan.query_cycles / 20
+    query = 2 * SHORTLIST_CYCLES + scan.query_cycles / 20
     return Option("ivf", lambda: ivf.Ivf(rows, coder(rows, None), seed), build, query)
 
 
@@ -107,7 +106,7 @@ def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     has_gaps = isinstance(rows.metric.formula, NanEuclidean) and rows.width < 1 << 20
     if only := GapCoder if has_gaps else counter_for(rows):
         build_cycles = _SETUP_CYCLES + len(rows) * (40 + rows.width * (1 + 8 * has_gaps))
-        query_cycles = len(rows) * only.pair_cycles(rows.width) + _SHORTLIST_CYCLES
+        query_cycles = len(rows) * only.pair_cycles(rows.width) + SHORTLIST_CYCLES
         return [
             Option(f"{only.name} scan", lambda: Scan(rows, only(rows)), build_cycles, query_cycles)
         ]
@@ -144,7 +143,7 @@ def _scans(
         lambda: Scan(rows, coder(rows, onto)),
         _SETUP_CYCLES + len(rows) * (180 + 2 * rows.width + (onto.cycles if onto else 0)),
         len(rows) * coder.pair_cycles(onto.width if onto else rows.width) * rows.norm_effort
-        + _SHORTLIST_CYCLES
+        + SHORTLIST_CYCLES
         + survivors,
         _scans(rows, finer, onto) if finer else None,
         drops_columns=onto is not None,
@@ -162,25 +161,25 @@ def _projections(
     return Lead(
         follow,
         _scans(rows, coders).build_cycles + 4 * looking,  # It often comes to nothing.
-        len(rows) * coders[0].pair_cycles(rows.width // 4) + _SHORTLIST_CYCLES,
+        len(rows) * coders[0].pair_cycles(rows.width // 4) + SHORTLIST_CYCLES,
     )
 
 
 def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
-    def option(centres: np.ndarray, share: float, coders: list[type[PlacedCoder]]) -> Option:
-        plain = _scans(rows, coders)
+    def option(found: islands.Survey, coders: list[type[PlacedCoder]]) -> Option:
+        plain, (centres, share, visits) = _scans(rows, coders), found
         to_centres = len(centres) * (5 + rows.width / 12)
         return Option(
             f"{plain.name} of {len(centres)} clusters",
             partial(islands.Islands, rows, centres, coders[0]),
             plain.build_cycles + len(centres) * _SETUP_CYCLES + len(rows) * to_centres,
-            _SHORTLIST_CYCLES + share * plain.query_cycles + 2 * to_centres,
-            option(centres, share, coders[1:]) if coders[1:] else None,
+            visits * SHORTLIST_CYCLES + share * plain.query_cycles + 2 * to_centres,
+            option(found, coders[1:]) if coders[1:] else None,
         )
 
     def follow() -> Option | None:
-        found = islands.find_centres(rows)
-        return option(*found, coders) if found and found[1] < 0.75 else None
+        found = islands.survey(rows)
+        return option(found, coders) if found and found.share < 0.75 else None
 
     plain = _scans(rows, coders)
     looking = 2e6 + 10 * islands.sample_size(rows) * rows.width

@@ -16,6 +16,7 @@ from nearkin.search.panels import empty_panels, fill_panels
 from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
+SHORTLIST_CYCLES = 6000  # for each query
 _OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
 _CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return to Python
 
