@@ -4,8 +4,6 @@ Codes are only as precise as a row is near the centre, so one centre cannot serv
 far apart. Separate scans also let a query skip each cluster whose ball is out of its reach.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nearkin.kernels.points import Points
@@ -16,50 +14,7 @@ from nearkin.search.coders import PlacedCoder
 from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
 from nearkin.search.scan import SHORTLIST_CYCLES, Scan
-from nearkin.search.space import sample
 from nearkin.search.threads import for_each
-
-_TILE = FloatDifferences()
-_PROBES = 32
-_MOST_ISLANDS = 256
-
-
-class Survey(NamedTuple):
-    centres: np.ndarray
-    share: float  # of the pairs, that is still to be scanned
-    visits: float  # the islands that a query cannot skip
-
-
-def sample_size(rows: Rows) -> int:
-    return min(len(rows) // 8, 1024, (1 << 21) // rows.width)
-
-
-def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.sqrt(Targets(_TILE, others).estimates(points))
-
-
-def survey(rows: Rows) -> Survey | None:
-    """Look for clusters in a sample."""
-    picks = sample(rows.distinct.positions, sample_size(rows))
-    if len(picks) < 4 * _PROBES:
-        return None
-    points = rows.space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
-    from_probes = _lengths(points[_PROBES:], points[:_PROBES])
-    spacing = np.median(from_probes.min(axis=0))
-    # Rounding can make a whole cluster one point, whose spacing says nothing.
-    reach = max(2.5 * spacing, 1e-5 * from_probes.max())
-    if np.mean(from_probes <= reach) > 0.75:
-        return None
-    centres, left = list[np.ndarray](), points
-    while len(left) and len(centres) < _MOST_ISLANDS:
-        is_near = _lengths(left, left[:1])[:, 0] <= reach
-        centres.append(left[is_near].mean(axis=0))
-        left = left[~is_near]
-    lengths = _lengths(points, np.array(centres))
-    homes, radii = lengths.argmin(axis=1), np.zeros(len(centres))
-    np.maximum.at(radii, homes, lengths.min(axis=1))
-    reached = lengths - 1.3 * radii <= spacing
-    return Survey(np.array(centres), reached[:, homes].mean(), reached.sum(axis=1).mean())
 
 
 class Islands(Engine):
@@ -68,7 +23,7 @@ class Islands(Engine):
 
     def __init__(self, rows: Rows, centres: np.ndarray, coder: type[PlacedCoder]) -> None:
         self._space, self.twins = rows.space, rows.distinct.twins
-        self._centres, self._count = Targets(_TILE, centres), len(centres)
+        self._centres, self._count = Targets(FloatDifferences(), centres), len(centres)
         positions = rows.distinct.positions
         homes, reach = np.empty(len(positions), np.uint16), np.empty(len(positions))
 

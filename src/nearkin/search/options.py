@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.formulas import NanEuclidean, Precomputed
-from nearkin.search import islands, ivf, projection
+from nearkin.search import ivf, projection, surveys
 from nearkin.search.approximate import CALIBRATION_QUERIES
 from nearkin.search.arrays import Matrix
 from nearkin.search.batch import Engine
@@ -16,13 +16,14 @@ from nearkin.search.coders import GapCoder, PlacedCoder, placed_coders
 from nearkin.search.counters import counter_for
 from nearkin.search.geometry import Whitened
 from nearkin.search.inverted import Edges, InvertedIndex, overlap_for
+from nearkin.search.islands import Islands
 from nearkin.search.lsh import Lsh
 from nearkin.search.metrics import Metric
 from nearkin.search.projection import Family, Projection
 from nearkin.search.rows import Rows
 from nearkin.search.scan import SHORTLIST_CYCLES, Scan
 from nearkin.search.space import can_bound
-from nearkin.search.tree import KdTree
+from nearkin.search.tree import KdTree, open_cycles
 
 APPROXIMATE = ("ivf", "lsh")
 _FEWEST_APPROXIMATED = 2000  # Fewer rows are too few to calibrate on, and quick to search exactly.
@@ -113,7 +114,7 @@ def options(rows: Rows, k: int, queries: int) -> list[Option | Lead]:
     if rows.metric.geometry is None or not can_bound(rows.metric.geometry.p, rows.width):
         return []
     coders = placed_coders(rows)
-    found: list[Option | Lead] = [_scans(rows, coders), _trees(rows)]
+    found: list[Option | Lead] = [_scans(rows, coders), _trees(rows, queries)]
     if rows.width > 8 and rows.metric.geometry.p == 2:
         found.append(_islands(rows, coders))
     for family in projection.FAMILIES:
@@ -166,36 +167,45 @@ def _projections(
 
 
 def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
-    def option(found: islands.Survey, coders: list[type[PlacedCoder]]) -> Option:
+    def option(found: surveys.Clusters, coders: list[type[PlacedCoder]]) -> Option:
         plain, (centres, share, visits) = _scans(rows, coders), found
         to_centres = len(centres) * (5 + rows.width / 12)
         return Option(
             f"{plain.name} of {len(centres)} clusters",
-            partial(islands.Islands, rows, centres, coders[0]),
-            plain.build_cycles + len(centres) * _SETUP_CYCLES + len(rows) * to_centres,
-            visits * SHORTLIST_CYCLES + share * plain.query_cycles + 2 * to_centres,
+            partial(Islands, rows, centres, coders[0]),
+            plain.build_cycles + 2 * len(centres) * _SETUP_CYCLES + len(rows) * to_centres,
+            # All the rows make wider clusters than a sample does.
+            2 * (visits * SHORTLIST_CYCLES + share * plain.query_cycles + to_centres),
             option(found, coders[1:]) if coders[1:] else None,
         )
 
     def follow() -> Option | None:
-        found = islands.survey(rows)
+        found = surveys.find_clusters(rows)
         return option(found, coders) if found and found.share < 0.75 else None
 
     plain = _scans(rows, coders)
-    looking = 2e6 + 10 * islands.sample_size(rows) * rows.width
-    return Lead(follow, plain.build_cycles + 20 * looking, plain.query_cycles / 4)
+    looking = 20 * surveys.survey_cycles(rows)  # It often comes to nothing.
+    return Lead(follow, plain.build_cycles + looking, plain.query_cycles / 4)
 
 
-def _trees(rows: Rows) -> Option:
+def _trees(rows: Rows, queries: int) -> Option | Lead:
     width = rows.width
     mapping = rows.measure_cycles if isinstance(rows.metric.geometry, Whitened) else 0
-    build = _SETUP_CYCLES + len(rows) * (250 + 8 * width + mapping)
-    query: float = 1500 + 200 * width * rows.norm_effort
-    if width > 64:
-        query = len(rows) * width / 8  # only for far-apart clusters, which defeat the scans
-    elif width > 8:
-        build *= width / 2  # Such a tree often loses, so it is tried only where that is cheap.
-    finer = None
-    if rows.values.itemsize == 8 or len(rows) * width < 1 << 24:  # or it is too large
-        finer = Option("float64 kd-tree", partial(KdTree, rows, np.float64), build, 2 * query)
-    return Option("float32 kd-tree", partial(KdTree, rows, np.float32), build, query, finer)
+    build = _SETUP_CYCLES + len(rows) * (max(250 + 8 * width, 150 + 20 * width) + mapping)
+    at_best: float = 1500 + 200 * min(width, 8) * rows.norm_effort
+
+    def option(query: float) -> Option:
+        finer = None
+        if rows.values.itemsize == 8 or len(rows) * width < 1 << 24:  # or it is too large
+            finer = Option("float64 kd-tree", partial(KdTree, rows, np.float64), build, 2 * query)
+        return Option("float32 kd-tree", partial(KdTree, rows, np.float32), build, query, finer)
+
+    def follow() -> Option:
+        guess = surveys.leaves_opened(rows) * open_cycles(rows, np.float32)
+        # Whatever the guess, it is tried where far-apart clusters defeat the scans, and where its
+        # build is a trifle beside the search.
+        return option(min(guess, len(rows) * width / 8, at_best + 30 * build / queries))
+
+    if width <= 8:
+        return option(at_best)
+    return Lead(follow, build + 3 * surveys.survey_cycles(rows), at_best)

@@ -11,9 +11,9 @@ from nearkin.kernels.points import Points
 from nearkin.kernels.tiles import FloatDifferences, FloatProducts
 from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
-from nearkin.search.space import Space, sample
+from nearkin.search.space import Space
+from nearkin.search.surveys import PROBES, shuffled_sample
 
-_PROBES = 32
 _TILE = FloatProducts()
 
 
@@ -101,23 +101,21 @@ def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, flo
 
     That is found by searching for a few probes among a sample of the rows.
     """
-    picks = sample(rows.distinct.positions, sample_size(rows, family))
-    if len(picks) < 3 * _PROBES:
+    if len(points := shuffled_sample(rows, sample_size(rows, family))) < 3 * PROBES:
         return
-    points = rows.space.place(rows.points, np.random.default_rng(0).permutation(picks)).coordinates
     expected = k * len(points) / len(rows.distinct.positions)
     rank = int(np.clip(expected, 1, len(points) // 4))
     bars = np.partition(_totals(rows.space, points), rank - 1, axis=1)[:, rank - 1 : rank]
     # Neighbours among all the rows are nearer than in the sample, and harder to single out.
     scale = k / rank * max(1, rank / expected) ** 0.3
     for projection, projected in family.propose(rows.space, points):
-        survivors = scale * np.count_nonzero(_totals(rows.space, projected) <= bars) / _PROBES
+        survivors = scale * np.count_nonzero(_totals(rows.space, projected) <= bars) / PROBES
         yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 300)
 
 
 def _totals(space: Space, points: np.ndarray) -> np.ndarray:
     """From the probes, which come first, to the other points."""
-    return Targets(FloatDifferences(space.norm), points[:_PROBES]).estimates(points[_PROBES:]).T
+    return Targets(FloatDifferences(space.norm), points[:PROBES]).estimates(points[PROBES:]).T
 
 
 def _energy(points: np.ndarray) -> float:
@@ -138,13 +136,13 @@ def _averages(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np
 
 def _components(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
     """Find the leading principal components with one step of subspace iteration."""
-    known = points[_PROBES:]
+    known = points[PROBES:]
     most = min(space.width // 2, len(known) // 4, 320) // 16 * 16
     if most < 16 or _is_spread_evenly(known[:256]):
         return
     basis = _orthonormal(known.T @ (known @ _orthonormal(known[:most].T)))
     scores = points @ basis
-    order = np.linalg.eigh(scores[_PROBES:].T @ scores[_PROBES:])[1][:, ::-1]
+    order = np.linalg.eigh(scores[PROBES:].T @ scores[PROBES:])[1][:, ::-1]
     basis, scores = basis @ order, (scores @ order).astype(np.float32)
     for width in (16, 32, 48, 64, 96, 128, 192, 256, 320):
         if width <= most:

@@ -15,6 +15,11 @@ from nearkin.search.rows import Rows
 from nearkin.search.threads import for_each
 
 
+def open_cycles(rows: Rows, dtype: Any) -> float:
+    """The cost of one leaf or node."""
+    return 70 + rows.space.width * np.dtype(dtype).itemsize * 1.5 * rows.norm_effort
+
+
 class KdTree(Engine):
     batch_size = 8192
     query_bytes = 200
@@ -29,9 +34,7 @@ class KdTree(Engine):
         # A row at length L from a query has a norm within √width · L of the query's, so its
         # rounding error is the query's plus a share of L, which joins the relative slack.
         self._slack = rows.space.slack(2 * rows.space.width)
-        self._open_cycles = (
-            70 + rows.space.width * np.dtype(dtype).itemsize * 1.5 * rows.norm_effort
-        )
+        self._open_cycles = open_cycles(rows, dtype)
 
     def _split(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the rows in leaf order, the depth of each cut, and the rows with no place."""

@@ -1,0 +1,71 @@
+"""Judge from a sample what an engine would make of the rows, before one is built."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.tiles import FloatDifferences
+from nearkin.search.panels import Targets
+from nearkin.search.rows import Rows
+from nearkin.search.space import sample
+
+PROBES = 32  # the first points of a sample, which stand in for queries
+_MOST_CLUSTERS = 256
+
+
+class Clusters(NamedTuple):
+    centres: np.ndarray
+    share: float  # of the pairs, that is still to be scanned
+    visits: float  # the clusters that a query cannot skip
+
+
+def shuffled_sample(rows: Rows, count: int) -> np.ndarray:
+    """Return the coordinates of some distinct rows."""
+    picks = np.random.default_rng(0).permutation(sample(rows.distinct.positions, count))
+    return rows.space.place(rows.points, picks).coordinates
+
+
+def _sample_size(rows: Rows) -> int:
+    return min(len(rows) // 8, 1024, (1 << 21) // rows.width)
+
+
+def survey_cycles(rows: Rows) -> float:
+    return 2e6 + 10 * _sample_size(rows) * rows.width
+
+
+def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.sqrt(Targets(FloatDifferences(), others).estimates(points))
+
+
+def leaves_opened(rows: Rows) -> float:
+    """Guess how much of a kd-tree a query opens.
+
+    That depends on how many directions the rows vary in nearby, whatever the number of columns,
+    and so does the number of points that are nearly as near as the nearest.
+    """
+    if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
+        return len(rows.distinct.positions)
+    from_probes = _lengths(points[PROBES:], points[:PROBES])
+    rivals = np.count_nonzero(from_probes <= 1.5 * from_probes.min(axis=0)) / PROBES
+    return 3 + rivals * np.sqrt(len(rows.distinct.positions) / len(points))
+
+
+def find_clusters(rows: Rows) -> Clusters | None:
+    if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
+        return None
+    from_probes = _lengths(points[PROBES:], points[:PROBES])
+    spacing = np.median(from_probes.min(axis=0))
+    # Rounding can make a whole cluster one point, whose spacing says nothing.
+    reach = max(2.5 * spacing, 1e-5 * from_probes.max())
+    if np.mean(from_probes <= reach) > 0.75:
+        return None
+    centres, left = list[np.ndarray](), points
+    while len(left) and len(centres) < _MOST_CLUSTERS:
+        is_near = _lengths(left, left[:1])[:, 0] <= reach
+        centres.append(left[is_near].mean(axis=0))
+        left = left[~is_near]
+    lengths = _lengths(points, np.array(centres))
+    homes, radii = lengths.argmin(axis=1), np.zeros(len(centres))
+    np.maximum.at(radii, homes, lengths.min(axis=1))
+    reached = lengths - 1.3 * radii <= spacing
+    return Clusters(np.array(centres), reached[:, homes].mean(), reached.sum(axis=1).mean())
