@@ -24,6 +24,14 @@ def hidden_low_rank(rng, n, d):
     return rng.normal(size=(n, 20)) @ rng.normal(size=(20, d))
 
 
+def curved_sheet(rng, n, d):
+    return np.sin(3 * rng.random((n, 2)) @ rng.normal(size=(2, d)))
+
+
+def amounts_and_flags(rng, n, d):
+    return np.column_stack([rng.lognormal(5, size=(n, 3)), rng.random((n, d - 3)) < 0.3])
+
+
 @pytest.mark.parametrize(
     ("make", "rows", "width", "queries", "expected"),
     [
@@ -31,6 +39,8 @@ def hidden_low_rank(rng, n, d):
         (traps.no_structure, 100_000, 3, 2000, "float32 kd-tree"),
         (traps.clusters_beyond_float32, 100_000, 3, 2000, "float64 kd-tree"),
         (traps.no_structure, 20_000, 40, 1000, "scan"),
+        (curved_sheet, 15_000, 130, 6000, "kd-tree"),
+        (amounts_and_flags, 60_000, 40, 4000, "kd-tree"),
         (traps.far_apart_clusters, 20_000, 100, 4000, "of 8 clusters"),
         (smooth_series, 10_000, 1024, 2000, "scan of"),
         (hidden_low_rank, 20_000, 400, 8000, "principal components"),

@@ -174,8 +174,7 @@ def _islands(rows: Rows, coders: list[type[PlacedCoder]]) -> Lead:
             f"{plain.name} of {len(centres)} clusters",
             partial(Islands, rows, centres, coders[0]),
             plain.build_cycles + 2 * len(centres) * _SETUP_CYCLES + len(rows) * to_centres,
-            # All the rows make wider clusters than a sample does.
-            2 * (visits * SHORTLIST_CYCLES + share * plain.query_cycles + to_centres),
+            visits * SHORTLIST_CYCLES + share * plain.query_cycles + 2 * to_centres,
             option(found, coders[1:]) if coders[1:] else None,
         )
 

@@ -50,6 +50,19 @@ def leaves_opened(rows: Rows) -> float:
     return 3 + rivals * np.sqrt(len(rows.distinct.positions) / len(points))
 
 
+def _centres(points: np.ndarray, reach: float) -> np.ndarray:
+    """Each point that is still free takes the free ones within its reach."""
+    centres: list[np.ndarray] = []
+    while len(points) and len(centres) < _MOST_CLUSTERS:
+        is_free = np.ones(len(points), bool)
+        for leader, lengths in enumerate(_lengths(points, points[: FloatDifferences.rows]).T):
+            if is_free[leader]:
+                centres.append(points[is_free & (lengths <= reach)].mean(axis=0))
+                is_free &= lengths > reach
+        points = points[is_free]
+    return np.array(centres[:_MOST_CLUSTERS])
+
+
 def find_clusters(rows: Rows) -> Clusters | None:
     if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
         return None
@@ -59,13 +72,10 @@ def find_clusters(rows: Rows) -> Clusters | None:
     reach = max(2.5 * spacing, 1e-5 * from_probes.max())
     if np.mean(from_probes <= reach) > 0.75:
         return None
-    centres, left = list[np.ndarray](), points
-    while len(left) and len(centres) < _MOST_CLUSTERS:
-        is_near = _lengths(left, left[:1])[:, 0] <= reach
-        centres.append(left[is_near].mean(axis=0))
-        left = left[~is_near]
-    lengths = _lengths(points, np.array(centres))
+    centres = _centres(points, reach)
+    # Other rows, since a cluster that the sample missed widens the one nearest to it.
+    lengths = _lengths(shuffled_sample(rows, 2 * len(points) + 1), centres)
     homes, radii = lengths.argmin(axis=1), np.zeros(len(centres))
     np.maximum.at(radii, homes, lengths.min(axis=1))
-    reached = lengths - 1.3 * radii <= spacing
-    return Clusters(np.array(centres), reached[:, homes].mean(), reached.sum(axis=1).mean())
+    reached = lengths[: 8 * PROBES] - 1.3 * radii <= spacing
+    return Clusters(centres, reached[:, homes].mean(), reached.sum(axis=1).mean())
