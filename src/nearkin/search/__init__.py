@@ -2,6 +2,7 @@
 
 An index is a tuple of `segments`. For each search, a segment's `planner` picks among the `options`
 for an engine: `direct`, `scan`, `islands`, `tree`, `inverted`, or the approximate `ivf` and `lsh`.
+`surveys` of a sample give its first guesses.
 The `driver` cuts the queries into batches and runs them on `threads`. An engine
 only proposes pairs of a query and a row; the `batch` measures them with the metric's one formula
 and hands them to the `collector`. That is why every engine gives the same answer, bit for bit.
