@@ -228,6 +228,15 @@ def test_a_pandas_frame_keeps_its_named_index_and_types():
     assert table.types == {"patient": "int", "grade": "category", "wait": "float", "ok": "bool"}
 
 
+def test_a_duration_is_its_seconds_or_a_gap():
+    waits = pd.to_timedelta([-90.5, None, 200_000], "s")
+    assert read_table(pd.DataFrame({"wait": waits})).cells["wait"].to_list() == [
+        "-90.5",
+        "",
+        "200000.0",
+    ]
+
+
 def test_parts_come_in_the_order_of_their_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "_temporary").mkdir()

@@ -37,6 +37,8 @@ def _in_polars(series: Any) -> pl.Series:
     """Cell by cell where need be, since polars' own conversion from pandas needs PyArrow."""
     if isinstance(native := series.to_native(), pl.Series):
         return native
+    if series.dtype == nw.Duration:
+        series = series.dt.total_microseconds() / 1e6
     if (
         series.dtype.is_numeric()
         and (values := series.to_numpy()).dtype.kind in "iuf"
@@ -46,7 +48,7 @@ def _in_polars(series: Any) -> pl.Series:
     gaps = series.is_null().to_list()
     cells = [None if gap else cell for cell, gap in zip(series.to_list(), gaps, strict=True)]
     is_nested = any(isinstance(cell, list | np.ndarray) for cell in cells[:100])
-    if is_nested or series.dtype in (nw.Boolean, nw.Duration) or series.dtype.is_integer():
+    if is_nested or series.dtype == nw.Boolean or series.dtype.is_integer():
         return pl.Series(str(series.name), cells, strict=False)
     text = [None if cell is None else str(cell) for cell in cells]
     is_category = series.dtype in (nw.Categorical, nw.Enum)

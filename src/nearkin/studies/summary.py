@@ -43,7 +43,8 @@ def results_of(
     classes = class_results(names, data.train.y, truth, predicted) if names else []
     has_matrix = 0 < len(names) <= _MOST_CLASSES_WITH_CONFUSION
     intervals, leaks = judge.intervals(predicted), checks.find_leaks(data)
-    is_new = ~np.isin(data.test.identities, data.train.identities)
+    # NumPy 2.0's other kind overflows on large hashes.
+    is_new = ~np.isin(data.test.identities, data.train.identities, kind="sort")
     twins = Twins(int((~is_new).sum()), judge.scores(predicted, is_new) if is_new.any() else None)
     contrast, curves = (
         checks.contrast(tested),
