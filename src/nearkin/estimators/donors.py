@@ -68,10 +68,10 @@ class Donors:
         One search serves all of a row's gaps, if it goes deep enough to find k donors for each.
         The few cells for which it does not get a deeper one, and then one among their donors alone.
         """
-        gaps, k, count = np.isnan(numbers), lending.k, len(self.numbers)
+        gaps, k = np.isnan(numbers), lending.k
         filled, points = np.where(gaps, 0, numbers), self._points(numbers)
         gaps &= self.counts > 0
-        for columns, depth, allowed in self._rounds(gaps, k, count):
+        for columns, depth, allowed in self._rounds(gaps, k):
             lacking = np.flatnonzero(gaps[:, columns].any(axis=1))
             for part in spans(len(lacking), max(1, BATCH_NEIGHBOURS // depth)):
                 rows = lacking[part]
@@ -87,9 +87,10 @@ class Donors:
         return filled
 
     def _rounds(
-        self, gaps: np.ndarray, k: int, count: int
+        self, gaps: np.ndarray, k: int
     ) -> Iterator[tuple[np.ndarray, int, np.ndarray | None]]:
         """Yield columns, how deep to search, and among which rows, as the caller closes `gaps`."""
+        count = len(self.numbers)
         is_usual = gaps.any(axis=0) & (self.counts > 0.2 * count)
         rarest = (self.counts[is_usual] / count).min(initial=1)
         depth = int((k + 1 + 3 * np.sqrt(k * (1 - rarest))) / rarest)

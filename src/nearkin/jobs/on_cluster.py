@@ -144,16 +144,17 @@ def predict_parts(
 def _first_uses(parts: list[Part], featuring: Featuring) -> dict[str, str]:
     """Return each column's role by the first rows, or else the doubt that they leave."""
     table = from_frame(parquet.joined(parts, _ROWS_FOR_ROLES), parts[0].path.name)
+    settings = Settings(**vars(featuring))
+    named = named_columns(table, settings)
 
     def role(use: ColumnUse) -> str:
         values, is_number = table.numbers(use.name)[0], use.role == "number"
         if use.reason in (CONSTANT, EMPTY):  # Such text may be a category later on.
             return "text" if use.reason == CONSTANT and np.isnan(values).all() else CONSTANT
-        is_named = use.name in named_columns(table, settings)
+        is_named = use.name in named
         may_count = is_number and not is_named and len(np.unique(values // 1)) == len(values)
         return ROW_NUMBER if may_count or use.reason == ROW_NUMBER else use.role
 
-    settings = Settings(**vars(featuring))
     return {use.name: role(use) for use in assign_roles(table, settings, [], False).uses}
 
 

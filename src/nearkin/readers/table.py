@@ -231,10 +231,6 @@ def typed_table(name: str, cells: pl.DataFrame) -> Table:
 def _type_name(dtype: pl.DataType) -> str | None:
     if dtype.is_numeric():
         return "int" if dtype.is_integer() else "float"
-    return (
-        "bool"
-        if dtype == pl.Boolean
-        else "category"
-        if dtype in (pl.Categorical, pl.Enum)
-        else None
-    )
+    if dtype == pl.Boolean:
+        return "bool"
+    return "category" if dtype in (pl.Categorical, pl.Enum) else None

@@ -132,8 +132,9 @@ class Planner:
         if best is None:
             return Plan("direct", Direct(), best_cycles)
         self._built = kept or self._built
-        name, engine = best[0].name, self._engine(best[0]).tuned(goal.k, recall)
-        if best[1]:
+        chosen, has_crowds = best
+        name, engine = chosen.name, self._engine(chosen).tuned(goal.k, recall)
+        if has_crowds:
             name, engine = f"first rows and {name}", CrowdsFirst(engine)
         return Plan(name, engine, best_cycles)
 

@@ -37,15 +37,22 @@ def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.sqrt(Targets(FloatDifferences(), others).estimates(points))
 
 
+def _probed(rows: Rows) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return a sample, and the lengths from its probes to the rest, unless it is too small."""
+    if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
+        return None
+    return points, _lengths(points[PROBES:], points[:PROBES])
+
+
 def leaves_opened(rows: Rows) -> float:
     """Guess how much of a kd-tree a query opens.
 
     That depends on how many directions the rows vary in nearby, whatever the number of columns,
     and so does the number of points that are nearly as near as the nearest.
     """
-    if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
+    if (probed := _probed(rows)) is None:
         return len(rows.distinct.positions)
-    from_probes = _lengths(points[PROBES:], points[:PROBES])
+    points, from_probes = probed
     rivals = np.count_nonzero(from_probes <= 1.5 * from_probes.min(axis=0)) / PROBES
     return 3 + rivals * np.sqrt(len(rows.distinct.positions) / len(points))
 
@@ -64,9 +71,9 @@ def _centres(points: np.ndarray, reach: float) -> np.ndarray:
 
 
 def find_clusters(rows: Rows) -> Clusters | None:
-    if len(points := shuffled_sample(rows, _sample_size(rows))) < 4 * PROBES:
+    if (probed := _probed(rows)) is None:
         return None
-    from_probes = _lengths(points[PROBES:], points[:PROBES])
+    points, from_probes = probed
     spacing = np.median(from_probes.min(axis=0))
     # Rounding can make a whole cluster one point, whose spacing says nothing.
     reach = max(2.5 * spacing, 1e-5 * from_probes.max())
