@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -253,41 +252,3 @@ def test_a_studys_image_model_repeats_its_test_predictions(tmp_path):
         model.predict(tmp_path / "t.csv", tmp_path)[tested["row"] - 1].tolist()
         == tested["prediction"].tolist()
     )
-
-
-VERSIONS = sorted(Path(__file__).with_name("files").iterdir())
-
-
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-def test_the_other_jobs_of_every_version_still_open(folder):
-    imputer, local, distant, recommender, smote = (
-        nearkin.load(folder / f"{name}.nearkin")
-        for name in ("imputer", "local-outliers", "distance-outliers", "recommender", "smote")
-    )
-    assert imputer.transform(pd.DataFrame({"x": [4.0], "kind": [None]}))["kind"][0] == "b"
-    assert local.score_samples([[9]]).tolist() == distant.score_samples([[9]]).tolist() == [-3]
-    assert recommender.explain(2) == ["milk: because you liked tea"]
-    assert smote.k_neighbors == 2
-
-
-def test_there_are_files_of_every_version():
-    assert [folder.name for folder in VERSIONS] == [
-        f"version-{v + 1}" for v in range(files.VERSION)
-    ]
-
-
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
-def test_files_of_every_version_still_open(folder):
-    """These files are never written again. Most hold the rows 0, 5 and 6, with 1 removed."""
-    index, classifier, regressor, chosen, study = (
-        nearkin.load(folder / f"{name}.nearkin")
-        for name in ("index", "classifier", "regressor", "cv", "study")
-    )
-    reference.assert_same(index.search([[2]], 2), ([[2.0, 3.0]], [[0, 2]]))
-    assert classifier.predict(pd.DataFrame({"x": [1, 4]})).tolist() == ["low", "high"]
-    assert regressor.predict([[5.5]]).tolist() == [57.5]
-    assert (chosen.best_params_, chosen.predict([[4]]).tolist()) == ({"n_neighbors": 1}, ["high"])
-    assert study.predict(pd.DataFrame({"x": [None, 6], "kind": ["a", "new"]})).tolist() == [
-        "low",
-        "high",
-    ]

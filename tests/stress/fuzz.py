@@ -96,7 +96,8 @@ def tables():
 @cache
 def models():
     saved = [
-        path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("saving/files/*/*"))
+        path.read_bytes()
+        for path in sorted(Path(__file__).parents[1].glob("saving/files/*/*.nearkin"))
     ]
     with tempfile.TemporaryDirectory() as folder:
         for options in (
