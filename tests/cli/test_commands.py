@@ -99,3 +99,9 @@ def test_help_loads_no_heavy_library():
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "study" in run.stdout.split()
     assert not {"numpy", "numba", "polars", "sklearn", "matplotlib"} & set(run.stdout.split())
+
+
+def test_a_bug_is_not_taken_for_bad_input(monkeypatch):
+    monkeypatch.setattr("nearkin.studies.run.build_dataset", lambda *_: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        main(["study", "trees.csv"])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from nearkin.readers import delimited
-from nearkin.readers.errors import InputError
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
+from nearkin.utils.errors import InputError
 
 HEADER = "length,mass,kind\n"
 BODY = "1.5,1200,café\n2.25,950,thé\n-3.5,1800,café\n4.75,700,thé\n5.5,2100,café\n"

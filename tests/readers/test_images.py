@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from PIL import ExifTags, Image
 
-from nearkin.readers.errors import InputError
 from nearkin.readers.images import HEIGHT, WIDTH, find_images, grey_pixels, read_images
 from nearkin.readers.table import Table
+from nearkin.utils.errors import InputError
 
 
 def read_grey_pixels(paths, advance):

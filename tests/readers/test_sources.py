@@ -14,10 +14,10 @@ import pytest
 import xlsxwriter
 
 from nearkin.readers import contents
-from nearkin.readers.errors import InputError
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
 from nearkin.readers.times import read_times
+from nearkin.utils.errors import InputError
 
 FRAME = pl.DataFrame(
     {"size": [1.234, None, 0.100000000001], "count": [1, 2, 30], "kind": ["007", "é, b", "c"]}

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearkin.readers.errors import InputError
 from nearkin.readers.table import Table
 from nearkin.report.files import check_destination, write_study
 from nearkin.report.page import render_page
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
+from nearkin.utils.errors import InputError
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "-1", "$a^$", "猫"]
 

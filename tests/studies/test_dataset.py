@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearkin.readers.errors import InputError
 from nearkin.studies.dataset import build_dataset
 from nearkin.studies.learning import learn_features
 from nearkin.studies.progress import no_progress
 from nearkin.studies.recipes import Recipe
 from nearkin.studies.settings import Settings
 from nearkin.studies.steps import prepared
+from nearkin.utils.errors import InputError
 
 X = np.random.default_rng(0).normal(size=40).round(2)
 LABEL = ["cat", "dog"] * 20

@@ -7,7 +7,7 @@ from PIL import Image
 
 import nearkin
 from nearkin.readers import embeddings
-from nearkin.readers.errors import InputError
+from nearkin.utils.errors import InputError
 
 pytest.importorskip("transformers")
 TEXT, IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"

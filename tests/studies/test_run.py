@@ -22,13 +22,13 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from nearkin.estimators import grids
 from nearkin.estimators.grids import k_values
-from nearkin.readers.errors import InputError
 from nearkin.studies.dataset import build_dataset
 from nearkin.studies.progress import no_progress
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
 from nearkin.studies.split import split_rows
 from nearkin.studies.validation import Validation
+from nearkin.utils.errors import InputError
 
 Y = np.repeat([0, 1, 2], [30, 18, 12])
 X = (np.random.default_rng(0).normal(size=(60, 2)) + Y[:, None]) * [1, 50]

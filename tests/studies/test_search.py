@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 import nearkin
-from nearkin.readers.errors import InputError
 from nearkin.studies.dataset import build_dataset
 from nearkin.studies.progress import no_progress
 from nearkin.studies.settings import Settings
 from nearkin.studies.validation import Validation
+from nearkin.utils.errors import InputError
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200, 8))

@@ -13,6 +13,7 @@ from cyclopts import CycloptsError
 
 from nearkin.cli.commands import app
 from nearkin.extras import MissingExtra
+from nearkin.utils.errors import InputError
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
@@ -41,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except (ValueError, MissingExtra) as error:
+    except (InputError, MissingExtra) as error:
         return _fail(str(error))
     except MemoryError:
         return _fail("The data does not fit in memory.")

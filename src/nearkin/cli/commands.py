@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
-from nearkin.readers.errors import InputError
 from nearkin.readers.options import Reading
 from nearkin.studies.settings import Columning, Featuring, Scale, Settings
+from nearkin.utils.errors import InputError
 
 app = App(
     name="nearkin",

@@ -24,6 +24,7 @@ from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_ho
 from nearkin.search.encoding import number_types
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError
 
 _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 
@@ -111,7 +112,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _check_parameters(self) -> None:
         check_count("leaf_size", self.leaf_size)
         if self.p is not None and not (isinstance(self.p, Real) and float(self.p) > 0):
-            raise ValueError(f"p must be a number above 0, or infinity, not {self.p!r}")
+            raise InputError(f"p must be a number above 0, or infinity, not {self.p!r}")
         if (
             isinstance(self.metric_params, dict)
             and "p" in self.metric_params
@@ -246,7 +247,7 @@ class NeighborsBase(Transactional, BaseEstimator):
 
 def check_mode(mode: Any) -> None:
     if mode not in ("connectivity", "distance"):
-        raise ValueError(
+        raise InputError(
             'Unsupported mode, must be one of "connectivity", or "distance"'
             f' but got "{mode}" instead'
         )

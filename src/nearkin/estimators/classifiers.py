@@ -19,6 +19,7 @@ from nearkin.estimators.vocabulary import Labels
 from nearkin.estimators.voting import Ballot
 from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError
 
 
 @parameters
@@ -69,7 +70,7 @@ class _Classifier(ClassifierMixin, Predictor):
 
     def _add_targets(self, y: np.ndarray) -> None:
         if len(new := checked_labels(y)) != len(self._labels):
-            raise ValueError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
+            raise InputError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
         self._set_labels([joined(*pair) for pair in zip(self._labels, new, strict=True)])
 
     def _set_labels(self, labels: list[Labels], sizes: list[Any] | None = None) -> None:
@@ -207,7 +208,7 @@ class KNeighborsClassifier(_Classifier, KPredictor):
     def _prepare_rule(self) -> None:
         super()._prepare_rule()
         if self.alert_class is not None and self.alert_count > self.n_neighbors:
-            raise ValueError(
+            raise InputError(
                 f"alert_count is {self.alert_count}, more than n_neighbors = {self.n_neighbors}"
             )
 
@@ -231,7 +232,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
         elif given is not None:
             given = [given] * len(ballots) if np.isscalar(given) else list(given)
             if len(given) != len(ballots):
-                raise ValueError(
+                raise InputError(
                     f"outlier_label has {len(given)} labels for {len(ballots)} outputs"
                 )
             for label, ballot in zip(given, ballots, strict=True):
@@ -252,7 +253,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
         if self.outlier_label_ is None:
             if isinstance(self.class_weight, dict):  # The weights say which guess is the safest.
                 return np.zeros_like(lonely)
-            raise ValueError(
+            raise InputError(
                 "No neighbors found for some test samples, so they have no class. Use a larger"
                 " radius, or give an outlier_label"
             )

@@ -20,6 +20,7 @@ from nearkin.search.cluster.blocks import dask, shared, task
 from nearkin.search.cluster.sharded import Masks, ShardedIndex, is_lazy
 from nearkin.search.cluster.shards import ROWS, Block, Partial
 from nearkin.search.devices import is_dask, on_host
+from nearkin.utils.errors import InputError
 
 Method = Callable[[Any, Any], Any]  # of an estimator and some queries
 _TARGETS, _WEIGHTS = "targets", "weights"
@@ -60,7 +61,7 @@ def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
         *dask.compute(*(task(_summary, c, blank) for c in model._cargo)), strict=True
     )
     if not sum(voters):
-        raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
+        raise InputError("sample_weight is zero for all rows; at least one must be non-zero")
     model._findable, model._row_weights = sum(voters), NO_ROW_WEIGHTS
     if sum(voters) < sum(lengths):
         model._allowed = Masks([task(_voters, each) for each in model._cargo], sum(voters))

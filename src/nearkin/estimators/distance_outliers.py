@@ -14,6 +14,7 @@ from nearkin.search import whitening
 from nearkin.search.arrays import as_dense, row_blocks
 from nearkin.search.devices import home_of, on_host, sent_home
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError
 
 _POWERS = dict.fromkeys(
     ("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2
@@ -113,7 +114,7 @@ class KNNOutlierDetector(Detector):
         params = self.effective_metric_params_
         power = (_POWERS | {"minkowski": params.get("p")}).get(self.effective_metric_, np.inf)
         if power == np.inf:
-            raise ValueError(
+            raise InputError(
                 f"contributions need a metric that sums over columns, not {self.metric!r}"
             )
         weights = 1 if params.get("w") is None else np.asarray(params["w"])

@@ -16,6 +16,7 @@ from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.functions import AllowingGaps
 from nearkin.search.index import Index
 from nearkin.search.threads import spans
+from nearkin.utils.errors import InputError
 
 _SPREADS: dict[str, Any] = {
     "standard": lambda known: known.std(),
@@ -33,7 +34,7 @@ class Lending(NamedTuple):
         check_count("n_neighbors", self.k)
         check_choice("aggregate", self.aggregate, ("mean", "median"))
         if weighting.parse(self.weights, "nan_euclidean").needs_scale:
-            raise ValueError(f"weights cannot be a kernel such as {self.weights!r} here")
+            raise InputError(f"weights cannot be a kernel such as {self.weights!r} here")
         return self
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearkin.estimators.vocabulary import Vocabulary, as_ids
 from nearkin.kernels.recommend import Links
+from nearkin.utils.errors import InputError
 
 
 def links(matrix: Any) -> Links:
@@ -36,7 +37,7 @@ class Events:
         users, items = as_ids(users, "users"), as_ids(items, "items")
         cells = np.ones(len(users), bool) if ratings is None else ratings
         if not (len(users) and users.shape == items.shape == cells.shape):
-            raise ValueError(
+            raise InputError(
                 "users, items and any ratings must be flat lists of one length, above 0"
             )
         (users, rows), (items, columns) = (

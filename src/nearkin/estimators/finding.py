@@ -15,6 +15,7 @@ from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
 from nearkin.search.devices import is_dask, on_host
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError
 
 
 @parameters
@@ -37,7 +38,7 @@ class KNeighborsBase(NeighborsBase):
         k = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
         if k > (available := self._available(queries)):
             count = "unknown" if is_dask(queries) else count_rows(queries)
-            raise ValueError(
+            raise InputError(
                 f"Expected n_neighbors <{'' if isinstance(queries, Stored) else '='} n_samples_fit,"
                 f" but n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, n_samples ="
                 f" {count}. A query can find only {available} rows"
@@ -46,7 +47,7 @@ class KNeighborsBase(NeighborsBase):
 
     def _check_listed(self, hoods: Neighbourhoods, k: int) -> None:
         if self.metric == "precomputed" and np.isinf(hoods.distances[hoods.starts + k - 1]).any():
-            raise ValueError(
+            raise InputError(
                 f"{k} neighbors per sample are required, but the precomputed graph lists fewer for"
                 " some. Use a smaller n_neighbors, or a graph with more neighbors"
             )
@@ -107,13 +108,13 @@ class RadiusBase(NeighborsBase):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if not (self.radius is None or (isinstance(self.radius, Real) and float(self.radius) >= 0)):
-            raise ValueError(f"radius must be a number of at least 0, not {self.radius!r}")
+            raise InputError(f"radius must be a number of at least 0, not {self.radius!r}")
 
     def _within(self, queries: Any, radius: Any) -> Iterator[Neighbourhoods]:
         """`radius` may also hold one radius for each query."""
         radii = np.asarray(self.radius if radius is None else radius, np.float64)
         if radii.size > 1 and radii.shape != (count_rows(queries),):
-            raise ValueError(f"radius must be one number or one for each query, not {radii.shape}")
+            raise InputError(f"radius must be one number or one for each query, not {radii.shape}")
         self._index.check_room_within(queries, float(radii.min()))
         done = 0
         for _, hoods in batches(
@@ -144,10 +145,10 @@ class RadiusBase(NeighborsBase):
         """
         queries = self._queries(X)
         if sort_results and not return_distance:
-            raise ValueError("return_distance must be True if sort_results is True.")
+            raise InputError("return_distance must be True if sort_results is True.")
         if is_dask(queries):
             if np.ndim(radius):
-                raise ValueError("Dask queries take one radius for all")
+                raise InputError("Dask queries take one radius for all")
             lazy = self._index.within(queries, self.radius if radius is None else radius)
             return lazy if return_distance else lazy[1]
         distances, ids = list[np.ndarray](), list[np.ndarray]()

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nearkin.utils.errors import InputError
+
 _EVERY_K_UP_TO = 25
 _SPARSER_STEPS = 30
 _SAME_SCORE = 1e-12
@@ -34,7 +36,7 @@ def ks_around(best: int, tried: list[int], odd: bool) -> list[int]:
 def best(ks: np.ndarray, scores: np.ndarray, margin: float = 0) -> int:
     """Return the place of the largest k, the smoothest model, within a margin of the best score."""
     if np.isnan(scores).all():
-        raise ValueError("every candidate's score is NaN")
+        raise InputError("every candidate's score is NaN")
     top = np.nanmax(scores)
     contenders = np.flatnonzero(scores >= top - margin - _SAME_SCORE * abs(top))
     return int(contenders[np.argmax(ks[contenders])])

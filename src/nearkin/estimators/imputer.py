@@ -15,6 +15,7 @@ from nearkin.estimators.donors import Donors, Lending
 from nearkin.estimators.tables import Layout
 from nearkin.estimators.weighting import Weights
 from nearkin.search.encoding import as_frame
+from nearkin.utils.errors import InputError
 
 
 @parameters
@@ -78,7 +79,7 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             if reset:
                 self._layout = Layout([None] * given.shape[1])
             if any(categories is not None for categories in self._layout.categories):
-                raise ValueError("X must be a data frame with categories, as it was in fit")
+                raise InputError("X must be a data frame with categories, as it was in fit")
             numbers = np.array(given, np.float64, order="C")
         if not self._gaps_are_nan():
             for j in range(numbers.shape[1]):

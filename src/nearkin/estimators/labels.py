@@ -5,6 +5,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from nearkin.estimators.vocabulary import Labels, is_missing, narrow, numbered
+from nearkin.utils.errors import InputError
 
 
 def checked_labels(y: np.ndarray) -> list[Labels]:
@@ -13,7 +14,7 @@ def checked_labels(y: np.ndarray) -> list[Labels]:
     y = y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
     for place, label in enumerate(y.flat if y.dtype == object else ()):
         if not isinstance(label, str) and is_missing(label):
-            raise ValueError(f"y has no label in row {place // (y.size // len(y))}")
+            raise InputError(f"y has no label in row {place // (y.size // len(y))}")
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
     return [numbered(output) for output in y.reshape(len(y), -1).T]
@@ -22,7 +23,7 @@ def checked_labels(y: np.ndarray) -> list[Labels]:
 def joined(old: Labels, new: Labels) -> Labels:
     """Return the labels of both sets of rows, one after the other."""
     if isinstance(old[0][0], str) != isinstance(new[0][0], str):
-        raise ValueError(
+        raise InputError(
             f"the new labels {new[0]} are not of the same type as the classes {old[0]}"
         )
     classes = np.union1d(old[0], new[0])

@@ -13,6 +13,7 @@ from nearkin.estimators.base import parameters
 from nearkin.estimators.parameters import check_between, check_choice, check_count
 from nearkin.search.threads import stop_if_abandoned
 from nearkin.search.whitening import variances
+from nearkin.utils.errors import InputError
 
 _QUERIES_PER_STEP = 256
 _USUAL_RANK = 256
@@ -179,7 +180,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _slopes(self, y: np.ndarray) -> Slopes:
         if self.class_weight not in (None, "balanced"):
-            raise ValueError(f"class_weight must be None or 'balanced', not {self.class_weight!r}")
+            raise InputError(f"class_weight must be None or 'balanced', not {self.class_weight!r}")
         y = y[:, 0] if y.shape[1:] == (1,) else y
         is_numbers = self.task == "regression" or y.ndim > 1
         if self.task == "auto" and y.dtype.kind in "iuf":
@@ -197,7 +198,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         width = points.shape[1]
         wanted = 1 if self.n_components is None else check_count("n_components", self.n_components)
         if wanted > width or (self.n_components and self.kind == "diagonal"):
-            raise ValueError(f"n_components needs kind='full', and at most n_features = {width}")
+            raise InputError(f"n_components needs kind='full', and at most n_features = {width}")
         if self.kind == "diagonal":
             matrix: np.ndarray = np.ones(width)
         elif width <= (rank := max(wanted, _USUAL_RANK)):

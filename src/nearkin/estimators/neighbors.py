@@ -6,6 +6,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearkin.estimators.base import NeighborsBase, check_mode, parameters
 from nearkin.estimators.finding import KNeighborsBase, RadiusBase
+from nearkin.utils.errors import InputError
 
 
 class _Unsupervised(NeighborsBase):
@@ -81,13 +82,13 @@ def _fitted(X: Any, n_jobs: int | None, device: str, **settings: Any) -> Any:
         return NearestNeighbors(n_jobs=n_jobs, device=device, **settings).fit(X)
     for name, value in settings.items():
         if value != getattr(X, name):
-            raise ValueError(f"Got {value} for {name}, while the estimator has {getattr(X, name)}")
+            raise InputError(f"Got {value} for {name}, while the estimator has {getattr(X, name)}")
     return X
 
 
 def _includes_self(include_self: Any, mode: str) -> bool:
     if include_self not in (True, False, "auto"):
-        raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
+        raise InputError(f"include_self must be True, False or 'auto', not {include_self!r}")
     return mode == "connectivity" if include_self == "auto" else bool(include_self)
 
 

@@ -16,6 +16,7 @@ from nearkin.search.arrays import row_blocks
 from nearkin.search.encoding import as_frame
 from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, thread_count
+from nearkin.utils.errors import InputError
 
 
 @parameters
@@ -45,7 +46,7 @@ class _Oversampler(Sampler):
         modes = [np.empty((0, len(categories)))]
         for code, count in ((code, count) for code, count in wanted.items() if count):
             if len(members := data.members(code)) < 2:
-                raise ValueError(
+                raise InputError(
                     f"class {data.name(code)!r} has only one row, and a new row needs two parents"
                 )
             k = min(most, len(members) - 1)

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.utils.errors import InputError
+
 
 def check_count(name: str, value: Any) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
     return int(value)
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not np.isscalar(value) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_between(name: str, value: Any, low: float, high: float) -> float:
     """Accept a number strictly inside a range."""
     if not (isinstance(value, Real) and low < float(value) < high):
-        raise ValueError(f"{name} must be a number above {low} and below {high}, not {value!r}")
+        raise InputError(f"{name} must be a number above {low} and below {high}, not {value!r}")
     return float(value)

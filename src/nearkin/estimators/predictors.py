@@ -18,6 +18,7 @@ from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
 from nearkin.search.devices import is_dask, on_host
 from nearkin.search.threads import for_each, spans, thread_count
+from nearkin.utils.errors import InputError
 
 _NEIGHBOURS_FOR_THREADS = 40_000
 
@@ -59,14 +60,14 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _checked_targets(self, y: Any, count: int) -> np.ndarray:
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
         if y.ndim not in (1, 2) or y.size == 0:
-            raise ValueError(f"y must have one or two dimensions, but its shape is {y.shape}")
+            raise InputError(f"y must have one or two dimensions, but its shape is {y.shape}")
         if len(y) != count:
-            raise ValueError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}")
+            raise InputError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}")
         return y
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
@@ -82,7 +83,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         self._fit_targets(self._checked_targets(y, count))
         weights = weighting.checked_row_weights(sample_weight, count)
         if len(weights) and not weights.any():
-            raise ValueError("sample_weight is zero for all rows; at least one must be non-zero")
+            raise InputError("sample_weight is zero for all rows; at least one must be non-zero")
         self._set_row_weights(weights)
         self._fit_rule()
 
@@ -139,7 +140,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _check_whole(self, feature: str) -> None:
         if hasattr(self, "_cargo"):
-            raise ValueError(f"{feature} is not available for a model that was fitted on Dask rows")
+            raise InputError(f"{feature} is not available for a model that was fitted on Dask rows")
 
     def _fit_rule(self) -> None:
         """Check and prepare the parameters of the decision rule."""

@@ -14,6 +14,7 @@ from nearkin.estimators.rankings import USUAL_SUPPORT, Rankings
 from nearkin.estimators.ratings import Ratings
 from nearkin.estimators.vocabulary import as_ids
 from nearkin.search.threads import thread_count
+from nearkin.utils.errors import InputError
 
 
 def _one(id_: Any) -> np.ndarray:
@@ -118,7 +119,7 @@ class KNNRecommender(Transactional, BaseEstimator):
         """Return up to n items that share users with this one, the most similar first."""
         rankings = self._fitted_rankings()
         if (numbers := self._events.items.numbers(_one(item)))[0] < 0:
-            raise ValueError(f"the item {item!r} is not known")
+            raise InputError(f"the item {item!r} is not known")
         ids, cosines = rankings.most_alike("item", numbers, check_count("n", n))
         return self.items_[ids[cosines > 0]]
 
@@ -130,10 +131,10 @@ class KNNRecommender(Transactional, BaseEstimator):
         """Return a rating for each pair. An unknown user or item counts as an average one."""
         check_is_fitted(self)
         if not self._events.has_ratings:
-            raise ValueError("predict needs a model fitted with ratings; for events, use recommend")
+            raise InputError("predict needs a model fitted with ratings; for events, use recommend")
         users = self._events.users.numbers(as_ids(users, "users"))
         items = self._events.items.numbers(as_ids(items, "items"))
         if len(users) != len(items):
-            raise ValueError(f"there are {len(users)} users for {len(items)} items")
+            raise InputError(f"there are {len(users)} users for {len(items)} items")
         rule = self.kind, self.rating_neighbors, float(self.shrinkage)
         return self._ratings.predict(users, items, *rule, thread_count(self.n_jobs))

@@ -16,6 +16,7 @@ from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPre
 from nearkin.search.arrays import as_dense
 from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError
 
 _HALF = np.array([0.5])
 
@@ -41,7 +42,7 @@ class _Regressor(RegressorMixin, Predictor):
         old, is_flat = self._targets, self._is_flat
         self._fit_targets(y)
         if len(self._targets) != len(old):
-            raise ValueError(f"y has {len(self._targets)} outputs, but the model has {len(old)}")
+            raise InputError(f"y has {len(self._targets)} outputs, but the model has {len(old)}")
         self._targets, self._is_flat = np.hstack([old, self._targets]), is_flat
 
     def _prepare_rule(self) -> None:
@@ -49,7 +50,7 @@ class _Regressor(RegressorMixin, Predictor):
         check_choice("aggregate", self.aggregate, ("mean", "median", "linear"))
         if self.aggregate == "linear":
             if self._index.metric_name in ("precomputed", "gower", "hamming", "nan_euclidean"):
-                raise ValueError(
+                raise InputError(
                     f"aggregate='linear' needs complete numeric columns, not metric={self.metric!r}"
                 )
             self._spreads = averaging.spreads_of(self._rows, self._index.ids)
@@ -111,7 +112,7 @@ class _Regressor(RegressorMixin, Predictor):
         """
         queries, levels = self._queries(X), np.array(q, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise ValueError(f"q must be a level from 0 to 1, or a list of them, not {q!r}")
+            raise InputError(f"q must be a level from 0 to 1, or a list of them, not {q!r}")
         found = self._shaped(self._all_quantiles(queries, levels))
         return self._warn_of_gaps(found if np.ndim(q) else found[..., 0])
 

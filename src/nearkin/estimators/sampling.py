@@ -23,6 +23,7 @@ from nearkin.search.domains import Domain
 from nearkin.search.encoding import as_frame
 from nearkin.search.index import Index
 from nearkin.search.threads import thread_count
+from nearkin.utils.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Data:
 
     def code_of(self, label: Any) -> int:
         if label not in (labels := self.classes.tolist()):
-            raise ValueError(
+            raise InputError(
                 f"sampling_strategy names {label!r}, which is not among {self.classes}"
             )
         return labels.index(label)
@@ -86,7 +87,7 @@ def named_classes(strategy: Any, sizes: np.ndarray, auto: str) -> list[int]:
     }
     del choices["majority" if auto == "not majority" else "minority"]
     if not isinstance(strategy, str) or strategy not in ("auto", *choices):
-        raise ValueError(
+        raise InputError(
             f"sampling_strategy can be auto, {', '.join(choices)} here, not {strategy!r}"
         )
     return choices[auto if strategy == "auto" else strategy]
@@ -98,13 +99,13 @@ def rows_to_add(strategy: Any, data: Data) -> dict[int, int]:
         wanted = {data.code_of(label): size for label, size in strategy.items()}
     elif isinstance(strategy, Real):
         if len(sizes) != 2 or not 0 < float(strategy) <= 1:
-            raise ValueError("a number as sampling_strategy needs two classes, and to be in (0, 1]")
+            raise InputError("a number as sampling_strategy needs two classes, and to be in (0, 1]")
         wanted = {1 - int(sizes.argmax()): int(sizes.max() * strategy)}
     else:
         wanted = dict.fromkeys(named_classes(strategy, sizes, "not majority"), sizes.max())
     for code, size in wanted.items():
         if not isinstance(size, Integral) or size < sizes[code]:
-            raise ValueError(
+            raise InputError(
                 f"sampling_strategy asks for {size} rows of class {data.name(code)!r},"
                 f" which has {sizes[code]} already"
             )
@@ -148,7 +149,7 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
 
     def _read(self, X: Any, y: Any) -> Data:
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         layout = None
@@ -162,14 +163,14 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
         check_all(numbers, partial(Domain().check, "X"), thread_count(self.n_jobs))
         outputs = checked_labels(np.asarray(y))
         if len(outputs) > 1:
-            raise ValueError("y must have one column of labels")
+            raise InputError("y must have one column of labels")
         ((classes, codes),) = outputs
         if len(codes) != numbers.shape[0]:
-            raise ValueError(
+            raise InputError(
                 f"X and y have inconsistent numbers of samples: {numbers.shape[0]} and {len(codes)}"
             )
         if len(classes) < 2:
-            raise ValueError(
+            raise InputError(
                 f"y has only one class, {classes.tolist()[0]!r}, and resampling needs more"
             )
         return Data(X, y, numbers, layout, classes, codes, np.bincount(codes))

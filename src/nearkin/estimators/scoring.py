@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
 from nearkin.estimators.batches import some_rows
+from nearkin.utils.errors import InputError
 
 Respond = Callable[[str], Any]  # from a method's name to its answers
 
@@ -44,7 +45,7 @@ class _Answered(BaseEstimator):
 
     def _ask(self, method: str, X: Any) -> Any:
         if X is not self.X and not np.array_equal(X, self.X):
-            raise ValueError(
+            raise InputError(
                 "a scoring function must ask about the X that it is given, whole and unchanged"
             )
         return self.respond(method)
@@ -71,7 +72,7 @@ class Judge:
         self, estimator: Any, scoring: Any, X: Any, y: np.ndarray, labels: np.ndarray | None
     ) -> None:
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-            raise ValueError(f"scoring must be one name or one function, not {scoring!r}")
+            raise InputError(f"scoring must be one name or one function, not {scoring!r}")
         self._name = scoring or default_scoring(estimator)
         self.scorer = check_scoring(estimator, self._name)
         self._X, self._y, self.labels = X, y, labels

@@ -34,6 +34,7 @@ from nearkin.estimators.trials import SPACE, Trials
 from nearkin.estimators.vocabulary import Vocabulary
 from nearkin.search.devices import on_host
 from nearkin.search.encoding import as_frame
+from nearkin.utils.errors import InputError
 
 
 def _is_list(value: Any) -> bool:
@@ -68,7 +69,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         value = getattr(self, name)
         is_many = isinstance(value, list | tuple) if name in SPACE[1:] else _is_list(value)
         if not (values := list(value) if is_many else [value]):
-            raise ValueError(f"{name} is an empty list")
+            raise InputError(f"{name} is an empty list")
         return values
 
     def _shared(self, estimator: Any) -> Any:
@@ -132,7 +133,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
     def _problem(self, X: Any, y: Any, groups: Any, steps: list[Any]) -> tuple[Problem, Any]:
         """Also return the estimator for the folds, which learns class numbers and not labels."""
         if y is None:
-            raise ValueError(
+            raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         X, y, groups = indexable(X, y.toarray() if sparse.issparse(y) else np.asarray(y), groups)
@@ -166,7 +167,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             )
             splits = [(everyone[train], everyone[test]) for train, test in splits]
             if not splits:
-                raise ValueError("cv gave no splits")
+                raise InputError("cv gave no splits")
         return Problem(X, y, groups, splits, judge), estimator
 
     def _ks(self, problem: Problem, lists: dict[str, list[Any]], odd: bool) -> list[int]:
@@ -177,7 +178,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
                 1 if problem.groups is None else int(np.bincount(problem.groups).max())
             )
         if rows < 1:
-            raise ValueError(
+            raise InputError(
                 f"n_samples = {len(problem.y)} leaves no training rows when some are held out"
             )
         if self.n_neighbors is None:
@@ -201,7 +202,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         given = self.n_neighbors if _is_list(self.n_neighbors) else [self.n_neighbors]
         ks = list(dict.fromkeys(check_count("n_neighbors", k) for k in given))
         if not ks or max(ks) > rows:
-            raise ValueError(
+            raise InputError(
                 f"n_neighbors must list values from 1 to {rows}, the rows that a fold trains on"
             )
         return ks

@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from nearkin.search.encoding import frame_column, number_types
+from nearkin.utils.errors import InputError
 
 _MOST_INDICATORS = 50
 
@@ -24,7 +25,7 @@ def new_frame(columns: dict[str, Any], like: Any = None) -> Any:
 def _cells(series: Any) -> np.ndarray:
     """Booleans are categories here, since a mean of them is no boolean."""
     if series.dtype.is_temporal():
-        raise ValueError(
+        raise InputError(
             f"column {series.name!r} holds dates or times; turn it into numbers or leave it out"
         )
     if series.dtype == nw.Boolean:
@@ -75,7 +76,7 @@ class Layout:
                     for c in _cells(series).tolist()
                 ]
             elif (cells := _cells(series)).dtype == object:
-                raise ValueError(f"column {series.name!r} must hold numbers, as it did in fit")
+                raise InputError(f"column {series.name!r} must hold numbers, as it did in fit")
             else:
                 out[:, j] = cells
         return np.ascontiguousarray(out)

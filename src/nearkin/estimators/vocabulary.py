@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.utils.errors import InputError
+
 Labels = tuple[np.ndarray, np.ndarray]  # the sorted distinct values, and each row's place there
 
 
@@ -32,7 +34,7 @@ def as_ids(ids: Any, name: str) -> np.ndarray:
     if isinstance(ids, list | tuple) and (len(set(map(type, ids))) != 1 or not np.isscalar(ids[0])):
         return np.fromiter(ids, object, len(ids))
     if (array := np.asarray(ids)).ndim != 1:
-        raise ValueError(f"{name} must be a flat list of ids, but its shape is {array.shape}")
+        raise InputError(f"{name} must be a flat list of ids, but its shape is {array.shape}")
     return array
 
 
@@ -59,7 +61,7 @@ class Vocabulary:
             distinct, numbers = numbered(ids)
             known, has_gap = cls(distinct), bool((distinct != distinct).any())
         if has_gap:
-            raise ValueError(f"{name} has a missing id")
+            raise InputError(f"{name} has a missing id")
         return known, numbers.astype(np.int32, copy=False)
 
     def __len__(self) -> int:

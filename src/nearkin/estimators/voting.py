@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.kernels.votes import NO_CLASS, Neighbourhoods, elect, tally
+from nearkin.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Ballot:
     def code_of(self, label: Any, name: str) -> int:
         matches = [code for code, known in enumerate(self.classes.tolist()) if known == label]
         if not matches:
-            raise ValueError(
+            raise InputError(
                 f"{name} names {label!r}, which is not among the classes {self.classes}"
             )
         return matches[0]
@@ -50,12 +51,12 @@ class Ballot:
         if isinstance(self.class_weight, dict):
             for label, weight in self.class_weight.items():
                 if not 0 < weight < np.inf:
-                    raise ValueError(f"class_weight for {label!r} must be above 0, not {weight!r}")
+                    raise InputError(f"class_weight for {label!r} must be above 0, not {weight!r}")
                 divisors[self.code_of(label, "class_weight")] = 1 / weight
         elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
             divisors = np.where(self.sizes > 0, self.sizes, 1)
         elif self.class_weight is not None:
-            raise ValueError(
+            raise InputError(
                 f"class_weight must be None, 'balanced' or a dict, not {self.class_weight!r}"
             )
         return divisors

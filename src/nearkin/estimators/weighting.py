@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.estimators.neighbourhoods import entries
 from nearkin.kernels.votes import GIVEN, KERNELS, KINDS, SIMILARITY, Neighbourhoods, weigh
+from nearkin.utils.errors import InputError
 
 Weights = str | Callable[[np.ndarray], Any] | None
 
@@ -46,12 +47,12 @@ def parse(weights: Weights, metric: str) -> Weighting:
     if isinstance(name, str) and (match := _WITH_POWER.fullmatch(name)) and float(match[2]) > 0:
         name, power = match[1], float(match[2])
     if not isinstance(name, str) or name not in KINDS[:GIVEN]:
-        raise ValueError(
+        raise InputError(
             f"weights must be a function or one of {', '.join(sorted(KINDS[:GIVEN]))}, or distance"
             f" or similarity with a power such as 'distance^2'; not {weights!r}"
         )
     if (kind := KINDS.index(name)) == SIMILARITY and metric not in _SIMILARITY_METRICS:
-        raise ValueError(
+        raise InputError(
             f"weights={weights!r} needs one of the metrics {', '.join(_SIMILARITY_METRICS)}"
         )
     return Weighting(kind, power)
@@ -64,13 +65,13 @@ def _ask(function: Callable[[np.ndarray], Any], hoods: Neighbourhoods, votes: np
         places = hoods.starts[counts == count, None] + np.arange(count)
         given = np.asarray(function(hoods.distances[places]), np.float64)
         if given.shape != places.shape:
-            raise ValueError(
+            raise InputError(
                 f"weights gave the shape {given.shape} for distances of shape {places.shape}"
             )
         if not 0 <= given.min() <= given.max() < np.inf:
             given = np.where(hoods.distances[places] == np.inf, 0, given)
             if not given.min() >= 0:
-                raise ValueError("weights gave a negative number or NaN")
+                raise InputError("weights gave a negative number or NaN")
             # As under 1/d, neighbours with an infinite weight share the whole vote.
             given = np.where(np.isinf(given).any(axis=1, keepdims=True), np.isinf(given), given)
         votes[places] = given
@@ -89,7 +90,7 @@ def checked_row_weights(sample_weight: Any, count: int) -> np.ndarray:
     weights = np.array(sample_weight, np.float64)
     weights = np.full(count, weights) if weights.ndim == 0 else weights
     if weights.shape != (count,):
-        raise ValueError(f"sample_weight must have the shape ({count},), not {weights.shape}")
+        raise InputError(f"sample_weight must have the shape ({count},), not {weights.shape}")
     if not 0 <= weights.min() <= weights.max() < np.inf:
-        raise ValueError("sample_weight must be finite and not negative")
+        raise InputError("sample_weight must be finite and not negative")
     return weights

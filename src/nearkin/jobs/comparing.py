@@ -7,7 +7,6 @@ import polars as pl
 
 from nearkin.jobs import Output
 from nearkin.readers import folders
-from nearkin.readers.errors import listed
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix
 from nearkin.search.index import Index
@@ -20,6 +19,7 @@ from nearkin.studies.roles import assign_roles
 from nearkin.studies.settings import Featuring, Scale, Settings
 from nearkin.studies.steps import Number, Step, prepared, sources_of
 from nearkin.studies.values import read_values
+from nearkin.utils.errors import listed
 
 _LOPSIDED = 30  # times the spread of another column
 

@@ -9,13 +9,13 @@ from nearkin.estimators.donors import Donors, Lending
 from nearkin.estimators.tables import Layout
 from nearkin.jobs import Output
 from nearkin.readers.cells import unify_spellings
-from nearkin.readers.errors import InputError, counted, listed
 from nearkin.readers.table import Table
 from nearkin.search.encoding import as_frame
 from nearkin.studies.roles import assign_roles
 from nearkin.studies.settings import Columning, Settings
 from nearkin.studies.target import spelt
 from nearkin.studies.values import read_numbers
+from nearkin.utils.errors import InputError, counted, listed
 
 
 def impute(table: Table, columning: Columning, lending: Lending, scale: str | None) -> Output:

@@ -20,7 +20,6 @@ import polars as pl
 from nearkin.jobs.comparing import neighbour_lines
 from nearkin.jobs.predicting import predict
 from nearkin.readers import parquet
-from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.options import Reading
 from nearkin.readers.parquet import Part
 from nearkin.readers.typed import flattened, from_frame
@@ -42,6 +41,7 @@ from nearkin.studies.progress import no_progress
 from nearkin.studies.results import ColumnUse
 from nearkin.studies.roles import assign_roles, named_columns
 from nearkin.studies.settings import Featuring, Settings
+from nearkin.utils.errors import InputError, listed, quoted
 
 _PATIENCE = 10  # seconds, for the scheduler and then for a first worker
 _ROWS_FOR_ROLES = 5000

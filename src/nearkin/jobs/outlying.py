@@ -6,9 +6,9 @@ import polars as pl
 from nearkin.estimators import densities, remoteness
 from nearkin.jobs import Output
 from nearkin.jobs.comparing import Vectors, named
-from nearkin.readers.errors import InputError, counted
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
+from nearkin.utils.errors import InputError, counted
 
 
 def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:

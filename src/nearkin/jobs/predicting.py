@@ -9,13 +9,13 @@ import polars as pl
 from nearkin.estimators.predictors import Predictor
 from nearkin.jobs import Output
 from nearkin.readers import folders
-from nearkin.readers.errors import InputError
 from nearkin.readers.table import Table, unique_names
 from nearkin.saving import load
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress
 from nearkin.studies.steps import Number, prepared, unknown_categories
 from nearkin.studies.target import spelt
+from nearkin.utils.errors import InputError
 
 
 def load_model(path: Path, device: str) -> StudyModel:

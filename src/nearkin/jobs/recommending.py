@@ -9,10 +9,10 @@ from nearkin.estimators.events import Events
 from nearkin.estimators.rankings import Rankings
 from nearkin.jobs import Output
 from nearkin.readers.cells import unify_spellings
-from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.identifiers import words_of
 from nearkin.studies.values import read_numbers
+from nearkin.utils.errors import InputError, listed, quoted
 
 _USUAL_NAMES = {
     "user": "user|customer|client|member|visitor|person|reader|buyer|shopper|listener|viewer",

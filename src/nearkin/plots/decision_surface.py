@@ -23,6 +23,7 @@ from nearkin.estimators.parameters import check_count
 from nearkin.estimators.predictors import KPredictor
 from nearkin.estimators.sweep import Sweep
 from nearkin.search.space import sample
+from nearkin.utils.errors import InputError
 
 _MOST_POINTS, _MOST_LEGEND_ENTRIES = 2000, 20
 
@@ -31,7 +32,7 @@ def _plane(X: Any, columns: Sequence[Any] | None) -> tuple[np.ndarray, list[str]
     """Return two coordinates for each row, and what they are."""
     if columns is not None:
         if len(columns) != 2:
-            raise ValueError(f"columns must name two columns, not {columns!r}")
+            raise InputError(f"columns must name two columns, not {columns!r}")
         X = _safe_indexing(X, list(columns), axis=1)
     values = check_array(X, dtype=np.float64, ensure_min_features=2)
     if values.shape[1] == 2:
@@ -110,7 +111,7 @@ class DecisionSurfaceDisplay:
                 "DecisionSurfaceDisplay needs KNeighborsClassifier or KNeighborsRegressor"
             )
         if np.ndim(y) != 1:
-            raise ValueError("DecisionSurfaceDisplay needs a y with one column")
+            raise InputError("DecisionSurfaceDisplay needs a y with one column")
         points, names = _plane(X, columns)
         wanted = [k for k in (1, 5, 25) if k <= len(points)] if n_neighbors is None else n_neighbors
         ks = [check_count("n_neighbors", k) for k in wanted]
@@ -150,7 +151,7 @@ class DecisionSurfaceDisplay:
             axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
         self.axes_ = list(np.ravel(np.array(axes, object)))
         if len(self.axes_) != count:
-            raise ValueError(f"axes must hold {count} axes, one for each k")
+            raise InputError(f"axes must hold {count} axes, one for each k")
         for frame, ax in enumerate(self.axes_):
             self._draw(frame, ax)
         self._explain_colours(self.axes_[min(count, 4) - 1])

@@ -11,7 +11,7 @@ from typing import Any
 
 import chardet
 
-from nearkin.readers.errors import InputError, listed
+from nearkin.utils.errors import InputError, listed
 
 MOST_BYTES = 4 << 30
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from nearkin.readers.cells import fold
-from nearkin.readers.errors import InputError, counted
 from nearkin.readers.layout import Layout
 from nearkin.readers.records import Record, table_from
 from nearkin.readers.table import Table
+from nearkin.utils.errors import InputError, counted
 
 _CHARACTERS_FOR_DIALECT = 8000
 _LONGEST_CELL = 1 << 24

@@ -11,8 +11,8 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from nearkin.extras import needing
-from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.images import open_image
+from nearkin.utils.errors import InputError, quoted
 
 _BATCH = 16
 _MOST_TOKENS = 256

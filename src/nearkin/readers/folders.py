@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from nearkin.readers.contents import as_text, read_bytes
-from nearkin.readers.errors import InputError, counted, listed
 from nearkin.readers.images import EXTENSIONS
 from nearkin.readers.table import Table, typed_table
+from nearkin.utils.errors import InputError, counted, listed
 
 FILE, TEXT, LABEL = "file", "text", "label"
 _DOCUMENTS = {"", "txt", "text", "md", "rst", "eml", "html", "htm", "xml", "tex", "log"}

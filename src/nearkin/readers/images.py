@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from nearkin.readers.cells import fold
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, spans, thread_count
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 WIDTH, HEIGHT = 200, 150
 

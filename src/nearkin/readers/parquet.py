@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from nearkin.readers.errors import InputError, listed
 from nearkin.readers.folders import files_below
+from nearkin.utils.errors import InputError, listed
 
 _EXTENSIONS = (".parquet", ".parq", ".pq")
 

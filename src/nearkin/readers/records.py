@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.layout import Layout, Row, find_layout, is_remark
 from nearkin.readers.table import Table, check_width, unique_names
 from nearkin.readers.totals import find_totals
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 _ROWS_FOR_LAYOUT = 200
 _CELLS_PER_BATCH = 500_000

@@ -7,9 +7,9 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook
 
 from nearkin.readers.cells import fold
-from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.records import Record, table_from
 from nearkin.readers.table import Table
+from nearkin.utils.errors import InputError, listed, quoted
 
 
 def read_sheet(raw: bytes, name: str, has_header: bool | None, wanted: str | None) -> Table:

@@ -10,12 +10,12 @@ import polars as pl
 from nearkin.readers import folders, parquet, typed
 from nearkin.readers.contents import as_text, read_bytes
 from nearkin.readers.delimited import read_delimited
-from nearkin.readers.errors import InputError
 from nearkin.readers.images import EXTENSIONS
 from nearkin.readers.options import Reading
 from nearkin.readers.sheets import read_sheet
 from nearkin.readers.table import Table
 from nearkin.search.encoding import as_frame
+from nearkin.utils.errors import InputError
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

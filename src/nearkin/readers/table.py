@@ -15,8 +15,8 @@ from nearkin.readers.cells import (
     in_one_unit,
     parse_numbers,
 )
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.options import DateOrder, DecimalMark
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 _ROWS_FOR_DECIMAL_MARK = 5000
 MOST_COLUMNS = 100_000

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from dateutil import parser
 
-from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table
+from nearkin.utils.errors import InputError, quoted
 
 _DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d\d"
 _RUN_TOGETHER = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"  # 31122023 or 12312023

@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table, typed_table, unique_names
+from nearkin.utils.errors import InputError, quoted
 
 _STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")  # of pandas and Dask
 

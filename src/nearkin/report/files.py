@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from nearkin.readers.errors import InputError
 from nearkin.report.page import render_page
 from nearkin.report.tables import as_csv, check_not_an_input
 from nearkin.saving import save
 from nearkin.storage.replacing import replacing
 from nearkin.studies.results import Results
 from nearkin.studies.run import Findings
+from nearkin.utils.errors import InputError
 
 REPORT, RESULTS, PREDICTIONS = "report.html", "results.json", "test_predictions.csv"
 MODEL = "model.nearkin"

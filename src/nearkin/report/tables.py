@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.readers.errors import InputError
 from nearkin.storage.replacing import replacing
+from nearkin.utils.errors import InputError
 
 TYPED_FORMATS = (".parquet", ".jsonl", ".ndjson")
 _FORMULA = r"(?s)^[=@+\-\t\r]."

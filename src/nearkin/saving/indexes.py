@@ -10,6 +10,7 @@ from nearkin.search.encoding import Categories, Encoding, Letters, Names
 from nearkin.search.functions import FunctionMetric
 from nearkin.search.index import Index
 from nearkin.search.segments import Contents
+from nearkin.utils.errors import InputError
 
 
 def index_fields(index: Index) -> dict[str, Any]:
@@ -85,7 +86,7 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
     if not (is_rising and len(np.unique(every_id)) == len(every_id) and (every_id >= 0).all()):
-        raise ValueError("the rows' ids are not distinct and rising")
+        raise InputError("the rows' ids are not distinct and rising")
     total_rows = len(every_id)
     for part in parts:
         index._take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)

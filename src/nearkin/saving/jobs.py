@@ -21,6 +21,7 @@ from nearkin.estimators.undersampling import (
     TomekLinks,
 )
 from nearkin.estimators.vocabulary import Vocabulary
+from nearkin.utils.errors import InputError
 
 _ADDED = {"strategy": "sampling_strategy_", "parents": "parents_", "steps": "steps_"}
 _KEPT = {"strategy": "sampling_strategy_", "kept": "sample_indices_"}
@@ -54,7 +55,7 @@ def restore_job(model: Any, fitted: dict[str, Any]) -> None:
         rows, model._layout = np.array(fitted["rows"], np.float64), Layout(fitted["categories"])
         for cells, categories in zip(rows.T, model._layout.categories, strict=True):
             if categories is not None and ((cells < 0) | (cells >= len(categories))).any():
-                raise ValueError("a cell is none of its column's categories")
+                raise InputError("a cell is none of its column's categories")
         model._set_rows(rows)
     elif isinstance(model, KNNRecommender):
         users, items = fitted["users"], fitted["items"]
@@ -67,7 +68,7 @@ def restore_job(model: Any, fitted: dict[str, Any]) -> None:
         if (table.shape, similarities.shape) != ((len(users), len(items)), (count, count)) or not (
             similarities.data > 0
         ).all():
-            raise ValueError("the tables do not match the users and items")
+            raise InputError("the tables do not match the users and items")
         model._set_events(Events(Vocabulary(users), Vocabulary(items), table), similarities)
     elif isinstance(model, LocalOutlierFactor):
         model._densities = Densities(*(fitted[field.name] for field in fields(Densities)))

@@ -25,6 +25,7 @@ from nearkin.search.index import Index
 from nearkin.storage.plain import Record
 from nearkin.studies.model import StudyModel
 from nearkin.studies.steps import STEPS
+from nearkin.utils.errors import InputError
 
 _ESTIMATORS: dict[str, Any] = {
     "NearestNeighbors": neighbors.NearestNeighbors,
@@ -46,7 +47,7 @@ _COLUMNS = {"columns": "n_features_in_", "column_names": "feature_names_in_"}
 _RESULTS = ("best_index", "baseline_score", "curve_indices", "n_splits")
 
 
-class FunctionNeeded(ValueError):
+class FunctionNeeded(InputError):
     """The model's metric was the user's own function, which a file cannot hold."""
 
 
@@ -54,7 +55,7 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     """Replace our objects by records. Anything else is left for the storage to take or refuse."""
     fields: dict[str, Any]
     if isinstance(value, Index) and type(value) is not Index:
-        raise ValueError(f"cannot save {name}: its rows are on Dask. Keep the data, and fit again")
+        raise InputError(f"cannot save {name}: its rows are on Dask. Keep the data, and fit again")
     if type(value) is Index:
         kind, fields = "Index", index_fields(value)
     elif type(value) in _KINDS:
@@ -63,7 +64,7 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
         steps = [{"step": _STEP_NAMES[type(step)], **vars(step)} for step in value.steps]
         kind, fields = "StudyModel", vars(value) | {"steps": steps}
     elif is_top:
-        raise ValueError(
+        raise InputError(
             f"cannot save {name}: it is not an Index, a nearkin estimator or a study's model"
         )
     elif name == "metric" and callable(value):
@@ -179,12 +180,12 @@ def _restore_targets(model: Any, fitted: dict[str, Any]) -> None:
                 or codes.dtype.kind not in "iu"
                 or not 0 <= codes.min() <= codes.max() < len(classes)
             ):
-                raise ValueError("the labels do not match the rows")
+                raise InputError("the labels do not match the rows")
         model._set_labels(labels)
     else:
         model._fit_targets(fitted["targets"])
         if model._targets.shape[1] != count:
-            raise ValueError("the targets do not match the rows")
+            raise InputError("the targets do not match the rows")
     weights = fitted["sample_weight"]
     model._set_row_weights(checked_row_weights(weights, count))
     model._fit_rule()

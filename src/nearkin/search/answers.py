@@ -15,19 +15,20 @@ from nearkin.search.limits import NEIGHBOUR_BYTES, check_neighbours_fit, fits
 from nearkin.search.planner import unfit_for_gpu
 from nearkin.search.queries import Queries
 from nearkin.search.space import sample
+from nearkin.utils.errors import InputError
 
 
 def checked_goal(available: int, size: int, k: Any, radius: Any, keeps_ties: bool) -> Goal:
     """Every query can find `available` of the index's `size` rows."""
     if not (isinstance(radius, Real) and float(radius) >= 0):
-        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+        raise InputError(f"radius must be a number of at least 0, not {radius!r}")
     if k == EVERY:
         return Goal(radius=float(radius))
     if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
+        raise InputError(f"k must be a whole number of at least 1, not {k!r}")
     if int(k) > available:
         others = "" if available == size else f" of the {size}, as some are left out"
-        raise ValueError(
+        raise InputError(
             f"k = {k} is too large: a query can find only {max(available, 0)} rows{others}"
         )
     return Goal(int(k), keeps_ties=keeps_ties)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearkin.search.devices import GpuMatrix, unwrapped
 from nearkin.search.threads import for_each, spans
+from nearkin.utils.errors import InputError
 
 Matrix: TypeAlias = Any  # a two-dimensional NumPy array, a SciPy CSR array or a GpuMatrix
 Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
@@ -38,7 +39,7 @@ def matrix_blocks(values: Matrix) -> list[slice]:
 def as_matrix(data: Any, name: str) -> Matrix:
     """Return a matrix of real numbers, without copying if it already is one."""
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise ValueError(f"{name} has masked cells; fill them in first")
+        raise InputError(f"{name} has masked cells; fill them in first")
     try:
         values = unwrapped(data)
         if not isinstance(values, GpuMatrix):
@@ -46,23 +47,23 @@ def as_matrix(data: Any, name: str) -> Matrix:
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a table of numbers: {error}") from error
+        raise InputError(f"{name} must be a table of numbers: {error}") from error
     if values.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not values of type {values.dtype}")
+        raise InputError(f"{name} must hold real numbers, not values of type {values.dtype}")
     if values.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"{name} must have two dimensions (rows and columns), but its shape is {values.shape}."
             " Use reshape(-1, 1) for one column or reshape(1, -1) for one row"
         )
     if values.shape[1] == 0:
-        raise ValueError(f"{name} has no columns")
+        raise InputError(f"{name} has no columns")
     return _canonical(values, name) if sparse.issparse(values) else values
 
 
 def _canonical(values: Matrix, name: str) -> Matrix:
     """Kernels trust each row's columns to be in range, in order and distinct."""
     if values.shape[1] >= 1 << 31:
-        raise ValueError(f"{name} has {values.shape[1]:,} columns; the limit is {2**31 - 1:,}")
+        raise InputError(f"{name} has {values.shape[1]:,} columns; the limit is {2**31 - 1:,}")
     values.check_format()
     if values.dtype not in (np.float32, np.float64):
         values = values.astype(np.float64)

@@ -18,6 +18,7 @@ from nearkin.search.domains import Domain, Places
 from nearkin.search.encoding import Categories, Encoding
 from nearkin.search.functions import AllowingGaps, FunctionMetric
 from nearkin.search.metrics import NO_PARAMETERS, GivenDistances, Metric
+from nearkin.utils.errors import InputError
 
 _ROOMY = 1e150  # Squares of such values can be summed a hundred million times.
 _MOST_MAHALANOBIS_COLUMNS = 10_000
@@ -45,11 +46,11 @@ class _Request:
             return None
         values, shape = np.array(self.params[key], np.float64), (self.width,) * dimensions
         if values.shape != shape:
-            raise ValueError(
+            raise InputError(
                 f"{key} for {self.name} must have the shape {shape}, not {values.shape}"
             )
         if not np.isfinite(values).all() or (dimensions == 1 and (values < 0).any()):
-            raise ValueError(f"{key} must be finite" + " and not negative" * (dimensions == 1))
+            raise InputError(f"{key} must be finite" + " and not negative" * (dimensions == 1))
         return values
 
 
@@ -73,7 +74,7 @@ def _minkowski(request: _Request) -> Metric:
     fixed = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}
     p = fixed.get(request.name) or request.params.get("p", request.p)
     if not (isinstance(p, Real) and float(p) > 0):
-        raise ValueError(f"p must be a number above 0, or infinity, not {p!r}")
+        raise InputError(f"p must be a number above 0, or infinity, not {p!r}")
     p, weights = float(p), request.array("w", 1)
     scales = None if weights is None else np.where(weights > 0, weights ** (1 / p), 0)
     return _scaled_minkowski(request.name, p, request.width, scales)
@@ -95,10 +96,10 @@ def _squared(request: _Request) -> Metric:
 
 def _mahalanobis(request: _Request) -> Metric:
     if request.width > _MOST_MAHALANOBIS_COLUMNS:
-        raise ValueError(f"mahalanobis takes at most {_MOST_MAHALANOBIS_COLUMNS:,} columns")
+        raise InputError(f"mahalanobis takes at most {_MOST_MAHALANOBIS_COLUMNS:,} columns")
     matrix, inverse = request.array("V", 2), request.array("VI", 2)
     if matrix is not None and inverse is not None:
-        raise ValueError("give mahalanobis V or VI, not both")
+        raise InputError("give mahalanobis V or VI, not both")
     if inverse is not None:
         lines, params = whitening.from_inverse(inverse), {"VI": inverse}
     else:
@@ -120,7 +121,7 @@ def _mahalanobis(request: _Request) -> Metric:
 
 def _haversine(request: _Request) -> Metric:
     if request.width != 2:
-        raise ValueError(f"haversine needs 2 columns, latitude and longitude, not {request.width}")
+        raise InputError(f"haversine needs 2 columns, latitude and longitude, not {request.width}")
     return Metric(request.name, formulas.Haversine(), geometry.Sphere(), Places(), effort=10)
 
 
@@ -155,7 +156,7 @@ def _gower(request: _Request) -> Metric:
 
 def _precomputed(request: _Request) -> Metric:
     if request.rows.shape[0] != request.width:
-        raise ValueError(
+        raise InputError(
             f"Precomputed matrix must be square, but X has the shape {request.rows.shape}"
         )
     effort = 20 / (request.width + 20)
@@ -202,7 +203,7 @@ def resolve(
     metric: Any, p: Any, params: dict[str, Any] | None, rows: Matrix, encoding: Encoding | None
 ) -> Metric:
     if not isinstance(params, dict | None):
-        raise ValueError(f"metric_params must be a dict or None, not {params!r}")
+        raise InputError(f"metric_params must be a dict or None, not {params!r}")
     params = dict(params or {})
     if callable(metric):
         name, effort = getattr(metric, "__name__", repr(metric)), 2 if is_jitted(metric) else 200
@@ -216,11 +217,11 @@ def resolve(
             function=metric,
         )
     if metric not in NAMES:
-        raise ValueError(f"unknown metric {metric!r}; give a function or one of {', '.join(NAMES)}")
+        raise InputError(f"unknown metric {metric!r}; give a function or one of {', '.join(NAMES)}")
     name = ALIASES.get(metric, metric)
     make, accepted = _METRICS[name]
     if unknown := [key for key in params if key not in accepted]:
         takes = f"only {' and '.join(accepted)}" if accepted else "none"
-        raise ValueError(f"{name} has no parameter {unknown[0]!r}; it takes {takes}")
+        raise InputError(f"{name} has no parameter {unknown[0]!r}; it takes {takes}")
     made = make(_Request(name, p, params, rows, encoding))
     return replace(made, params=copy.deepcopy(params) | made.params)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.extras import needing
+from nearkin.utils.errors import InputError
 
 CPU = "cpu"
 
@@ -23,20 +24,20 @@ def checked_device(device: Any) -> str:
     if name == CPU:
         return name
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     with needing("gpu", f"device={name!r}"):
         import torch
         import triton  # noqa: F401
     if is_interpreted():
         return "cuda:0"
     if not torch.cuda.is_available():
-        raise ValueError(
+        raise InputError(
             f"device={name!r} needs an NVIDIA GPU, but PyTorch {torch.__version__} finds none."
             " Use device='cpu', which gives the same answers"
         )
     number = int(match[1] or torch.cuda.current_device())
     if number >= torch.cuda.device_count():
-        raise ValueError(f"there is no {name}: this machine has {torch.cuda.device_count()} GPUs")
+        raise InputError(f"there is no {name}: this machine has {torch.cuda.device_count()} GPUs")
     return f"cuda:{number}"
 
 
@@ -83,7 +84,7 @@ def unwrapped(data: Any) -> Any:
         return data
     torch, data = sys.modules["torch"], data.detach()
     if data.layout != torch.strided:
-        raise ValueError("sparse tensors are not supported; use a SciPy sparse matrix")
+        raise InputError("sparse tensors are not supported; use a SciPy sparse matrix")
     if data.is_floating_point() and data.element_size() < 4:
         data = data.float()
     return GpuMatrix(data) if data.is_cuda or is_interpreted() else data.cpu().numpy()

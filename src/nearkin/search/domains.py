@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.arrays import Matrix, as_dense
+from nearkin.utils.errors import InputError
 
 ANY_FINITE = float(np.finfo(np.float64).max)
 
@@ -40,14 +41,14 @@ class Domain:
             )
         value, where = cells.flat[first], f"in row {first_row + row}, column {column}"
         if np.isnan(value):
-            raise ValueError(
+            raise InputError(
                 f"{name} contains NaN {where}; only nan_euclidean and gower allow gaps"
             )
         if np.isinf(value):
-            raise ValueError(f"{name} contains infinity {where}")
+            raise InputError(f"{name} contains infinity {where}")
         if value < 0 and not self.allows_negatives:
-            raise ValueError(f"Negative values in data: {name} has the distance {value:g} {where}")
-        raise ValueError(
+            raise InputError(f"Negative values in data: {name} has the distance {value:g} {where}")
+        raise InputError(
             f"{name} contains {value:.3g} {where}; beyond ±{self.largest:.3g}, distances overflow"
         )
 
@@ -63,7 +64,7 @@ class Places(Domain):
             outside = np.abs(places[:, column], dtype=np.float64) > limit * (1 + 1e-7)
             if outside.any():
                 row = int(outside.argmax())
-                raise ValueError(
+                raise InputError(
                     "haversine needs radians, latitude first, but row"
                     f" {first_row + row} of {name} is {places[row].tolist()}."
                     " Use np.radians on degrees"

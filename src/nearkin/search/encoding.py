@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.devices import GpuMatrix
+from nearkin.utils.errors import InputError
 
 
 def as_frame(data: Any) -> Any:
@@ -33,7 +34,7 @@ def number_types(data: Any) -> set[Any]:
 
 def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:
     if missing := [column for column in wanted if column not in given]:
-        raise ValueError(f"{name} lacks the columns {missing}")
+        raise InputError(f"{name} lacks the columns {missing}")
     return [given.index(column) for column in wanted]
 
 
@@ -73,7 +74,7 @@ def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
         return frame.columns, [frame_column(series) for series in frame.iter_columns()]
     cells = np.asarray(data.toarray() if sparse.issparse(data) else data, object)
     if cells.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions, but its shape is {cells.shape}")
+        raise InputError(f"{name} must have two dimensions, but its shape is {cells.shape}")
     return None, [_array_column(column) for column in cells.T]
 
 
@@ -101,7 +102,7 @@ class Categories:
         if names is not None and self.names is not None:
             columns = [columns[place] for place in _places(self.names, names, name)]
         if len(columns) != len(self.codes):
-            raise ValueError(
+            raise InputError(
                 f"{name} has {len(columns)} columns, but the index has {len(self.codes)}"
             )
         return columns
@@ -118,7 +119,7 @@ class Categories:
                 encoded[:, j] = numbers
             else:
                 label = self.names[j] if self.names else j
-                raise ValueError(f"column {label!r} of {name} must hold numbers, as it does in X")
+                raise InputError(f"column {label!r} of {name} must hold numbers, as it does in X")
         return encoded
 
 
@@ -133,11 +134,11 @@ class Letters:
 
     def encode(self, data: Any, name: str) -> np.ndarray:
         if not _is_strings(data):
-            raise ValueError(f"{name} must be a list of strings, as X is")
+            raise InputError(f"{name} must be a list of strings, as X is")
         words = [word.decode("latin-1") if isinstance(word, bytes) else word for word in data]
         for row, word in enumerate(words):
             if len(word) != self.length:
-                raise ValueError(
+                raise InputError(
                     f"hamming needs strings of equal length, but string {row} of {name} has"
                     f" {len(word)} characters instead of {self.length}"
                 )

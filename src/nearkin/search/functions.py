@@ -15,6 +15,7 @@ from nearkin.kernels.points import Dense, Points
 from nearkin.search.arrays import Matrix, as_dense
 from nearkin.search.metrics import Metric
 from nearkin.search.threads import stop_if_abandoned
+from nearkin.utils.errors import InputError
 
 _ROUNDING = 1e-6  # Formulas such as 1 − cos can fall this far below zero.
 
@@ -76,7 +77,7 @@ class FunctionMetric(Metric):
         if not distances.min() > 0:
             distances[np.isnan(distances)] = np.inf
             if (lowest := distances.min()) < -_ROUNDING:
-                raise ValueError(f"the metric {self.name} gave a negative distance, {lowest:g}")
+                raise InputError(f"the metric {self.name} gave a negative distance, {lowest:g}")
             distances[distances <= 0] = 0
         return distances
 

@@ -26,6 +26,7 @@ from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
 from nearkin.search.segments import Contents, Settings, id_array
 from nearkin.search.threads import thread_count
+from nearkin.utils.errors import InputError
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE)
 _LEAST_MEMORY = 16_000_000
@@ -35,13 +36,13 @@ Result = TypeVar("Result")
 
 def _checked_preference(algorithm: Any, recall: Any, seed: Any) -> Preference:
     if algorithm not in ALGORITHMS:
-        raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
+        raise InputError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
     if not (isinstance(recall, Real) and 0 < float(recall) <= 1):
-        raise ValueError(f"recall must be a number above 0 and at most 1, not {recall!r}")
+        raise InputError(f"recall must be a number above 0 and at most 1, not {recall!r}")
     if algorithm in APPROXIMATE and recall == 1:
-        raise ValueError(f"algorithm={algorithm!r} is approximate, so it needs a recall below 1")
+        raise InputError(f"algorithm={algorithm!r} is approximate, so it needs a recall below 1")
     if not isinstance(seed, Integral) or seed < 0:
-        raise ValueError(f"random_state must be a whole number of at least 0, not {seed!r}")
+        raise InputError(f"random_state must be a whole number of at least 0, not {seed!r}")
     return Preference(algorithm, float(recall), int(seed))
 
 
@@ -50,7 +51,7 @@ def _checked_bytes(limit: Any) -> int | None:
     if isinstance(limit, str) and (match := re.fullmatch(r"([\d.]+) *([MGT])(I?)B", limit.upper())):
         size = float(match[1]) * (1024 if match[3] else 1000) ** (2 + "MGT".index(match[2]))
     if limit is not None and not (isinstance(size, Real) and _LEAST_MEMORY <= float(size) < np.inf):
-        raise ValueError(
+        raise InputError(
             f"memory_limit must be bytes or text such as '2 GB', from 16 MB up: {limit!r}"
         )
     return None if limit is None else int(size)
@@ -144,7 +145,7 @@ class Index:
         encoding = encoding_for(settings["metric"], X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
         if (count := values.shape[0]) == 0:
-            raise ValueError("X has no rows")
+            raise InputError("X has no rows")
         self._start(values, encoding, **settings)
         self._take_in(X if isinstance(X, np.memmap) else values, range(count), copy, count)
 
@@ -183,7 +184,7 @@ class Index:
         if values.shape != (len(ids), contents.no_rows.shape[1]) or sparse.issparse(
             values
         ) != sparse.issparse(contents.no_rows):
-            raise ValueError("the rows do not match their ids or the index")
+            raise InputError("the rows do not match their ids or the index")
         if is_file and self.metric_name != "precomputed":
             limit = self.memory_limit or psutil.virtual_memory().available // 2
             # A row is held once, with its codes or its place in a tree, and some bookkeeping.
@@ -339,10 +340,10 @@ class Index:
         with self._changing():
             (contents, values), ids = self._new_rows(X), self._contents.checked_ids(ids)
             if len(ids) != values.shape[0]:
-                raise ValueError(f"there are {len(ids)} ids for {values.shape[0]} rows")
+                raise InputError(f"there are {len(ids)} ids for {values.shape[0]} rows")
             rising, order = np.unique(ids, return_index=True)
             if len(rising) < len(ids):
-                raise ValueError("ids lists the same row more than once")
+                raise InputError("ids lists the same row more than once")
             check_all(values, partial(contents.settings.metric.domain.check, "X"), 1)
             self._contents = _with_rows(contents.without(ids), take_rows(values, order), rising)
 
@@ -353,7 +354,7 @@ class Index:
 
     def _changing(self) -> Lock:
         if self.metric_name == "precomputed":
-            raise ValueError("an index of precomputed distances cannot change")
+            raise InputError("an index of precomputed distances cannot change")
         return self._locks.setdefault(os.getpid(), Lock())  # A fork may copy a held lock.
 
     def _new_rows(self, X: Any) -> tuple[Contents, Matrix]:

@@ -2,11 +2,13 @@
 
 import psutil
 
+from nearkin.utils.errors import InputError
+
 NEIGHBOUR_BYTES = 16
 _SURELY_FITS = 1 << 28
 
 
-class TooLarge(ValueError, MemoryError):
+class TooLarge(InputError, MemoryError):
     """The result would not fit in memory."""
 
 

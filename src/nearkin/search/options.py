@@ -24,6 +24,7 @@ from nearkin.search.rows import Rows
 from nearkin.search.scan import SHORTLIST_CYCLES, Scan
 from nearkin.search.space import can_bound
 from nearkin.search.tree import KdTree, open_cycles
+from nearkin.utils.errors import InputError
 
 APPROXIMATE = ("ivf", "lsh")
 _FEWEST_APPROXIMATED = 2000  # Fewer rows are too few to calibrate on, and quick to search exactly.
@@ -78,7 +79,7 @@ def check_suits(preference: Preference, metric: Metric, values: Matrix) -> None:
             "euclidean, cosine or hamming",
         )
     if preference.insists and not (suits and not sparse.issparse(values)):
-        raise ValueError(f"algorithm={preference.algorithm!r} needs dense rows and {needs}")
+        raise InputError(f"algorithm={preference.algorithm!r} needs dense rows and {needs}")
 
 
 def approximate_option(rows: Rows, preference: Preference) -> Option | None:

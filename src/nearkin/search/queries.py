@@ -11,6 +11,7 @@ from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
 from nearkin.search.devices import on_host, unwrapped
 from nearkin.search.segments import Contents
 from nearkin.search.twins import first_twins
+from nearkin.utils.errors import InputError
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
 
@@ -65,7 +66,7 @@ def matrix_like(contents: Contents, data: Any, name: str) -> Matrix:
     data = unwrapped(data)
     values = as_matrix(contents.encoding.encode(data, name) if contents.encoding else data, name)
     if values.shape[1] != (width := contents.no_rows.shape[1]):
-        raise ValueError(f"{name} has {values.shape[1]} columns, but the index has {width}")
+        raise InputError(f"{name} has {values.shape[1]} columns, but the index has {width}")
     return values
 
 
@@ -88,7 +89,7 @@ def checked_queries(contents: Contents, Q: Any, allowed: Any, threads: int) -> Q
 def checked_allowed(allowed: Any, next_id: int) -> np.ndarray:
     allowed = np.asarray(on_host(allowed))
     if allowed.dtype != bool or allowed.shape != (next_id,):
-        raise ValueError(f"allowed must be {next_id} booleans, one for each id given so far")
+        raise InputError(f"allowed must be {next_id} booleans, one for each id given so far")
     return allowed
 
 
@@ -96,7 +97,7 @@ def _stored(contents: Contents, ids: np.ndarray, groups: Any) -> Queries:
     if groups is None:
         return Queries(contents, None, ids, ids)
     if np.shape(groups) != (contents.next_id,):
-        raise ValueError(
+        raise InputError(
             f"groups must have {contents.next_id} labels, one for each id given so far"
         )
     tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)

@@ -18,6 +18,7 @@ from nearkin.search.options import Preference
 from nearkin.search.planner import Planner, unfit_for_gpu
 from nearkin.search.rows import Rows
 from nearkin.search.threads import spans
+from nearkin.utils.errors import InputError
 
 MOST_ROWS = 1 << 30  # in a segment, since kernels number them in 32 bits
 _SMALL = 256  # A segment with fewer rows is merged with whatever follows it.
@@ -177,7 +178,7 @@ class Contents:
     def checked_ids(self, ids: Any) -> np.ndarray:
         ids = np.atleast_1d(on_host(ids))
         if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
-            raise ValueError("ids must be a list of whole numbers")
+            raise InputError("ids must be a list of whole numbers")
         ids = ids.astype(np.int64, copy=False)
         is_known = (ids >= 0) & (ids < self.next_id)
         if self.size < self.next_id:
@@ -191,7 +192,7 @@ class Contents:
                 if 0 <= missing < self.next_id
                 else f"is not between 0 and {self.next_id - 1}"
             )
-            raise ValueError(f"the id {missing} {why}")
+            raise InputError(f"the id {missing} {why}")
         return ids
 
     def take(self, ids: np.ndarray) -> Matrix:

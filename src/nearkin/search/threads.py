@@ -15,6 +15,8 @@ from typing import TypeVar
 
 import joblib
 
+from nearkin.utils.errors import InputError
+
 Item = TypeVar("Item")
 
 
@@ -32,7 +34,7 @@ def _cores(process: int) -> int:
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None is every usable core, -1 all, -2 all but one, and so on."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     cores = _cores(os.getpid())

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
+from nearkin.utils.errors import InputError
 
 
 def _dense_blocks(values: Matrix) -> Iterator[np.ndarray]:
@@ -58,7 +59,7 @@ def _spectrum(matrix: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, np
     scales[scales == 0] = 1
     eigenvalues, axes = np.linalg.eigh((matrix + matrix.T) / 2 / scales / scales[:, None])
     if eigenvalues[0] < -1e-6 * np.abs(eigenvalues).max():
-        raise ValueError(f"{name} must be positive semi-definite, or some distances have no value")
+        raise InputError(f"{name} must be positive semi-definite, or some distances have no value")
     return scales, eigenvalues, axes
 
 

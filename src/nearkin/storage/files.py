@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from nearkin.storage.plain import pack, unpack
 from nearkin.storage.replacing import replacing
+from nearkin.utils.errors import InputError
 
 FORMAT, VERSION = "nearkin", 1
 MAPPED_BYTES = 64 << 20  # A tensor of this size or more is memory-mapped and not read.
@@ -18,7 +19,7 @@ _STATE = "state"
 _DTYPES = {"F": "<f", "I": "<i", "U": "<u"}
 
 
-class FileFormatError(ValueError):
+class FileFormatError(InputError):
     """The file is not one that this version of nearkin can read."""
 
 

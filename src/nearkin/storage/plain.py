@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.utils.errors import InputError
+
 _SIMPLE: dict[str, Any] = {
     "float": float,
     "date": date.fromisoformat,
@@ -57,7 +59,7 @@ def pack(value: Any, tensors: dict[str, np.ndarray], where: str) -> Any:
     if isinstance(value, np.ndarray):
         return _pack_array(value, tensors, where)
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    raise ValueError(f"cannot save {where}: {name} is not one of nearkin's own objects")
+    raise InputError(f"cannot save {where}: {name} is not one of nearkin's own objects")
 
 
 def _pack_array(array: np.ndarray, tensors: dict[str, np.ndarray], where: str) -> Any:
@@ -67,7 +69,7 @@ def _pack_array(array: np.ndarray, tensors: dict[str, np.ndarray], where: str) -
     if array.dtype.kind in "mM":
         return {"times": [array.dtype.str, _pack_array(array.astype(np.int64), tensors, where)]}
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
-        raise ValueError(f"cannot save {where}: it holds values of type {array.dtype}")
+        raise InputError(f"cannot save {where}: it holds values of type {array.dtype}")
     # safetensors writes an array's memory as it lies, whatever its order.
     tensors[name := str(len(tensors))] = np.asarray(array, order="C")
     return {"tensor": name}

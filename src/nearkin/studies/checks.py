@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from nearkin.readers.errors import quoted
 from nearkin.search.index import Index
 from nearkin.studies.dataset import Dataset
 from nearkin.studies.identifiers import words_of
@@ -15,6 +14,7 @@ from nearkin.studies.results import Leak
 from nearkin.studies.scores import Score
 from nearkin.studies.split import numbered
 from nearkin.studies.validation import Tested
+from nearkin.utils.errors import quoted
 
 _ROWS_FOR_LEAKS = 5000
 _LEAKY_SHARE = 0.05  # of guessing's error is left by a column alone

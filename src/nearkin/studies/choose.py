@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.estimators import grids
-from nearkin.readers.errors import InputError, counted
 from nearkin.search.threads import for_each, thread_count
 from nearkin.studies.dataset import Dataset
 from nearkin.studies.hearing import Court, Found, Hearing
@@ -16,6 +15,7 @@ from nearkin.studies.results import Stage
 from nearkin.studies.settings import TEXTBOOK_K, Settings
 from nearkin.studies.stages import Stages
 from nearkin.studies.validation import Validation
+from nearkin.utils.errors import InputError, counted
 
 _ROUGH_KS = (1, 2, 3, 5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 201)
 PLANE_KS = (10, 20, 40, 70, 120, 200)

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.readers.cells import are_dates, unify_spellings
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.identifiers import is_date_number, is_id, is_row_number
 from nearkin.studies.learning import MOST_CATEGORIES
 from nearkin.studies.results import ColumnUse
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
 MANY_VALUES = "It is text with "

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.readers.cells import fold, without_padding
-from nearkin.readers.errors import InputError, counted, quoted
 from nearkin.readers.folders import FILE
 from nearkin.readers.table import Table
 from nearkin.readers.times import read_times
@@ -20,6 +19,7 @@ from nearkin.studies.scores import Score, choose_score
 from nearkin.studies.settings import Settings, option
 from nearkin.studies.target import Target, choose_target, labelled_rows, read_like, read_target
 from nearkin.studies.values import Values, read_values
+from nearkin.utils.errors import InputError, counted, quoted
 
 _SIDES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.readers.cells import unify_spellings, without_padding
-from nearkin.readers.errors import InputError, counted, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.columns import MANY_VALUES
 from nearkin.studies.identifiers import is_id, names_a_person, says_id
 from nearkin.studies.results import ColumnUse
+from nearkin.utils.errors import InputError, counted, quoted
 
 # With fewer, a fifth of the groups is less than one.
 _FEWEST_BY_DEFAULT = 5

@@ -8,7 +8,6 @@ import polars as pl
 from scipy import sparse
 
 from nearkin.readers.cells import gaps_among_text, unify_spellings
-from nearkin.readers.errors import InputError
 from nearkin.search.arrays import Matrix
 from nearkin.search.space import sample
 from nearkin.search.whitening import variances
@@ -16,6 +15,7 @@ from nearkin.studies import steps
 from nearkin.studies.recipes import Recipe
 from nearkin.studies.settings import Scale
 from nearkin.studies.values import Counts, Source, Values
+from nearkin.utils.errors import InputError
 
 Parts = dict[str, list[Source]]  # by the names in `Recipe.features`
 

@@ -9,11 +9,11 @@ from typing import Any
 from nearkin.readers import folders
 from nearkin.readers.cells import fold
 from nearkin.readers.contents import as_text, read_bytes
-from nearkin.readers.errors import InputError, counted
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
 from nearkin.readers.table import Table, unique_names
 from nearkin.studies.values import IMAGE_KINDS, TEXT_KINDS, Source
+from nearkin.utils.errors import InputError, counted
 
 
 def read_matching(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nearkin.readers import folders
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.images import find_images, is_file_below
 from nearkin.readers.table import Table
 from nearkin.studies.columns import left_out, use_of
@@ -12,6 +11,7 @@ from nearkin.studies.learning import Parts
 from nearkin.studies.results import ColumnUse
 from nearkin.studies.settings import Settings, option
 from nearkin.studies.values import Source
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 View = tuple[str, ...]  # the names of some parts
 

@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 
 from nearkin.estimators import weighting
 from nearkin.readers.cells import respelt_like
-from nearkin.readers.errors import InputError, listed, quoted
 from nearkin.readers.sources import read_table
 from nearkin.search.catalogue import NAMES as METRICS
 from nearkin.search.devices import checked_device
@@ -23,6 +22,7 @@ from nearkin.studies.settings import Settings
 from nearkin.studies.steps import prepared, unknown_categories
 from nearkin.studies.summary import results_of
 from nearkin.studies.validation import Tested, Validation, train
+from nearkin.utils.errors import InputError, listed, quoted
 
 
 @dataclass(frozen=True)

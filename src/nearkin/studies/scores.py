@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.readers.errors import InputError
 from nearkin.studies.settings import ScoreName, Settings
+from nearkin.utils.errors import InputError
 
 NAMES = {
     "accuracy": "Accuracy",

@@ -5,8 +5,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from nearkin.readers.errors import InputError, listed
 from nearkin.readers.options import Reading
+from nearkin.utils.errors import InputError, listed
 
 Task = Literal["classification", "regression"]
 ScoreName = Literal["accuracy", "balanced_accuracy", "f1", "rmse", "mae", "r2"]

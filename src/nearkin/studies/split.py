@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import train_test_split
 
-from nearkin.readers.errors import InputError, counted
+from nearkin.utils.errors import InputError, counted
 
 TEST_SHARE = 0.2
 _FOLDS = 5

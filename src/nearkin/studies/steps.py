@@ -13,11 +13,11 @@ import polars as pl
 from scipy import sparse
 
 from nearkin.readers.cells import changes_size, respelt_like
-from nearkin.readers.errors import InputError, counted, listed, quoted
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
 from nearkin.search.limits import check_fits
 from nearkin.studies.values import Counts, Source, Values
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from importlib.metadata import version
 import numpy as np
 
 from nearkin import __version__
-from nearkin.readers.errors import listed, quoted
 from nearkin.search.space import sample
 from nearkin.studies import checks, pictures
 from nearkin.studies.choose import Chooser
@@ -21,6 +20,7 @@ from nearkin.studies.settings import Settings
 from nearkin.studies.split import joined, time_blocks
 from nearkin.studies.validation import Tested
 from nearkin.studies.verdict import Rival, verdict
+from nearkin.utils.errors import listed, quoted
 
 _MOST_CLASSES_WITH_CONFUSION = 500
 _RESIDUALS = 2000

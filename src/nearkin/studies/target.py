@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.readers.cells import fold, respelt_like, unify_spellings, without_point_zero
-from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.table import Table
 from nearkin.studies.settings import Task
 from nearkin.studies.values import read_numbers
+from nearkin.utils.errors import InputError, quoted
 
 _USUAL_NAMES = ["target", "label", "class"]
 _FEW_VALUES = 20

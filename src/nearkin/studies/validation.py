@@ -11,7 +11,6 @@ from nearkin.estimators.undersampling import (
     EditedNearestNeighbours,
     TomekLinks,
 )
-from nearkin.readers.errors import InputError
 from nearkin.search.arrays import Matrix
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
@@ -23,6 +22,7 @@ from nearkin.studies.reductions import learn_reduction
 from nearkin.studies.settings import Settings
 from nearkin.studies.split import Split, folds_of, joined, numbered
 from nearkin.studies.steps import Step, mapped, prepared
+from nearkin.utils.errors import InputError
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 20_000_000  # to choose on
 _MOST_LEFT_OUT = 2000

@@ -12,10 +12,10 @@ from scipy import sparse
 from nearkin.readers.cells import without_point_zero
 from nearkin.readers.descriptors import describe
 from nearkin.readers.embeddings import Encoder
-from nearkin.readers.errors import InputError, quoted
 from nearkin.readers.images import find_images, grey_pixels, read_images, small_pixels
 from nearkin.readers.table import Table
 from nearkin.studies.progress import Progress
+from nearkin.utils.errors import InputError, quoted
 
 _LARGEST_VALUE = 1e140  # Beyond this, a sum of squares could overflow.
 _DESCRIBERS: dict[str, Callable[..., np.ndarray]] = {

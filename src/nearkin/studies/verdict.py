@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from nearkin.readers.errors import listed
 from nearkin.studies.results import ClassResult, Interval, Leak, Scores, Verdict
 from nearkin.studies.scores import FOR_CLASSES, NAMES, Score, formatted
+from nearkin.utils.errors import listed
 
 # A gain can be real and still of little use: it may remove under this share of guessing's error.
 _SLIGHT = {True: 0.2, False: 0.1}  # for classes, and for quantities

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin.extras import needing
 from nearkin.search.devices import is_dask
+from nearkin.utils.errors import InputError
 
 with needing("dask", "A cluster"):
     import dask
@@ -48,7 +49,7 @@ class Held:
 
 def width_of(data: Any, name: str) -> int:
     if data.ndim != 2:
-        raise ValueError(f"{name} must have two dimensions (rows and columns), not {data.ndim}")
+        raise InputError(f"{name} must have two dimensions (rows and columns), not {data.ndim}")
     return len(data.columns) if hasattr(data, "columns") else data.shape[1]
 
 
@@ -75,7 +76,7 @@ def cut_like(data: Any, lengths: Sequence[int], name: str) -> list[Any]:
         tasks = list(dask.persist(*tasks))
         sizes = list(dask.compute(*(task(len, each) for each in tasks)))
     if sum(sizes) != sum(lengths):
-        raise ValueError(
+        raise InputError(
             f"X and {name} have inconsistent numbers of samples: {sum(lengths)} and {sum(sizes)}"
         )
     edges = np.cumsum([0, *sizes]).tolist()

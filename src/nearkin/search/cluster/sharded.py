@@ -35,6 +35,7 @@ from nearkin.search.index import Index
 from nearkin.search.queries import Stored, checked_allowed, checked_queries
 from nearkin.search.segments import Contents
 from nearkin.search.threads import spans
+from nearkin.utils.errors import InputError
 
 _BLOCK_NEIGHBOURS = 1 << 20  # in one answer, where we cut the queries ourselves
 
@@ -88,7 +89,7 @@ class ShardedIndex(Index):
     def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
         metric, blocks = settings["metric"], blocks_of(X).tasks
         if metric == "precomputed":
-            raise ValueError("precomputed distances cannot be sharded")
+            raise InputError("precomputed distances cannot be sharded")
         self._start(np.zeros((1, width_of(X, "X"))), None, **settings)  # Bad settings fail at once.
         if hasattr(X, "columns") or X.dtype.kind not in "biuf":
             blocks = list(dask.persist(*blocks))
@@ -101,7 +102,7 @@ class ShardedIndex(Index):
         blocks = list(dask.persist(*(task(_as_numbers, block, known) for block in blocks)))
         measures = dask.compute(*(task(_measured, block) for block in blocks))
         if not (used := [(block, *m) for block, m in zip(blocks, measures, strict=True) if m[0]]):
-            raise ValueError("X has no rows")
+            raise InputError("X has no rows")
         blocks, lengths, sizes, empties = map(list, zip(*used, strict=True))
         starts, contents = np.cumsum([0, *lengths]).tolist(), shared(self._contents)
         dask.compute(
@@ -141,7 +142,7 @@ class ShardedIndex(Index):
         if ids.dtype.kind not in "iu" or not 0 <= ids.min(initial=0) <= ids.max(initial=0) < len(
             self
         ):
-            raise ValueError(f"ids must be whole numbers from 0 to {len(self) - 1}")
+            raise InputError(f"ids must be whole numbers from 0 to {len(self) - 1}")
         homes = np.searchsorted(self.edges, ids, "right") - 1
         parts = [task(shards.rows_at, self.shards[h], ids[homes == h]) for h in np.unique(homes)]
         order = np.argsort(np.argsort(homes, kind="stable"))
@@ -151,7 +152,7 @@ class ShardedIndex(Index):
         """Dask watches the memory of its workers."""
 
     def _changing(self) -> NoReturn:
-        raise ValueError("an index of Dask rows cannot change; build a new one")
+        raise InputError("an index of Dask rows cannot change; build a new one")
 
     def search(self, Q: Any = None, k: int = 10, allowed: Any = None) -> Any:
         example = np.empty((0, k if isinstance(k, int | np.integer) and k > 0 else 1))
@@ -185,13 +186,13 @@ class ShardedIndex(Index):
         )
         if is_dask(Q):
             if width_of(Q, "Q") != self.n_columns and self._contents.encoding is None:
-                raise ValueError(
+                raise InputError(
                     f"Q has {width_of(Q, 'Q')} columns, but the index has {self.n_columns}"
                 )
             blocks, contents = blocks_of(Q), shared(self._contents)
             return blocks._replace(tasks=[task(_checked_block, b, contents) for b in blocks.tasks])
         if isinstance(Q, Stored) and Q.groups is not None:
-            raise ValueError("an index of Dask rows cannot leave out groups")
+            raise InputError("an index of Dask rows cannot leave out groups")
         if is_lazy(Q):
             lengths = np.diff(self.edges).tolist()
             pieces = [

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 
 class InputError(ValueError):
-    """A file or an option cannot be used. The message names the cause and, if known, the fix."""
+    """Data, a file or an option cannot be used. The message names the cause and, if known, the fix.
+
+    The command prints only these as bad input. Any other error is a bug, and shows its traceback.
+    """
 
 
 def quoted(text: str, limit: int = 60) -> str:
