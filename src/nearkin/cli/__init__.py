@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from nearkin.cli.commands import app
+from nearkin.cli.streams import tell
 from nearkin.extras import MissingExtra
 from nearkin.utils.errors import InputError
 
@@ -38,8 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command(*bound.args, **bound.kwargs, **typed)
     except CycloptsError as error:
         return _fail(f"{error} See nearkin --help.")
-    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (InputError, MissingExtra) as error:
@@ -52,5 +51,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"nearkin: {message}", file=sys.stderr)
+    tell(f"nearkin: {message}")
     return _BAD_INPUT

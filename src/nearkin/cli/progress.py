@@ -1,6 +1,5 @@
 """Progress on standard error: bars in a terminal, plain lines in a log."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,6 +7,7 @@ from functools import partial
 import rich.progress
 from rich.console import Console
 
+from nearkin.cli.streams import tell
 from nearkin.studies.progress import Advance, Progress
 
 _LINES_PER_STAGE = 4
@@ -30,13 +30,13 @@ def shown_progress() -> Iterator[Progress]:
 
 
 def _plain_lines(stage: str, total: int) -> Advance:
-    print(f"{stage}...", file=sys.stderr, flush=True)
+    tell(f"{stage}...")
     done = 0
 
     def advance(count: int) -> None:
         nonlocal done
         before, done = done, done + count
         if total > 100 and done * _LINES_PER_STAGE // total > before * _LINES_PER_STAGE // total:
-            print(f"{stage}: {done:,} of {total:,}", file=sys.stderr, flush=True)
+            tell(f"{stage}: {done:,} of {total:,}")
 
     return advance

@@ -1,14 +1,14 @@
 """Running a study or a job from the command line: progress as it goes, then the result."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nearkin.cli.progress import shown_progress
+from nearkin.cli.streams import tell, write_result
 from nearkin.jobs import Output
-from nearkin.report.tables import TYPED_FORMATS, check_table_destination, write_table
+from nearkin.report.tables import TYPED_FORMATS, as_csv, check_table_destination, write_table
 from nearkin.studies.progress import Progress
 from nearkin.studies.settings import Settings
 
@@ -17,11 +17,11 @@ def run_and_report(data: Any, settings: Settings, out: Path, command: str) -> No
     from nearkin.report.files import REPORT, check_destination, write_study
     from nearkin.studies.run import run_study
 
-    check_destination(out, [data, settings.test])
+    check_destination(out, inputs := [data, settings.test])
     with shown_progress() as progress:
         findings = run_study(data, settings, progress, command)
         advance = progress("Writing the report", 1)
-        write_study(findings, out)
+        write_study(findings, out, inputs)
         advance(1)
     results = findings.results
     lines = [
@@ -32,9 +32,7 @@ def run_and_report(data: Any, settings: Settings, out: Path, command: str) -> No
         *(f"Note: {note}" for note in results.notes),
         f"Report: {out / REPORT}",
     ]
-    # A label that the terminal cannot encode is no reason to fail a finished study.
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    write_result("\n".join(lines) + "\n")
 
 
 @contextmanager
@@ -48,10 +46,14 @@ def job(
         yield progress, outputs.append
     for output in outputs:
         has_types = out is not None and out.suffix.lower() in TYPED_FORMATS
-        write_table(output.frame.with_columns(output.numbers * has_types), out, output.header)
+        frame = output.frame.with_columns(output.numbers * has_types)
+        if out is None:
+            write_result(as_csv(frame, header=output.header))
+        else:
+            write_table(frame, out, output.header)
         show_notes(output.notes)
 
 
 def show_notes(notes: list[str]) -> None:
     for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+        tell(f"Note: {note}")

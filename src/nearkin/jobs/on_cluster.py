@@ -4,14 +4,12 @@ A file is a task. Workers read and write the files themselves, under the same pa
 """
 
 import logging
-import shutil
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -23,7 +21,7 @@ from nearkin.readers import parquet
 from nearkin.readers.options import Reading
 from nearkin.readers.parquet import Part
 from nearkin.readers.typed import flattened, from_frame
-from nearkin.report.tables import check_not_an_input
+from nearkin.report.tables import check_not_an_input, file_content
 from nearkin.search.cluster.blocks import (
     Blocks,
     dask,
@@ -34,6 +32,7 @@ from nearkin.search.cluster.blocks import (
 )
 from nearkin.search.cluster.estimates import ranges_over
 from nearkin.search.index import Index
+from nearkin.storage.replacing import staging_folder, swap
 from nearkin.studies.columns import CONSTANT, EMPTY, ROW_NUMBER
 from nearkin.studies.identifiers import is_row_number
 from nearkin.studies.model import StudyModel
@@ -63,13 +62,11 @@ def connected(address: str, out: Path | None, inputs: list[Path | None]) -> Iter
     with _client(address), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # The model is meant to travel.
         out.parent.mkdir(parents=True, exist_ok=True)
-        staging = Path(mkdtemp(prefix=".nearkin-", dir=out.parent))
         try:
-            (new := staging / "new").mkdir()
-            yield new
-            if out.exists():
-                out.rename(staging / "old")
-            new.rename(out)
+            with staging_folder(out.parent) as staging:
+                (new := staging / "new").mkdir()
+                yield new
+                swap([(new, out)])
         except distributed.KilledWorker as error:
             raise InputError(f"Workers kept dying, perhaps for lack of memory: {error}") from error
         except CancelledError as error:
@@ -77,8 +74,6 @@ def connected(address: str, out: Path | None, inputs: list[Path | None]) -> Iter
         except KeyboardInterrupt:
             logging.disable()  # or Dask reports each task that it abandons
             raise
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
 
 
 def _client(address: str) -> Any:
@@ -118,7 +113,7 @@ def _predict_part(
     marks = {"decimal": reading and reading.decimal, "usual_decimal": model.decimal}
     table = replace(table, rows=table.rows + rows_before, folder=part.path.parent, **marks)
     output = predict(model, model.read(table), images, neighbours, no_progress)
-    output.frame.write_parquet(out)
+    out.write_bytes(file_content(output.frame, out.suffix))
 
 
 def predict_parts(
@@ -198,9 +193,8 @@ def _matrix(parts: list[Part], lengths: list[int], columns: list[str]) -> Any:
 
 def _write_neighbours(distances: np.ndarray, ids: np.ndarray, rows_before: int, out: Path) -> None:
     rows = rows_before + np.arange(1, len(ids) + 1)
-    neighbour_lines(
-        {"row": pl.Series(rows)}, {"neighbor": pl.Series(ids.ravel() + 1)}, distances
-    ).write_parquet(out)
+    sides = {"row": pl.Series(rows)}, {"neighbor": pl.Series(ids.ravel() + 1)}
+    out.write_bytes(file_content(neighbour_lines(*sides, distances), out.suffix))
 
 
 def neighbour_parts(

@@ -23,6 +23,7 @@ from nearkin.estimators.parameters import check_count
 from nearkin.estimators.predictors import KPredictor
 from nearkin.estimators.sweep import Sweep
 from nearkin.search.space import sample
+from nearkin.storage.replacing import replacing
 from nearkin.utils.errors import InputError
 
 _MOST_POINTS, _MOST_LEGEND_ENTRIES = 2000, 20
@@ -171,7 +172,8 @@ class DecisionSurfaceDisplay:
         frames[0].save(
             gif, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0
         )
-        Path(path).write_bytes(gif.getvalue())
+        with replacing(Path(path)) as (staged,):
+            staged.write_bytes(gif.getvalue())
 
     def _colours(self) -> dict[str, Any]:
         return colours_for(0 if self.classes is None else len(self.classes), self.targets)

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from nearkin.report.page import render_page
 from nearkin.report.tables import as_csv, check_not_an_input
 from nearkin.saving import save
+from nearkin.storage.files import kind_in
 from nearkin.storage.replacing import replacing
 from nearkin.studies.results import Results
 from nearkin.studies.run import Findings
@@ -17,6 +17,12 @@ from nearkin.utils.errors import InputError
 
 REPORT, RESULTS, PREDICTIONS = "report.html", "results.json", "test_predictions.csv"
 MODEL = "model.nearkin"
+_FILES = REPORT, RESULTS, PREDICTIONS, MODEL  # The model comes last, and so vouches for the rest.
+_SIGNATURES = {
+    REPORT: r"\A<!doctype html>.*? · nearkin study</title>".encode(),
+    RESULTS: rb'\A\{\s*"task": .*"versions": \{\s*"nearkin": ',
+    PREDICTIONS: rb"\Arow,truth,prediction\r?\n",
+}
 
 
 def check_destination(folder: Path, inputs: Sequence[Any]) -> None:
@@ -24,37 +30,38 @@ def check_destination(folder: Path, inputs: Sequence[Any]) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"--out must be a folder, but {nearest} is a file.")
-    for path in (folder / name for name in (REPORT, RESULTS, PREDICTIONS, MODEL)):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, so the study cannot write it. Change --out.")
-        # An earlier study inside a folder of data is no part of that data.
-        is_earlier_study = (folder / MODEL).exists()
-        files = (each for each in inputs if isinstance(each, Path) and not each.is_dir())
+    taken = [folder / name for name in _FILES if (folder / name).exists()]
+    ours = [path for path in taken if path.is_file() and _is_a_studys(path)]
+    # A model or a table of predictions may be the user's own copy, unless its report is there too.
+    is_earlier_study = bool({REPORT, RESULTS} & {path.name for path in ours})
+    # An earlier study inside a folder of data is no part of that data.
+    files = [each for each in inputs if isinstance(each, Path) and not each.is_dir()]
+    for path in taken:
         check_not_an_input(path, files if is_earlier_study else inputs)
-        if path.exists() and not (is_earlier_study or _has_our_report(folder)):
+        if not (is_earlier_study and path in ours):
             raise InputError(f"{path} is not from an earlier study, so it is kept. Change --out.")
 
 
-def _has_our_report(folder: Path) -> bool:
-    return (folder / REPORT).is_file() and b"nearkin" in (folder / REPORT).read_bytes()
+def _is_a_studys(path: Path) -> bool:
+    if path.name == MODEL:
+        return kind_in(path) == "StudyModel"
+    return re.search(_SIGNATURES[path.name], path.read_bytes(), re.DOTALL) is not None
 
 
-def write_study(findings: Findings, folder: Path) -> None:
+def write_study(findings: Findings, folder: Path, inputs: Sequence[Any] = ()) -> None:
     """Replace the files only when all four are complete."""
-    contents = {
+    contents = [
         # A file name in the command may hold bytes that are not valid UTF-8.
-        REPORT: render_page(findings.results).encode(errors="replace"),
-        RESULTS: _as_json(findings.results).encode(errors="replace"),
-        PREDICTIONS: as_csv(findings.predictions),
-    }
+        render_page(findings.results).encode(errors="replace"),
+        _as_json(findings.results).encode(errors="replace"),
+        as_csv(findings.predictions),
+    ]
+    check_destination(folder, inputs)  # Files may have come there while the study ran.
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        staged = {
-            name: stack.enter_context(replacing(folder / name)) for name in (*contents, MODEL)
-        }
-        for name, content in contents.items():
-            staged[name].write_bytes(content)
-        save(findings.model, staged[MODEL])
+    with replacing(*(folder / name for name in _FILES)) as (*others, model):
+        for path, content in zip(others, contents, strict=True):
+            path.write_bytes(content)
+        save(findings.model, model)
 
 
 def _as_json(results: Results) -> str:

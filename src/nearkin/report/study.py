@@ -30,8 +30,7 @@ class Study(Findings):
 
     def save(self, out: str | PathLike[str]) -> None:
         """Write the report, the results, the test predictions and the model into a folder."""
-        check_destination(Path(out), self._inputs)
-        write_study(self, Path(out))
+        write_study(self, Path(out), self._inputs)
 
     def __repr__(self) -> str:
         return "\n".join([self.results.verdict.headline, *self.results.verdict.details])

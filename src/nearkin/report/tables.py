@@ -1,6 +1,6 @@
 """Results as a table in a file, where the user's text stays text."""
 
-import sys
+import io
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -56,18 +56,15 @@ def check_table_destination(path: Path | None, inputs: Sequence[Path | None]) ->
         raise InputError(f"--out cannot write {path.suffix}. Use .csv, .tsv, .jsonl or .parquet.")
 
 
-def write_table(
-    frame: pl.DataFrame, path: Path | None, header: Sequence[str] | None = None
-) -> None:
-    """Write Parquet, JSON lines, TSV or CSV by the extension; without a path, print CSV."""
-    if path is None:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(as_csv(frame, header=header))
-        return
-    with replacing(path) as staged:
-        if (kind := path.suffix.lower()) == ".parquet":
-            frame.write_parquet(staged)
-        elif kind in TYPED_FORMATS:
-            frame.write_ndjson(staged)
-        else:
-            staged.write_bytes(as_csv(frame, "\t" if kind == ".tsv" else ",", header))
+def file_content(frame: pl.DataFrame, suffix: str, header: Sequence[str] | None = None) -> bytes:
+    """Python is to write these bytes, since polars reports a full disk as one of its own errors."""
+    if suffix not in TYPED_FORMATS:
+        return as_csv(frame, "\t" if suffix == ".tsv" else ",", header)
+    (frame.write_parquet if suffix == ".parquet" else frame.write_ndjson)(content := io.BytesIO())
+    return content.getvalue()
+
+
+def write_table(frame: pl.DataFrame, path: Path, header: Sequence[str] | None = None) -> None:
+    """Write Parquet, JSON lines, TSV or CSV, by the extension."""
+    with replacing(path) as (staged,):
+        staged.write_bytes(file_content(frame, path.suffix.lower(), header))

@@ -42,7 +42,7 @@ def write(state: Any, path: Path, name: str) -> None:
     metadata = {"format": FORMAT, "version": str(VERSION), "crc32": _checksum(tensors)}
     if path.exists() and not path.is_file():
         raise OSError(f"could not write {path}: it is not a file")
-    with replacing(path) as staged:
+    with replacing(path) as (staged,):
         try:
             save_file(tensors, staged, metadata)
         except SafetensorError as error:
@@ -69,6 +69,15 @@ def read(path: Path) -> Any:
     if _checksum(tensors) != metadata.get("crc32"):
         raise FileFormatError(f"{path} is damaged: its checksum does not match")
     return unpack(json.loads(tensors[_STATE].tobytes()), tensors)
+
+
+def kind_in(path: Path) -> str | None:
+    """Return the kind of object that a file holds, or None if it is not one of ours."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return json.loads(file.get_tensor(_STATE).tobytes())["record"][0]
+    except (SafetensorError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _check_version(path: Path, metadata: dict[str, str]) -> None:
