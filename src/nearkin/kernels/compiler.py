@@ -4,23 +4,33 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from platformdirs import user_cache_path
+
+from nearkin.utils.caches import cache_folders, sealed, unsealed
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
 # each array passed to a helper.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for another thread's compilation, or the child would find the lock held for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,24 +56,15 @@ def _target() -> tuple[str, ...]:
 
 
 @cache
-def _cache_folder() -> Path | None:
-    """Return a private, writable folder named for the kernels' sources and the compiler."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    compiler = (numba.__version__, numba.config.BOUNDSCHECK, _target(), sys.version)
-    version = _digest((sources, compiler))
-    user = os.getuid() if hasattr(os, "getuid") else 0
+def _version() -> str:
+    """Return a name for the kernels' sources and the compiler."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    return _digest((sources, numba.__version__, numba.config.BOUNDSCHECK, _target(), sys.version))
+
+
+def _cache_folders() -> Iterator[Path]:
     chosen = numba.config.CACHE_DIR
-    for root in (
-        Path(chosen, "nearkin") if chosen else user_cache_path("nearkin"),
-        Path(tempfile.gettempdir(), f"nearkin-{user}"),
-    ):
-        with suppress(OSError):
-            root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # The files hold code, so a folder that belongs to someone else is never used.
-            if root.lstat().st_uid == user:
-                (root / version).mkdir(exist_ok=True)
-                return root / version
-    return None
+    return cache_folders(_version(), Path(chosen, "nearkin") if chosen else None)
 
 
 def _digest(value: object) -> str:
@@ -80,24 +81,28 @@ class _DiskCache(NullCache):
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _path(self, signature: Any) -> Path | None:
-        folder = _cache_folder()
-        return folder and folder / f"{self._name}-{_digest(signature)}"
+    def _file_name(self, signature: Any) -> str:
+        return f"{self._name}-{_digest(signature)}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (path := self._path(signature)) is None:
-            return None
-        try:
-            parts = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-        # Numba would first load all that it needs to compile, which takes half a second.
-        return CompileResult._rebuild(context, *parts)
+        name = self._file_name(signature)
+        for folder in _cache_folders():
+            with suppress(OSError):
+                # Damaged machine code would crash every later run, or give wrong neighbours.
+                if content := unsealed(name.encode(), (folder / name).read_bytes()):
+                    # Numba would first spend half a second loading all that it needs to compile.
+                    return CompileResult._rebuild(context, *pickle.loads(content))
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if (path := self._path(signature)) is None:
-            return
-        with suppress(OSError):  # A full disk costs only the time to compile again.
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                file.write(serialize.dumps(result._reduce()))
-            Path(file.name).replace(path)
+        name = self._file_name(signature)
+        content = sealed(name.encode(), serialize.dumps(result._reduce()))
+        for folder in _cache_folders():
+            staged = folder / f".{uuid4().hex}"
+            with suppress(OSError):  # If no folder takes it, the next process compiles again.
+                try:
+                    staged.write_bytes(content)
+                    staged.replace(folder / name)
+                    return
+                finally:
+                    staged.unlink(missing_ok=True)
