@@ -179,8 +179,8 @@ def test_a_newer_file_asks_for_an_upgrade(path):
     nearkin.save(Index(X), path)
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
-    save_file(load_file(path), newer := path.with_name("newer"), metadata | {"version": "2"})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    save_file(load_file(path), newer := path.with_name("newer"), metadata | {"version": "99"})
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         nearkin.load(newer)
 
 
@@ -209,12 +209,19 @@ def test_a_private_file_stays_private(path):
 
 
 @pytest.mark.parametrize("limit", [None, "16 MB"])
-def test_large_rows_are_memory_mapped(again, monkeypatch, limit):
-    monkeypatch.setattr(files, "MAPPED_BYTES", 1 << 20)
+def test_rows_are_memory_mapped_when_asked(again, limit):
     rows = rng.normal(size=(20_000, 64))
-    loaded = again(again(Index(rows, memory_limit=limit)))  # The second replaces the mapped file.
+    loaded = again(again(Index(rows, memory_limit=limit)), mmap=True)
     assert not loaded._contents.segments[0].values.flags.writeable
     assert len(loaded._contents.segments) > 1 if limit else len(loaded._contents.segments) == 1
+    reference.assert_same(loaded.search(rows[:9]), Index(rows).search(rows[:9]))
+
+
+def test_a_loaded_model_owns_its_rows(again, path):
+    rows = rng.normal(size=(20_000, 64))
+    loaded = again(Index(rows))
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
     reference.assert_same(loaded.search(rows[:9]), Index(rows).search(rows[:9]))
 
 

@@ -25,10 +25,10 @@ from safetensors.numpy import load_file, save_file
 import nearkin
 from nearkin.readers.sources import read_table
 from nearkin.readers.times import read_times
-from nearkin.search.limits import TooLarge
 from nearkin.storage import files
 from nearkin.studies.columns import use_of
 from nearkin.utils.errors import InputError
+from nearkin.utils.memory import TooLarge
 
 FRAME = pl.DataFrame(
     {

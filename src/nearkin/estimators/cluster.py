@@ -6,6 +6,7 @@ training set, on which an ordinary copy of the estimator gives the answers.
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import copy
 from typing import Any
 
@@ -47,19 +48,17 @@ def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
         model._checked_targets(y, 0)
     lengths = np.diff(model._index.edges).tolist()
     has_each = sample_weight is not None and (is_dask(sample_weight) or np.ndim(sample_weight))
-    weights = (
+    blank = shared(type(model)())
+    with (
+        blocks.cut_like(y, lengths, "y") as targets,
         blocks.cut_like(sample_weight, lengths, "sample_weight")
         if has_each
-        else [sample_weight] * len(lengths)
-    )
-    each = zip(blocks.cut_like(y, lengths, "y"), weights, lengths, strict=True)
-    model._cargo, blank = (
-        dask.persist(*(task(_cargo, *parts) for parts in each)),
-        shared(type(model)()),
-    )
-    voters, summaries = zip(
-        *dask.compute(*(task(_summary, c, blank) for c in model._cargo)), strict=True
-    )
+        else nullcontext([sample_weight] * len(lengths)) as weights,
+    ):
+        each = zip(targets, weights, lengths, strict=True)
+        model._cargo = dask.persist(*(task(_cargo, *parts) for parts in each))
+        found = dask.compute(*(task(_summary, cargo, blank) for cargo in model._cargo))
+    voters, summaries = zip(*found, strict=True)
     if not sum(voters):
         raise InputError("sample_weight is zero for all rows; at least one must be non-zero")
     model._findable, model._row_weights = sum(voters), NO_ROW_WEIGHTS

@@ -14,9 +14,9 @@ from nearkin.estimators.weighting import NO_ROW_WEIGHTS
 from nearkin.kernels.blend import blend
 from nearkin.search.arrays import row_blocks
 from nearkin.search.encoding import as_frame
-from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.memory import check_fits
 
 
 @parameters

@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 
 from nearkin.readers.cells import fold
 from nearkin.readers.table import Table
-from nearkin.search.limits import check_fits
 from nearkin.search.threads import for_each, spans, thread_count
 from nearkin.utils.errors import InputError, counted, listed, quoted
+from nearkin.utils.memory import check_fits
 
 WIDTH, HEIGHT = 200, 150
 

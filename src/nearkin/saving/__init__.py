@@ -8,6 +8,7 @@ from typing import Any
 from nearkin.saving.records import FunctionNeeded, Restorer, to_record
 from nearkin.search.devices import checked_device
 from nearkin.storage import files
+from nearkin.utils.memory import TooLarge
 
 
 def save(obj: Any, path: str | PathLike[str]) -> None:
@@ -27,17 +28,29 @@ def save(obj: Any, path: str | PathLike[str]) -> None:
 
 
 def load(
-    path: str | PathLike[str], *, metric: Callable[..., float] | None = None, device: str = "cpu"
+    path: str | PathLike[str],
+    *,
+    metric: Callable[..., float] | None = None,
+    device: str = "cpu",
+    mmap: bool = False,
 ) -> Any:
     """Read what `save` wrote. No code in the file is ever run.
 
-    If the metric was your own function, pass it again as `metric`. The model searches on `device`,
-    whichever it was saved from.
+    Parameters
+    ----------
+    path : path
+    metric : function, optional
+        If the metric was your own function, pass it again.
+    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
+        Where the model searches, whichever it was saved from.
+    mmap : bool, default=False
+        Leave the rows in the file, which must then not be changed in place while the object is in
+        use. By default they are read, and the file may go.
     """
     checked_device(device)
     try:
-        return Restorer(metric, device).restore(files.read(Path(path)))
-    except (FunctionNeeded, files.FileFormatError):
+        return Restorer(metric, device).restore(files.read(Path(path), mmap))
+    except (FunctionNeeded, TooLarge, files.FileFormatError):
         raise
     except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise files.FileFormatError(f"{path} does not hold a valid model: {error!r}") from error

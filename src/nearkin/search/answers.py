@@ -11,11 +11,11 @@ from nearkin.search.arrays import stored_rows
 from nearkin.search.collector import EVERY, Goal
 from nearkin.search.devices import CPU
 from nearkin.search.driver import WORKING_BYTES, Search
-from nearkin.search.limits import NEIGHBOUR_BYTES, check_neighbours_fit, fits
 from nearkin.search.planner import unfit_for_gpu
 from nearkin.search.queries import Queries
 from nearkin.search.space import sample
 from nearkin.utils.errors import InputError
+from nearkin.utils.memory import NEIGHBOUR_BYTES, check_neighbours_fit, fits
 
 
 def checked_goal(available: int, size: int, k: Any, radius: Any, keeps_ties: bool) -> Goal:

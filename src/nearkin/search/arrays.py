@@ -1,6 +1,7 @@
 """Check the caller's matrices, and copy them into the forms that kernels read."""
 
 import math
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -34,6 +35,14 @@ def matrix_blocks(values: Matrix) -> list[slice]:
     if sparse.issparse(values):
         return row_blocks(count, values.nnz // (8 * max(count, 1)))
     return row_blocks(*values.shape)
+
+
+def is_mapped(values: Any) -> bool:
+    """Say whether rows lie in a file. `astype` and the like give an `np.memmap` that does not."""
+    owner = values
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(values, np.memmap) and isinstance(owner, mmap.mmap)
 
 
 def as_matrix(data: Any, name: str) -> Matrix:

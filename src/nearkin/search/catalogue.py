@@ -142,7 +142,7 @@ def _gower(request: _Request) -> Metric:
         ranges = ranges_between(column_ends(request.checked_rows(domain)))
     if isinstance(request.encoding, Categories):
         ranges[[codes is not None for codes in request.encoding.codes]] = 0
-    parameters = Parameters(ranges[None], 1.0)
+    parameters = Parameters(ranges[None].copy(), 1.0)
     return Metric(
         request.name,
         formulas.Gower(),

@@ -96,6 +96,23 @@ def on_host(data: Any) -> Any:
     return np.asarray(data) if isinstance(data, GpuMatrix) else data
 
 
+def in_step(*parts: Any) -> tuple[Any, ...]:
+    """Compute the Dask collections among some rows and their targets in one go, on the workers.
+
+    Computed apart, they could be out of step, since a shuffle has no fixed order.
+    """
+    if sum(map(is_dask, parts)) < 2:
+        return parts
+    from nearkin.search.cluster.blocks import persisted_together
+
+    computed = iter(persisted_together([*filter(is_dask, parts)]))
+    return tuple(next(computed) if is_dask(part) else part for part in parts)
+
+
+def all_on_host(*parts: Any) -> tuple[Any, ...]:
+    return tuple(map(on_host, in_step(*parts)))
+
+
 def home_of(data: Any) -> str | None:
     """Return the device on which the answers to these rows belong, if they are to be tensors."""
     data = data.tensor if isinstance(data, GpuMatrix) else data

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,14 @@ from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
 from nearkin.search.devices import sent_home
-from nearkin.search.limits import check_neighbours_fit
 from nearkin.search.planner import Demand, Planner, Work
 from nearkin.search.queries import Queries
 from nearkin.search.rows import Rows
 from nearkin.search.segments import Segment
 from nearkin.search.space import sample
 from nearkin.search.threads import for_each, spans
+from nearkin.utils.locks import cached_property
+from nearkin.utils.memory import check_neighbours_fit
 
 WORKING_BYTES = 100 << 20  # for the batches on all threads together
 _THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
@@ -114,7 +115,7 @@ class Search:
 
     def _open(self, segment: Segment, stack: ExitStack) -> _Stop:
         planner = stack.enter_context(segment.opened(self.queries.contents.settings))
-        goal, recall = self.goal, self.queries.contents.settings.preference.recall
+        goal, recall = self.goal, planner.preference.recall
         # Calibration says nothing about a radius, or about neighbours beyond excluded rows.
         if goal.k >= EVERY or self.queries.row_tags is not None:
             recall = 1.0

@@ -1,32 +1,39 @@
 """The public search structure."""
 
-import os
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
-import psutil
 from scipy import sparse
 
 from nearkin.kernels.collect import Answers
 from nearkin.search import answers
-from nearkin.search.arrays import Matrix, as_matrix, check_all, query_rows, take_rows
+from nearkin.search.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
 from nearkin.search.catalogue import resolve
 from nearkin.search.collector import EVERY, Goal
-from nearkin.search.devices import checked_device, home_of, is_dask, on_host, sent_home, unwrapped
+from nearkin.search.devices import (
+    checked_device,
+    home_of,
+    in_step,
+    is_dask,
+    on_host,
+    sent_home,
+    unwrapped,
+)
 from nearkin.search.driver import Search
 from nearkin.search.encoding import Encoding, encoding_for
-from nearkin.search.limits import NEIGHBOUR_BYTES, fits
 from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
 from nearkin.search.segments import Contents, Settings, id_array
 from nearkin.search.threads import thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import lock_of
+from nearkin.utils.memory import NEIGHBOUR_BYTES, available_bytes, fits
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE)
 _LEAST_MEMORY = 16_000_000
@@ -147,7 +154,7 @@ class Index:
         if (count := values.shape[0]) == 0:
             raise InputError("X has no rows")
         self._start(values, encoding, **settings)
-        self._take_in(X if isinstance(X, np.memmap) else values, range(count), copy, count)
+        self._take_in(X if is_mapped(X) else values, range(count), copy, count)
 
     def _start(
         self,
@@ -173,20 +180,19 @@ class Index:
         check_suits(preference, settings.metric, values)
         no_rows = values[:0] if sparse.issparse(values) else np.empty((0, values.shape[1]))
         self._contents = Contents(settings, encoding, no_rows)
-        self._locks: dict[int, Lock] = {}
 
     def _take_in(
         self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int
     ) -> None:
         """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
-        is_file = isinstance(values, np.memmap)
+        is_file = is_mapped(values)
         values, contents = values if is_file else as_matrix(values, "X"), self._contents
         if values.shape != (len(ids), contents.no_rows.shape[1]) or sparse.issparse(
             values
         ) != sparse.issparse(contents.no_rows):
             raise InputError("the rows do not match their ids or the index")
         if is_file and self.metric_name != "precomputed":
-            limit = self.memory_limit or psutil.virtual_memory().available // 2
+            limit = self.memory_limit or available_bytes() // 2
             # A row is held once, with its codes or its place in a tree, and some bookkeeping.
             row_bytes = values.shape[1] * (values.itemsize + 1.5 * max(values.itemsize, 4)) + 100
             if (block_rows := max(1, int(0.6 * limit / row_bytes))) < total_rows:
@@ -198,11 +204,8 @@ class Index:
     def __copy__(self) -> "Index":
         """Return an index that shares these rows and engines, and changes on its own."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__getstate__())
+        twin.__dict__.update(self.__dict__)
         return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_locks": {}}
 
     def __len__(self) -> int:
         return self._contents.size
@@ -337,6 +340,7 @@ class Index:
 
     def update(self, ids: Any, X: Any) -> None:
         """Replace the rows with these ids."""
+        ids, X = in_step(ids, X)
         with self._changing():
             (contents, values), ids = self._new_rows(X), self._contents.checked_ids(ids)
             if len(ids) != values.shape[0]:
@@ -352,10 +356,10 @@ class Index:
         with self._changing():
             self._contents = self._contents.without(self._contents.checked_ids(ids))
 
-    def _changing(self) -> Lock:
+    def _changing(self) -> AbstractContextManager[Any]:
         if self.metric_name == "precomputed":
             raise InputError("an index of precomputed distances cannot change")
-        return self._locks.setdefault(os.getpid(), Lock())  # A fork may copy a held lock.
+        return lock_of(self)
 
     def _new_rows(self, X: Any) -> tuple[Contents, Matrix]:
         contents = self._contents

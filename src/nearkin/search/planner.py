@@ -7,10 +7,8 @@ as many queries to come as have gone by, so that one query at a time also gets a
 """
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from threading import Lock
 from typing import NamedTuple
 
 from scipy import sparse
@@ -24,6 +22,7 @@ from nearkin.search.direct import Direct
 from nearkin.search.metrics import Metric
 from nearkin.search.options import Lead, Option, Preference, approximate_option, options
 from nearkin.search.rows import Rows
+from nearkin.utils.locks import lock_of
 
 # Above this many values, two engines at once could break the promise on memory.
 _ROOM_FOR_TWO = 1 << 23
@@ -73,8 +72,7 @@ class Demand(NamedTuple):
 
 class Planner:
     def __init__(self, rows: Rows, preference: Preference) -> None:
-        self.rows, self._preference = rows, preference
-        self._locks: dict[int, Lock] = {}  # by process, since a fork may copy a held lock
+        self.rows, self.preference = rows, preference
         self._built: tuple[Option, Engine] | None = None
         self._queries_seen = 0  # since the last build
         self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
@@ -82,7 +80,7 @@ class Planner:
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
         (k, radius, keeps_ties), recall, queries, coming = demand
         key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], keeps_ties, recall)
-        with self._locks.setdefault(os.getpid(), Lock()):
+        with lock_of(self):
             self._queries_seen += queries
             if key not in self._plans or self._queries_seen + coming > 3 * self._plans[key][1]:
                 horizon = self._queries_seen + coming
@@ -95,8 +93,8 @@ class Planner:
         neighbours: float = goal.k if goal.k < EVERY else 10
         best, best_cycles = None, len(rows) * (rows.measure_cycles + 5)
         untried, tried = options(rows, int(neighbours), queries), set()
-        if recall < 1 and (approximate := approximate_option(rows, self._preference)):
-            if self._preference.insists:
+        if recall < 1 and (approximate := approximate_option(rows, self.preference)):
+            if self.preference.insists:
                 return Plan(
                     approximate.name,
                     self._engine(approximate).tuned(goal.k, recall),

@@ -12,9 +12,10 @@ from safetensors.numpy import save_file
 from nearkin.storage.plain import pack, unpack
 from nearkin.storage.replacing import replacing
 from nearkin.utils.errors import InputError
+from nearkin.utils.memory import check_fits
 
-FORMAT, VERSION = "nearkin", 1
-MAPPED_BYTES = 64 << 20  # A tensor of this size or more is memory-mapped and not read.
+FORMAT, VERSION = "nearkin", 2
+MAPPED_BYTES = 1 << 20  # Smaller tensors are read even when mapping is asked for.
 _STATE = "state"
 _DTYPES = {"F": "<f", "I": "<i", "U": "<u"}
 
@@ -49,8 +50,10 @@ def write(state: Any, path: Path, name: str) -> None:
             raise OSError(f"could not write {path}: {error}") from error
 
 
-def read(path: Path) -> Any:
+def read(path: Path, mmap: bool = False) -> Any:
     with path.open("rb") as file:
+        if not mmap:
+            check_fits(path.stat().st_size, str(path), "Load it with mmap=True")
         try:
             with safe_open(path, "numpy") as checked:  # This checks the header against the size.
                 metadata = checked.metadata() or {}
@@ -63,7 +66,7 @@ def read(path: Path) -> Any:
         header = json.loads(file.read(size))
         del header["__metadata__"]
         try:
-            tensors = {name: _tensor(file, 8 + size, entry) for name, entry in header.items()}
+            tensors = {name: _tensor(file, 8 + size, each, mmap) for name, each in header.items()}
         except (KeyError, TypeError, ValueError) as error:
             raise FileFormatError(f"{path} is damaged: a tensor has no valid type") from error
     if _checksum(tensors) != metadata.get("crc32"):
@@ -91,11 +94,11 @@ def _check_version(path: Path, metadata: dict[str, str]) -> None:
         )
 
 
-def _tensor(file: Any, data_start: int, entry: dict[str, Any]) -> np.ndarray:
+def _tensor(file: Any, data_start: int, entry: dict[str, Any], mmap: bool) -> np.ndarray:
     """safetensors' own reader always copies, so tensors are taken from their offsets."""
     kind, (start, stop), shape = entry["dtype"], entry["data_offsets"], tuple(entry["shape"])
     dtype = np.dtype(bool if kind == "BOOL" else f"{_DTYPES[kind[0]]}{int(kind[1:]) // 8}")
-    if stop - start >= MAPPED_BYTES:
+    if mmap and stop - start >= MAPPED_BYTES:
         return np.memmap(file, dtype, "r", data_start + start, shape)
     file.seek(data_start + start)
     return np.fromfile(file, dtype, (stop - start) // dtype.itemsize).reshape(shape)

@@ -15,9 +15,9 @@ from scipy import sparse
 from nearkin.readers.cells import changes_size, respelt_like
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
-from nearkin.search.limits import check_fits
 from nearkin.studies.values import Counts, Source, Values
 from nearkin.utils.errors import InputError, counted, listed, quoted
+from nearkin.utils.memory import check_fits
 
 
 @dataclass(frozen=True)

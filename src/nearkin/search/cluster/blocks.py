@@ -1,7 +1,8 @@
 """From Dask collections to a task for each block of rows, and back."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
@@ -47,6 +48,25 @@ class Held:
         return type(None), ()
 
 
+def persisted_together(collections: list[Any]) -> tuple[Any, ...]:
+    """Dask plans frames as one, with a shared shuffle. An array's plan is already fixed."""
+    if any(isinstance(each, da.Array) for each in collections):
+        shuffles = [_disk_shuffles(each) for each in collections]
+        if any(each != shuffles[0] for each in shuffles):
+            raise InputError(
+                "these Dask arrays come from separate runs of a merge or shuffle, whose rows are in"
+                " different orders. Pass the frame's columns as they are, or persist() it first"
+            )
+    return dask.persist(*collections)
+
+
+def _disk_shuffles(collection: Any) -> set[str]:
+    """Dask's other shuffles keep the order of their input."""
+    planned = collection.optimize() if hasattr(collection, "optimize") else collection
+    names = {key[0] if isinstance(key, tuple) else key for key in planned.__dask_graph__()}
+    return {name for name in names if str(name).startswith("diskshuffle")}
+
+
 def width_of(data: Any, name: str) -> int:
     if data.ndim != 2:
         raise InputError(f"{name} must have two dimensions (rows and columns), not {data.ndim}")
@@ -67,8 +87,12 @@ def blocks_of(data: Any) -> Blocks:
     return Blocks(whole.to_delayed().ravel().tolist(), list(whole.chunks[0]))
 
 
-def cut_like(data: Any, lengths: Sequence[int], name: str) -> list[Any]:
-    """Cut a Dask or ordinary column, or several, into blocks of these lengths."""
+@contextmanager
+def cut_like(data: Any, lengths: Sequence[int], name: str) -> Iterator[list[Any]]:
+    """Cut a Dask or ordinary column, or several, into blocks of these lengths.
+
+    Compute them inside the context. Afterwards Dask may free what they are cut from.
+    """
     whole = None if is_dask(data) else np.atleast_1d(np.asarray(data))
     tasks, sizes = blocks_of(data) if whole is None else Blocks([shared(whole)], [len(whole)])
     tasks = [task(np.asarray, each) for each in tasks]  # Dask would make pandas' types objects.
@@ -86,7 +110,7 @@ def cut_like(data: Any, lengths: Sequence[int], name: str) -> list[Any]:
         cuts = {h: slice(max(0, start - edges[h]), stop - edges[h]) for h in homes if sizes[h]}
         return task(np.concatenate, [task(getitem, tasks[h], cut) for h, cut in cuts.items()])
 
-    return [rows(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
+    yield [rows(*ends) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
 
 
 def in_a_tree(combine: Callable[..., Any], tasks: list[Any], *arguments: Any) -> Any:

@@ -17,10 +17,10 @@ from nearkin.search.gpu import memory
 from nearkin.search.gpu.collector import GpuCollector
 from nearkin.search.gpu.engine import LISTED_PAIRS, GpuEngine, capacity_for
 from nearkin.search.gpu.measuring import points_of
-from nearkin.search.limits import check_neighbours_fit
 from nearkin.search.queries import Queries
 from nearkin.search.segments import Segment, id_array
 from nearkin.search.threads import spans
+from nearkin.utils.memory import check_neighbours_fit
 
 _QUERY_BYTES = 1 << 28  # for a batch's queries in all their forms, and again for a wave's answers
 _turns: dict[tuple[int, str], Lock] = {}  # One search fills a GPU, and two could overfill it.

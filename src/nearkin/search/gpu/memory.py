@@ -4,12 +4,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from nearkin.search.arrays import Matrix, as_dense
 from nearkin.search.devices import GpuMatrix, is_interpreted
 from nearkin.search.threads import for_each, spans
+from nearkin.utils.memory import available_bytes
 
 _WORKING_BYTES = 3 << 29  # for the queries, their shortlists and their answers
 _STAGE_BYTES = 4 << 20
@@ -39,7 +39,7 @@ def _stored_type(dtype: np.dtype) -> np.dtype:
 def room_in_rows(values: Matrix, device: str, limit: int | None) -> int:
     """Return how many such rows the GPU has room to search at once."""
     if is_interpreted():
-        free = psutil.virtual_memory().available
+        free = available_bytes()
     else:
         free = torch.cuda.mem_get_info(device)[0]
         if free < 4 * values.size * 8 + _WORKING_BYTES:  # PyTorch keeps what was freed.

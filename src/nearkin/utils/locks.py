@@ -1,0 +1,50 @@
+"""Locks and caches that are safe among threads, and in a process that was forked from them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from threading import RLock
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+Value = TypeVar("Value")
+
+_locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)  # The threads that held them are gone.
+
+
+def lock_of(owner: object) -> AbstractContextManager[Any]:
+    """Return an object's own reentrant lock. It is kept apart, so copies and pickles lack it."""
+    return _locks.get(owner) or _locks.setdefault(owner, RLock())
+
+
+class cached_property(Generic[Value]):
+    """As in `functools`, which before Python 3.12 holds a lock that a fork can copy while held.
+
+    Two threads may both work the value out. Both then get the first.
+    """
+
+    def __init__(self, method: Callable[[Any], Value]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+
+    def __get__(self, owner: Any, _: Any = None) -> Value:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        return vars(owner).setdefault(self._method.__name__, self._method(owner))
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS and LAPACK round differently on more threads, so use this where the bits matter."""
+    # The setting is the whole process's, so callers take turns, or one would undo the other's.
+    with lock_of(pools := _thread_pools()), pools.limit(limits=1, user_api="blas"):
+        yield
