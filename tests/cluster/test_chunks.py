@@ -158,3 +158,39 @@ def test_labels_of_pandas_types(dtype):
     y = pd.Series(np.arange(60) % 2).astype(dtype)
     model = KNeighborsClassifier().fit(chunked(X), dd.from_pandas(y, 4))
     np.testing.assert_array_equal(model.predict(Q), KNeighborsClassifier().fit(X, y).predict(Q))
+
+
+@pytest.fixture
+def merged():
+    """The label is the sign of u, and a merge gives the rows in no fixed order."""
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"id": range(3000), "u": rng.normal(size=3000), "v": rng.random(3000)})
+    right = left.assign(y=left["u"] > 0)[["id", "y"]].sample(frac=1, random_state=0)
+    with dask.config.set(scheduler="threads", num_workers=8):
+        yield dd.from_pandas(left, 8).merge(dd.from_pandas(right, 7), on="id"), left[["u", "v"]]
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        nearkin.KNeighborsClassifier().fit,
+        nearkin.KNeighborsClassifierCV([5]).fit,
+        nearkin.RadiusNeighborsClassifier(0.3).fit,
+        lambda X, y: nearkin.KNeighborsClassifier().fit(X.head(5), y.head(5)).partial_fit(X, y),
+        lambda X, y: nearkin.KNeighborsClassifier().fit(*nearkin.SMOTE().fit_resample(X, y)),
+    ],
+)
+def test_labels_stay_with_their_rows_after_a_shuffle(merged, fit):
+    frame, rows = merged
+    model = fit(frame[["u", "v"]], frame["y"])
+    assert model.score(rows, rows["u"] > 0) > 0.98
+    assert model.score(frame[["u", "v"]], frame["y"]) > 0.98
+
+
+def test_arrays_from_separate_shuffles_are_refused(merged):
+    frame, rows = merged
+    with pytest.raises(ValueError, match="persist"):
+        nearkin.KNeighborsClassifier().fit(frame[["u", "v"]].values, frame["y"].values)
+    frame = frame.persist()
+    model = nearkin.KNeighborsClassifier().fit(frame[["u", "v"]].values, frame["y"].values)
+    assert model.score(rows.to_numpy(), rows["u"] > 0) > 0.98

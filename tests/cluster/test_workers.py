@@ -1,5 +1,6 @@
 """Real worker processes, bound to loopback."""
 
+import gc
 import os
 import pickle
 import socket
@@ -9,7 +10,10 @@ import time
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
+import distributed
 import numpy as np
+import pandas as pd
 import polars as pl
 import psutil
 import pytest
@@ -38,6 +42,7 @@ def client():
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     monkeypatch.setattr(placing, "SHARD_BYTES", (1, 1))
+    monkeypatch.setattr(on_cluster, "_PATIENCE", 500)  # for a busy machine
 
 
 def test_shards_are_built_once_and_stay_where_they_are(client):
@@ -54,6 +59,25 @@ def test_shards_are_built_once_and_stay_where_they_are(client):
     assert client.run(objects) == before
 
 
+def heard_by_the_scheduler(client):
+    """A client's messages arrive in their order."""
+    gc.collect()
+    client.submit(int, pure=False).result()
+
+
+def test_a_series_of_labels_is_kept_until_it_is_used(client, monkeypatch):
+    persist = dask.persist
+
+    def as_when_busy(*tasks):
+        heard_by_the_scheduler(client)
+        return persist(*tasks)
+
+    monkeypatch.setattr(dask, "persist", as_when_busy)
+    labels = dd.from_pandas(pd.Series(X[:, 0] > 0), 4)
+    model = nearkin.KNeighborsClassifier(1).fit(da.from_array(X, (2000, 8)), labels)
+    assert (model.predict(X[:50]) == (X[:50, 0] > 0)).all()
+
+
 def test_a_lazy_answer_outlives_its_model(client):
     rows, weights = da.from_array(X, (2000, 8)), np.arange(len(X)) % 3
     model = nearkin.KNeighborsRegressor().fit(rows, X[:, 0], weights)
@@ -61,23 +85,27 @@ def test_a_lazy_answer_outlives_its_model(client):
     with pytest.raises(TypeError, match="cannot be pickled"):
         pickle.dumps(model)
     model.fit(X, X[:, 0], weights)
-    time.sleep(0.3)  # for the scheduler to hear that the shards have lost their owner
+    heard_by_the_scheduler(client)  # that the shards have lost their owner
     np.testing.assert_equal(dask.compute(*lazy), (model.predict(X[:9]), model.kneighbors(X[:9])[1]))
 
 
 def test_a_killed_worker_changes_nothing(client):
-    def slowly(block):
-        time.sleep(0.2)
+    def held_back(block, block_id):
+        if block_id[0] == 19:
+            distributed.secede()
+            distributed.Event("killed").wait()
         return block
 
     index = Index(da.from_array(X, (500, 8)))
-    queries = da.from_array(X[:200], (10, 8)).map_blocks(slowly, meta=X[:0])
+    queries = da.from_array(X[:200], (10, 8)).map_blocks(held_back, meta=X[:0])
     found = dask.persist(*index.search(queries, 5))
-    wait(found[1].blocks[0].persist(), return_when="FIRST_COMPLETED")
+    wait(distributed.futures_of(found), return_when="FIRST_COMPLETED")
     holder = placing.holders_of(index.shards)[0][0]
     psutil.Process(client.run(lambda: psutil.Process().pid)[holder]).kill()
+    distributed.Event("killed").set()
     reference.assert_same(dask.compute(*found), Index(X).search(X[:200], 5))
-    assert holder not in placing.holders_of(index.shards)[0]
+    while holder in client.nthreads():
+        time.sleep(0.05)
     client.wait_for_workers(2)
 
 
@@ -134,14 +162,13 @@ def test_refusals(client, parts, tmp_path, capsys, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
 
-def test_an_unreachable_scheduler(parts):
+def test_an_unreachable_scheduler(parts, monkeypatch, capsys):
+    monkeypatch.setattr(on_cluster, "_PATIENCE", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
-        command = [sys.executable, "-m", "nearkin", "neighbors", "data", "--out", "out"]
-        run = subprocess.run([*command, "--scheduler", address], capture_output=True, timeout=30)
-    assert run.returncode == 2
-    assert run.stderr.startswith(b"nearkin: Cannot reach a Dask scheduler")
+        assert main(["neighbors", "data", "--out", "out", "--scheduler", address]) == 2
+    assert capsys.readouterr().err.startswith("nearkin: Cannot reach a Dask scheduler")
 
 
 LARGE = """

@@ -221,3 +221,18 @@ def test_a_rule_may_name_a_declared_class_that_has_no_rows_yet():
 
 def test_radius_search_with_no_rows_left():
     assert NearestNeighbors().fit([[0]]).remove([0]).radius_neighbors([[0]])[1][0].tolist() == []
+
+
+def test_an_array_that_only_came_from_a_file_is_copied(tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(50.0)[:, None])
+    rows = np.load(tmp_path / "rows.npy", mmap_mode="r").astype("f4")
+    index, model = Index(rows), NearestNeighbors(n_neighbors=1).fit(rows)
+    rows[:] = 0
+    assert index.search([[7]], 1)[1] == model.kneighbors([[7]])[1] == 7
+
+
+def test_a_file_in_blocks_is_searched_exactly_whatever_the_recall(tmp_path):
+    np.save(tmp_path / "rows.npy", rows := np.random.default_rng(0).normal(size=(30_000, 16)))
+    index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), recall=0.5, memory_limit="16 MB")
+    reference.assert_same(index.search(rows + 0.5), Index(rows).search(rows + 0.5))
+    assert len(index._contents.segments) > 1

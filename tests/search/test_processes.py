@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import reference
 
-from nearkin import Index
+from nearkin import Index, KNeighborsClassifier
 from nearkin.search.threads import for_each, thread_count
 
 
@@ -104,3 +104,75 @@ def test_code_is_kept_in_a_private_temporary_folder_if_home_is_unusable(tmp_path
     (folder,) = tmp_path.glob("nearkin-*")
     assert list(folder.rglob("*measure*"))
     assert folder.stat().st_mode & 0o077 == 0
+
+
+SEARCH = "import nearkin; print(nearkin.Index([[0], [3]]).search([[2]], 1)[1])"
+
+
+def test_damaged_code_is_compiled_again_and_a_read_only_folder_is_passed_over(tmp_path):
+    run_python(SEARCH, NUMBA_CACHE_DIR=tmp_path / "own")
+    files = sorted((tmp_path / "own").rglob("nearkin.kernels.*"))
+    for number, file in enumerate(files):
+        content = bytearray(file.read_bytes())
+        content[500:4596] = bytes(4096) if number % 2 else content[500:4596]
+        content[len(content) // 3] ^= 1
+        file.write_bytes(content)
+    # Permissions do not bind root, so the refusal is staged.
+    refusing = f"""
+import sys
+def refuse(event, arguments):
+    if event == "open" and {str(tmp_path / "own")!r} in str(arguments[0]) and arguments[1] != "r":
+        raise PermissionError
+sys.addaudithook(refuse)
+{SEARCH}"""
+    assert run_python(refusing, NUMBA_CACHE_DIR=tmp_path / "own", TMPDIR=tmp_path) == "[[1]]"
+    kept = sorted(tmp_path.glob("nearkin-*/*/*"))
+    assert [file.name for file in kept] == [file.name for file in files]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_builds_or_compiles():
+    source = """
+        import os, signal, threading, numpy as np, nearkin
+        from numba.core.compiler_lock import global_compiler_lock
+        from nearkin.search import rows
+        X = np.random.default_rng(0).normal(size=(9000, 3))
+        model, parent, find = nearkin.NearestNeighbors().fit(X), os.getpid(), rows.first_twins
+        inside, forking, forked = (threading.Event() for _ in range(3))
+        os.register_at_fork(before=forking.set)
+
+        def slowly(*arguments):
+            if os.getpid() == parent:
+                with global_compiler_lock:
+                    inside.set()
+                    forking.wait()
+                forked.wait()
+            return find(*arguments)
+
+        def build():
+            with model._changed():
+                model.kneighbors()
+
+        rows.first_twins = slowly
+        threading.Thread(target=build).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(500)
+            os._exit(int(model.partial_fit(X[:1]).kneighbors()[1][0, 0] != 9000))
+        forked.set()
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(source) == "0"
+
+
+def test_threads_that_add_rows_lose_none_and_readers_see_whole_models():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    model = KNeighborsClassifier(1)
+
+    def add(row):
+        model.partial_fit(X[[row]], [row], [1 + row % 2])
+        return model.predict(X[[row]])[0], round(model.predict_proba(X[:1]).sum())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(add, range(400))) == [(row, 1) for row in range(400)]
+    assert model.predict(X).tolist() == list(range(400))

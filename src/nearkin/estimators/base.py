@@ -20,11 +20,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearkin.estimators.batches import count_rows
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
-from nearkin.search.devices import GpuMatrix, home_of, is_dask, on_host, sent_home, unwrapped
+from nearkin.search.arrays import is_mapped
+from nearkin.search.devices import (
+    GpuMatrix,
+    all_on_host,
+    home_of,
+    in_step,
+    is_dask,
+    on_host,
+    sent_home,
+    unwrapped,
+)
 from nearkin.search.encoding import number_types
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import lock_of
 
 _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 
@@ -44,16 +55,34 @@ def _undecorated(name: str, arguments: Any, options: Any, model: Any, X: Any) ->
     return getattr(type(model), name).__wrapped__(model, X, *arguments, **options)
 
 
+def _snapshot(model: Any) -> Any:
+    """A change gives a model a new `__dict__`, so this view keeps the state of the moment."""
+    view = object.__new__(type(model))
+    view.__dict__ = model.__dict__
+    return view
+
+
+def on_snapshot(method: Method) -> Method:
+    """Make a method see the model from before or after another thread's change, never between."""
+
+    @wraps(method)
+    def answer(self: Any, *arguments: Any, **options: Any) -> Any:
+        return method(_snapshot(self), *arguments, **options)
+
+    return cast(Method, answer)
+
+
 def answers_in_kind(method: Method) -> Method:
     """Make a method of queries `X` give tensors for those on a GPU, and lazy arrays for Dask's."""
 
     @wraps(method)
     def answer(self: Any, X: Any = None, *arguments: Any, **options: Any) -> Any:
-        if not (is_dask(X) or _is_sharded(self)):
-            return sent_home(method(self, X, *arguments, **options), home_of(X))
+        model = _snapshot(self)
+        if not (is_dask(X) or _is_sharded(model)):
+            return sent_home(method(model, X, *arguments, **options), home_of(X))
         from nearkin.estimators import cluster
 
-        return cluster.answer(partial(_undecorated, method.__name__, arguments, options), self, X)
+        return cluster.answer(partial(_undecorated, method.__name__, arguments, options), model, X)
 
     return cast(Method, answer)
 
@@ -79,11 +108,15 @@ def _unpacked(metric: Any, params: Any) -> tuple[Any, Any]:
 class Transactional:
     @contextmanager
     def _changed(self) -> Iterator[Self]:
-        """Change a copy and then take its state, so that a failure changes nothing."""
-        fresh = object.__new__(type(self))
-        fresh.__dict__.update(self.__dict__)
-        yield fresh
-        self.__dict__ = fresh.__dict__
+        """Change a copy and then take its state, so that a failure changes nothing.
+
+        Threads take turns, or one would drop the other's change.
+        """
+        with lock_of(self):
+            fresh = object.__new__(type(self))
+            fresh.__dict__.update(self.__dict__)
+            yield fresh
+            self.__dict__ = fresh.__dict__
 
 
 @parameters
@@ -148,7 +181,7 @@ class NeighborsBase(Transactional, BaseEstimator):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         # `Index` looks for NaN and infinity as it copies.
         checked = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-        return X if isinstance(X, np.memmap) else checked
+        return X if is_mapped(X) else checked
 
     def _fit_index(self, X: Any) -> None:
         """Index validated rows."""
@@ -176,7 +209,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _fit(self, X: Any, *targets: Any) -> None:
         with self._changed() as fresh:
             fresh._check_parameters()
-            fresh._fit_in_place(X, *targets)
+            fresh._fit_in_place(*in_step(X, *targets))
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         if isinstance(X, NeighborsBase):
@@ -190,11 +223,11 @@ class NeighborsBase(Transactional, BaseEstimator):
         return self._add(X)
 
     def _add(self, X: Any, *targets: Any) -> Self:
-        if self.__sklearn_is_fitted__():
-            with self._changed() as fresh:
-                fresh._add_in_place(X, *map(on_host, targets))
-        else:
-            self._fit(X, *targets)
+        with self._changed() as fresh:
+            if fresh.__sklearn_is_fitted__():
+                fresh._add_in_place(*all_on_host(X, *targets))
+            else:
+                fresh._fit(X, *targets)
         return self
 
     def _add_in_place(self, X: Any, *targets: Any) -> None:

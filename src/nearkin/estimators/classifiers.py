@@ -17,7 +17,6 @@ from nearkin.estimators.parameters import check_between
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.estimators.vocabulary import Labels
 from nearkin.estimators.voting import Ballot
-from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError
 
@@ -124,9 +123,7 @@ class _Classifier(ClassifierMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions."""
-        return accuracy_score(
-            on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)
-        )
+        return self._scored(accuracy_score, X, y, sample_weight)
 
     @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Who had or rated what, as a sparse table."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from nearkin.estimators.vocabulary import Vocabulary, as_ids
 from nearkin.kernels.recommend import Links
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 
 def links(matrix: Any) -> Links:

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
-from nearkin.estimators.base import NeighborsBase, answers_in_kind, check_mode, parameters
+from nearkin.estimators.base import (
+    NeighborsBase,
+    answers_in_kind,
+    check_mode,
+    on_snapshot,
+    parameters,
+)
 from nearkin.estimators.batches import batches, count_rows
 from nearkin.estimators.parameters import check_count
 from nearkin.kernels.votes import Neighbourhoods
@@ -57,6 +63,7 @@ class KNeighborsBase(NeighborsBase):
         self._check_listed(hoods, k)
         return hoods
 
+    @on_snapshot
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -81,6 +88,7 @@ class KNeighborsBase(NeighborsBase):
             self._check_listed(neighbourhoods.from_matrices(*map(on_host, (distances, ids))), k)
         return (distances, ids) if return_distance else ids
 
+    @on_snapshot
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
@@ -159,6 +167,7 @@ class RadiusBase(NeighborsBase):
         found = tuple(np.fromiter(part, object, len(part)) for part in (distances, ids))
         return found if return_distance else found[1]
 
+    @on_snapshot
     def radius_neighbors_graph(
         self,
         X: Any = None,

@@ -9,8 +9,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.estimators.base import parameters
+from nearkin.estimators.base import Transactional, parameters
 from nearkin.estimators.parameters import check_between, check_choice, check_count
+from nearkin.search.devices import all_on_host
 from nearkin.search.threads import stop_if_abandoned
 from nearkin.search.whitening import variances
 from nearkin.utils.errors import InputError
@@ -79,7 +80,9 @@ def _slope_in_points(points: np.ndarray, rows: np.ndarray, slopes: Slopes) -> np
 
 
 @parameters
-class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MetricLearner(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transactional, BaseEstimator
+):
     """Learn a linear map after which near rows have like targets.
 
     The columns are standardised, but for those of 0 and 1, and the map is trained so that softly
@@ -130,6 +133,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        with self._changed() as fresh:
+            fresh._fit_in_place(*all_on_host(X, y))
+        return self
+
+    def _fit_in_place(self, X: Any, y: Any) -> None:
         check_choice("kind", self.kind, ("full", "diagonal"))
         check_choice("task", self.task, ("auto", "classification", "regression"))
         check_between("learning_rate", self.learning_rate, 0, np.inf)
@@ -176,7 +184,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             )
         self.mean_, self.n_iter_ = mean, steps
         self.components_ = (np.abs(matrix) if matrix.ndim == 1 else matrix) * (unit * stretch)
-        return self
 
     def _slopes(self, y: np.ndarray) -> Slopes:
         if self.class_weight not in (None, "balanced"):

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from nearkin.estimators import neighbourhoods, weighting
-from nearkin.estimators.base import NeighborsBase, parameters
+from nearkin.estimators.base import NeighborsBase, on_snapshot, parameters
 from nearkin.estimators.batches import batches, count_rows, some_rows
 from nearkin.estimators.finding import KNeighborsBase, RadiusBase
 from nearkin.estimators.parameters import check_choice
@@ -16,7 +16,7 @@ from nearkin.estimators.tables import new_frame
 from nearkin.estimators.weighting import Weighting, Weights
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
-from nearkin.search.devices import is_dask, on_host
+from nearkin.search.devices import in_step, is_dask, on_host
 from nearkin.search.threads import for_each, spans, thread_count
 from nearkin.utils.errors import InputError
 
@@ -153,9 +153,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def set_params(self, **params: Any) -> Self:
         """A new decision rule takes effect at once, and a new metric at the next fit."""
-        super().set_params(**params)
-        if self.__sklearn_is_fitted__():
-            self._remembered = {"is stale": True}
+        with self._changed() as fresh:
+            super(Predictor, fresh).set_params(**params)
+            if fresh.__sklearn_is_fitted__():
+                fresh._remembered = {"is stale": True}
         return self
 
     def _queries(self, X: Any) -> Any:
@@ -219,6 +220,11 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _decide(self, poll: Poll) -> np.ndarray:
         raise NotImplementedError
 
+    def _scored(self, score: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
+        X, y, sample_weight = in_step(X, y, sample_weight)
+        predicted = on_host(self.predict(X))  # type: ignore[attr-defined]
+        return score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+
     def _remember(self, topic: str, work_out: Callable[[], Any]) -> Any:
         """Work something out once for the present parameters."""
         if topic not in self._remembered:
@@ -233,6 +239,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         """Return the targets of some training rows; with several outputs, the first."""
         raise NotImplementedError
 
+    @on_snapshot
     def explain(self, X: Any) -> Any:
         """List the neighbours behind each prediction.
 

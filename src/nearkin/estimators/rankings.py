@@ -1,6 +1,5 @@
 """The rule that ranks the items that a user has not had. Everything stays sparse."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearkin.estimators.tables import new_frame
 from nearkin.estimators.vocabulary import as_ids
 from nearkin.kernels.recommend import Links, most_alike, top_products
 from nearkin.search.threads import for_each, spans, thread_count
+from nearkin.utils.locks import cached_property
 
 USUAL_SUPPORT = 3
 _REACH = 10  # an item speaks for at most this many times k candidates

@@ -1,20 +1,21 @@
 """Recommendation by neighbours, behind scikit-learn's conventions."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from nearkin.estimators.base import Transactional, parameters
+from nearkin.estimators.base import Transactional, on_snapshot, parameters
 from nearkin.estimators.events import Events
 from nearkin.estimators.parameters import check_between, check_count
 from nearkin.estimators.rankings import USUAL_SUPPORT, Rankings
 from nearkin.estimators.ratings import Ratings
 from nearkin.estimators.vocabulary import as_ids
+from nearkin.search.devices import all_on_host
 from nearkin.search.threads import thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 
 def _one(id_: Any) -> np.ndarray:
@@ -56,6 +57,7 @@ class KNNRecommender(Transactional, BaseEstimator):
 
     def fit(self, users: Any, items: Any, ratings: Any = None) -> Self:
         """Learn from events, or from ratings. Of a repeated (user, item) pair, the last counts."""
+        users, items, ratings = all_on_host(users, items, ratings)
         if ratings is not None:
             ratings = check_array(ratings, dtype=np.float64, ensure_2d=False, input_name="ratings")
         with self._changed() as fresh:
@@ -83,11 +85,13 @@ class KNNRecommender(Transactional, BaseEstimator):
         self._rankings.n_jobs = self.n_jobs
         return self._rankings
 
+    @on_snapshot
     def recommend(self, user: Any, n: int = 10) -> np.ndarray:
         """Return up to n unseen items, best first. A new user gets the most popular."""
         items = self._fitted_rankings().top(self._events.users.numbers(_one(user)), n)[0][0]
         return self.items_[items[items >= 0]]
 
+    @on_snapshot
     def recommend_many(self, users: Any = None, n: int = 10) -> Any:
         """Return a frame of `user`, `rank`, `item`, `score` and `because`; by default for all.
 
@@ -96,6 +100,7 @@ class KNNRecommender(Transactional, BaseEstimator):
         """
         return self._fitted_rankings().frame(users, n)
 
+    @on_snapshot
     def explain(self, user: Any, n: int = 10) -> list[str]:
         """Return `recommend` as sentences, such as "Heat: because you liked Casino"."""
         rankings, line = self._fitted_rankings(), self._events.users.numbers(_one(user))
@@ -115,6 +120,7 @@ class KNNRecommender(Transactional, BaseEstimator):
             if i >= 0
         ]
 
+    @on_snapshot
     def similar_items(self, item: Any, n: int = 10) -> np.ndarray:
         """Return up to n items that share users with this one, the most similar first."""
         rankings = self._fitted_rankings()
@@ -127,11 +133,13 @@ class KNNRecommender(Transactional, BaseEstimator):
     def _ratings(self) -> Ratings:
         return Ratings(self._events)
 
+    @on_snapshot
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """Return a rating for each pair. An unknown user or item counts as an average one."""
         check_is_fitted(self)
         if not self._events.has_ratings:
             raise InputError("predict needs a model fitted with ratings; for events, use recommend")
+        users, items = all_on_host(users, items)
         users = self._events.users.numbers(as_ids(users, "users"))
         items = self._events.items.numbers(as_ids(items, "items"))
         if len(users) != len(items):

@@ -14,7 +14,6 @@ from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.parameters import check_between, check_choice
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.search.arrays import as_dense
-from nearkin.search.devices import on_host
 from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError
 
@@ -97,7 +96,7 @@ class _Regressor(RegressorMixin, Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of the predictions."""
-        return r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight))
+        return self._scored(r2_score, X, y, sample_weight)
 
     @answers_in_kind
     def predict(self, X: Any) -> np.ndarray:

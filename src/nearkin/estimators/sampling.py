@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -19,11 +19,13 @@ from nearkin.estimators.labels import checked_labels
 from nearkin.estimators.parameters import check_count
 from nearkin.estimators.tables import Layout
 from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.search.devices import all_on_host
 from nearkin.search.domains import Domain
 from nearkin.search.encoding import as_frame
 from nearkin.search.index import Index
 from nearkin.search.threads import thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """Return the resampled rows and labels, in the forms that they came in."""
         with self._changed() as fresh:
-            return fresh._resample(fresh._read(X, y))
+            return fresh._resample(fresh._read(*all_on_host(X, y)))
 
     def _resample(self, data: Data) -> tuple[Any, Any]:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -32,7 +33,7 @@ from nearkin.estimators.scoring import Judge, default_scoring
 from nearkin.estimators.tables import new_frame
 from nearkin.estimators.trials import SPACE, Trials
 from nearkin.estimators.vocabulary import Vocabulary
-from nearkin.search.devices import on_host
+from nearkin.search.devices import all_on_host, on_host
 from nearkin.search.encoding import as_frame
 from nearkin.utils.errors import InputError
 
@@ -90,7 +91,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
 
         Rows with the same label in `groups` are held out together.
         """
-        X, y, groups = map(on_host, (X, y, groups))
+        X, y, groups = all_on_host(X, y, groups)
         check_choice("select", self.select, ("best", "one_se", "elbow"))
         lists = {name: self._values(name) for name in self._listed()}
         listed = sorted(["n_neighbors", *(n for n in lists if lists[n][0] is not getattr(self, n))])
@@ -235,10 +236,13 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         frame = as_frame(self._ask(on_host(X), "explain"))
         return new_frame({name: frame[name].to_numpy() for name in frame.columns}, like=X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the chosen model by `scoring`."""
         check_is_fitted(self)
-        return self.scorer_(self.best_estimator_, on_host(X), on_host(y))
+        X, y, weights = all_on_host(X, y, sample_weight)
+        options = {} if weights is None else {"sample_weight": weights}
+        with config_context(enable_metadata_routing=False):  # They were routed here already.
+            return self.scorer_(self.best_estimator_, X, y, **options)
 
 
 @parameters

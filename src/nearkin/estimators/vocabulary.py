@@ -1,12 +1,12 @@
 """Ids and labels of any type, numbered from 0."""
 
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 Labels = tuple[np.ndarray, np.ndarray]  # the sorted distinct values, and each row's place there
 

@@ -1,7 +1,6 @@
 """The decision rule for classes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.kernels.votes import NO_CLASS, Neighbourhoods, elect, tally
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from nearkin.readers.cells import (
 )
 from nearkin.readers.options import DateOrder, DecimalMark
 from nearkin.utils.errors import InputError, counted, listed, quoted
+from nearkin.utils.locks import cached_property
 
 _ROWS_FOR_DECIMAL_MARK = 5000
 MOST_COLUMNS = 100_000

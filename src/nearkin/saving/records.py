@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import classifiers, neighbors, regressors, selection
-from nearkin.estimators.base import NeighborsBase
+from nearkin.estimators.base import NeighborsBase, on_snapshot
 from nearkin.estimators.imputer import KNNImputer
 from nearkin.estimators.predictors import Predictor
 from nearkin.estimators.recommender import KNNRecommender
@@ -80,6 +80,7 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     return Record(kind, to_record(fields, name))
 
 
+@on_snapshot
 def _estimator_fields(model: Any) -> dict[str, Any]:
     parameters, is_selection = model.get_params(deep=False), hasattr(model, "select")
     parameters.pop("device", None)  # It belongs to the machine, so `load` is told.

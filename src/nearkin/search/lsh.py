@@ -1,7 +1,6 @@
 """Locality-sensitive hashing: rank the rows by a few hundred hashed bits, and measure the best."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from nearkin.search.rows import Rows
 from nearkin.search.scan import Scan
 from nearkin.search.space import sample
 from nearkin.search.threads import for_each
+from nearkin.utils.locks import cached_property
 
 _BITS = 256
 _ROWS_RANKED = 30_000  # in calibration; ranks among them are scaled up

@@ -1,7 +1,6 @@
 """Fewer columns. An orthogonal projection lengthens no difference, so it gives lower bounds."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearkin.search.panels import Targets
 from nearkin.search.rows import Rows
 from nearkin.search.space import Space
 from nearkin.search.surveys import PROBES, shuffled_sample
+from nearkin.utils.locks import cached_property
 
 _TILE = FloatProducts()
 

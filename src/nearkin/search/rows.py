@@ -1,6 +1,5 @@
 """The rows of one segment, and what every engine needs to know about them."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from nearkin.search.arrays import Matrix
 from nearkin.search.metrics import Metric
 from nearkin.search.space import Space
 from nearkin.search.twins import first_twins, sets_of
+from nearkin.utils.locks import cached_property
 
 
 class Distinct(NamedTuple):

@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from nearkin.search.planner import Planner, unfit_for_gpu
 from nearkin.search.rows import Rows
 from nearkin.search.threads import spans
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import cached_property
 
 MOST_ROWS = 1 << 30  # in a segment, since kernels number them in 32 bits
 _SMALL = 256  # A segment with fewer rows is merged with whatever follows it.
