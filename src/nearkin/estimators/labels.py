@@ -28,6 +28,8 @@ def joined(old: Labels, new: Labels) -> Labels:
         )
     classes = np.union1d(old[0], new[0])
     if classes.dtype.kind == "f" and {old[0].dtype.kind, new[0].dtype.kind} == {"i", "u"}:
-        classes = np.union1d(*(each.astype(np.int64) for each in (old[0], new[0])))
+        wide = np.uint64 if classes[0] >= 0 else np.int64 if classes[-1] < 2**63 else object
+        old, new = ((own.astype(wide), codes) for own, codes in (old, new))
+        classes = np.union1d(old[0], new[0])
     parts = [narrow(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)]
     return classes, np.concatenate(parts)

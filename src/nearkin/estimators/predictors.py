@@ -19,6 +19,7 @@ from nearkin.search.collector import Goal
 from nearkin.search.devices import in_step, is_dask, on_host
 from nearkin.search.threads import for_each, spans, thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import exact_array
 
 _NEIGHBOURS_FOR_THREADS = 40_000
 
@@ -63,7 +64,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        y = y.toarray() if sparse.issparse(y) else exact_array(y)
         if y.ndim not in (1, 2) or y.size == 0:
             raise InputError(f"y must have one or two dimensions, but its shape is {y.shape}")
         if len(y) != count:
@@ -223,7 +224,8 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _scored(self, score: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         X, y, sample_weight = in_step(X, y, sample_weight)
         predicted = on_host(self.predict(X))  # type: ignore[attr-defined]
-        return score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+        truth = exact_array(y) if isinstance(y, list | tuple) else on_host(y)
+        return score(truth, predicted, sample_weight=on_host(sample_weight))
 
     def _remember(self, topic: str, work_out: Callable[[], Any]) -> Any:
         """Work something out once for the present parameters."""

@@ -36,6 +36,7 @@ from nearkin.estimators.vocabulary import Vocabulary
 from nearkin.search.devices import all_on_host, on_host
 from nearkin.search.encoding import as_frame
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import exact_array
 
 
 def _is_list(value: Any) -> bool:
@@ -137,7 +138,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        X, y, groups = indexable(X, y.toarray() if sparse.issparse(y) else np.asarray(y), groups)
+        X, y, groups = indexable(X, y.toarray() if sparse.issparse(y) else exact_array(y), groups)
         estimator, labels = self._estimator(), None
         # A tiny fit checks and reshapes the targets just as the final one will.
         checked = clone(estimator).set_params(metric_params=None).fit(np.zeros((len(y), 1)), y)
@@ -153,7 +154,7 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         groups = (
             None
             if groups is None
-            else Vocabulary.of(np.ravel(groups), "groups")[1].astype(np.int64)
+            else Vocabulary.of(exact_array(groups).ravel(), "groups")[1].astype(np.int64)
         )
         splits: list[Split] | None = None
         if self.cv is not None or any(step is not None for step in steps):

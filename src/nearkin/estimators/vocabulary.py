@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import check_same_type, exact_array
 from nearkin.utils.locks import cached_property
 
 Labels = tuple[np.ndarray, np.ndarray]  # the sorted distinct values, and each row's place there
@@ -33,7 +34,7 @@ def as_ids(ids: Any, name: str) -> np.ndarray:
     """Return a flat array in which no id has changed its type, as NumPy would make 1 beside "a"."""
     if isinstance(ids, list | tuple) and (len(set(map(type, ids))) != 1 or not np.isscalar(ids[0])):
         return np.fromiter(ids, object, len(ids))
-    if (array := np.asarray(ids)).ndim != 1:
+    if (array := exact_array(ids)).ndim != 1:
         raise InputError(f"{name} must be a flat list of ids, but its shape is {array.shape}")
     return array
 
@@ -71,6 +72,13 @@ class Vocabulary:
     def _numbers(self) -> dict[Any, int]:
         return {each: number for number, each in enumerate(_keys(self.ids))}
 
+    @cached_property
+    def _one_of_each_type(self) -> list[Any]:
+        return [*{type(each): each for each in self._numbers}.values()]
+
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """Return each id's number, or -1 if it is unknown."""
-        return np.fromiter(map(self._numbers.get, _keys(ids), repeat(-1)), np.int32, len(ids))
+        numbers = np.fromiter(map(self._numbers.get, _keys(ids), repeat(-1)), np.int32, len(ids))
+        if (is_unknown := numbers < 0).any():
+            check_same_type(self._one_of_each_type, _keys(ids[is_unknown]), "the known ids")
+        return numbers

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.devices import GpuMatrix
-from nearkin.utils.errors import InputError
+from nearkin.utils.errors import InputError, listed
+from nearkin.utils.identifiers import check_same_type
 
 
 def as_frame(data: Any) -> Any:
@@ -33,9 +34,10 @@ def number_types(data: Any) -> set[Any]:
 
 
 def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:
-    if missing := [column for column in wanted if column not in given]:
-        raise InputError(f"{name} lacks the columns {missing}")
-    return [given.index(column) for column in wanted]
+    places = {column: place for place, column in enumerate(given)}
+    if missing := [column for column in wanted if column not in places]:
+        raise InputError(f"{name} lacks the columns {listed(missing, 20)}")
+    return [places[column] for column in wanted]
 
 
 def _is_gap(cell: Any) -> bool:
@@ -68,14 +70,25 @@ def _array_column(cells: np.ndarray) -> np.ndarray:
     return cells.astype(np.float64) if is_numbers else cells
 
 
+def _is_rounded(numbers: np.ndarray) -> bool:
+    """Say whether there are whole numbers so large that float64 may have merged some."""
+    return numbers.dtype != object and bool((np.abs(numbers, dtype=float) >= 2**53).any())
+
+
 def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
-    """Return the names, if any, and each column: numbers as float64, categories as objects."""
+    """Return the names, if any, and each column: float64 if that loses nothing, or objects."""
     if (frame := as_frame(data)) is not None:
-        return frame.columns, [frame_column(series) for series in frame.iter_columns()]
+        columns = [frame_column(series) for series in frame.iter_columns()]
+        for j, series in enumerate(frame.iter_columns()):
+            if series.dtype.is_integer() and _is_rounded(columns[j]):
+                columns[j] = np.where(
+                    np.isnan(columns[j]), None, np.array(series.to_list(), object)
+                )
+        return frame.columns, columns
     cells = np.asarray(data.toarray() if sparse.issparse(data) else data, object)
     if cells.ndim != 2:
         raise InputError(f"{name} must have two dimensions, but its shape is {cells.shape}")
-    return None, [_array_column(column) for column in cells.T]
+    return None, [own if _is_rounded(read := _array_column(own)) else read for own in cells.T]
 
 
 @dataclass(frozen=True)
@@ -111,14 +124,16 @@ class Categories:
         columns = self._matched(data, name)
         encoded = np.empty((len(columns[0]) if columns else 0, len(columns)))
         for j, (cells, codes) in enumerate(zip(columns, self.codes, strict=True)):
+            label = self.names[j] if self.names else j
             if codes is not None:
+                new = (c for c in set(cells.tolist()) if c not in codes and not _is_gap(c))
+                check_same_type(codes, new, f"the categories of column {label!r}")
                 encoded[:, j] = [np.nan if _is_gap(c) else codes.get(c, 0) for c in cells.tolist()]
             elif (
                 numbers := cells if cells.dtype != object else _array_column(cells)
             ).dtype != object:
                 encoded[:, j] = numbers
             else:
-                label = self.names[j] if self.names else j
                 raise InputError(f"column {label!r} of {name} must hold numbers, as it does in X")
         return encoded
 
@@ -175,11 +190,20 @@ def encoding_for(metric: Any, data: Any) -> Encoding | None:
         frame = None if isinstance(data, np.ndarray) or metric == "precomputed" else as_frame(data)
         return None if frame is None else Names(frame.columns)
     if isinstance(data, np.ndarray | GpuMatrix) and data.dtype.kind in "biuf":
-        return None
+        has_hashes = metric == "hamming" and data.dtype in (np.int64, np.uint64) and data.size
+        if not (has_hashes and _is_rounded(np.array([data.min(), data.max()]))):
+            return None
     if metric == "hamming" and _is_strings(data) and len(data):
         return Letters(len(next(iter(data))))
     names, columns = _columns(data, "X")
-    return Categories.of(names, [c.tolist() if c.dtype == object else None for c in columns])
+    cells = [column.tolist() if column.dtype == object else None for column in columns]
+    if metric == "gower":  # Large whole numbers are amounts here, and only hamming's are codes.
+        cells = [None if c and _are_large_numbers(c) else c for c in cells]
+    return Categories.of(names, cells)
+
+
+def _are_large_numbers(cells: list[Any]) -> bool:
+    return _is_rounded(_array_column(np.fromiter(cells, object)))
 
 
 def _numbered(cells: list[Any]) -> dict[Any, float]:

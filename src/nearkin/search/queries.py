@@ -12,6 +12,7 @@ from nearkin.search.devices import on_host, unwrapped
 from nearkin.search.segments import Contents
 from nearkin.search.twins import first_twins
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import exact_array
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
 
@@ -100,5 +101,5 @@ def _stored(contents: Contents, ids: np.ndarray, groups: Any) -> Queries:
         raise InputError(
             f"groups must have {contents.next_id} labels, one for each id given so far"
         )
-    tags = np.unique(groups, return_inverse=True)[1].astype(np.int64)
+    tags = np.unique(exact_array(groups), return_inverse=True)[1].astype(np.int64)
     return Queries(contents, None, ids, tags[ids], tags)

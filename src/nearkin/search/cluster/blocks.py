@@ -13,6 +13,7 @@ import numpy as np
 from nearkin.extras import needing
 from nearkin.search.devices import is_dask
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import exact_array
 
 with needing("dask", "A cluster"):
     import dask
@@ -93,7 +94,7 @@ def cut_like(data: Any, lengths: Sequence[int], name: str) -> Iterator[list[Any]
 
     Compute them inside the context. Afterwards Dask may free what they are cut from.
     """
-    whole = None if is_dask(data) else np.atleast_1d(np.asarray(data))
+    whole = None if is_dask(data) else np.atleast_1d(exact_array(data))
     tasks, sizes = blocks_of(data) if whole is None else Blocks([shared(whole)], [len(whole)])
     tasks = [task(np.asarray, each) for each in tasks]  # Dask would make pandas' types objects.
     if np.isnan(sizes).any():
