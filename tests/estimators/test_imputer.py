@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,9 +122,54 @@ def test_saved_imputer_fills_one_new_row(tmp_path):
 def test_an_all_missing_column_is_left_out_by_name():
     with pytest.warns(UserWarning, match="'empty'"):
         result = KNNImputer().fit_transform(pd.DataFrame({"empty": [NAN, NAN], "x": [1, NAN]}))
-    assert result.to_dict("list") == {"x": [1, 1]}
+    assert result.tolist() == [[1], [1]]
 
 
 def test_a_column_of_dates_is_named():
     with pytest.raises(ValueError, match="'day' holds dates"):
         KNNImputer().fit(pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}))
+
+
+NUMBERS = {"a": [1, 2, 3, 9], "b": [10, None, 30, 80]}
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(NUMBERS, index=list("wxyz")),
+        pd.DataFrame(NUMBERS, dtype="float32"),
+        pd.DataFrame(NUMBERS, dtype="Int64").assign(b=pd.array([10, None, 31, 80])),
+        pd.DataFrame(NUMBERS).assign(b=["10", NAN, "30", "80"]),
+        pd.DataFrame(NUMBERS).assign(c=pd.array([True, None, False, True])),
+        pd.DataFrame(NUMBERS).astype({"b": "category"}),
+        pl.DataFrame(NUMBERS),
+        pa.table(NUMBERS),
+    ],
+    ids=["pandas", "float32", "nullable", "text", "booleans", "codes", "polars", "arrow"],
+)
+def test_whatever_scikit_learn_takes_gives_its_container_and_values(frame, output):
+    ours, theirs = (
+        module.KNNImputer(n_neighbors=2).set_output(transform=output).fit_transform(frame)
+        for module in (nearkin, impute)
+    )
+    assert type(ours) is type(theirs)
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+    for labels in ("columns", "index") if output == "pandas" else ():
+        assert getattr(ours, labels).equals(getattr(theirs, labels))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("gap", [None, "?"])
+def test_numbers_written_as_text_are_numbers_beside_categories(library, gap):
+    cells = {"b": ["10", gap, "30", "80"], "zip": ["01", gap, "01", "02"], "pet": list("xxxy")}
+    imputer = KNNImputer(n_neighbors=2, missing_values=gap or NAN)
+    filled = imputer.fit_transform(frame := library({"a": NUMBERS["a"]} | cells))
+    assert type(filled) is type(frame)
+    assert pl.DataFrame(filled).row(1) == (2, 20.0, "01", "x")
+
+
+def test_categories_of_another_type_than_in_fit_are_refused():
+    imputer = KNNImputer().fit(pd.DataFrame({"x": [1, 2], "size": ["1", "XL"]}))
+    with pytest.raises(ValueError, match=r"type str, but 1\.0 is of type float"):
+        imputer.transform(pd.DataFrame({"x": [NAN], "size": [1]}))

@@ -1,4 +1,4 @@
-"""Run the neighbour tests that scikit-learn installs, with our classes in place of its own."""
+"""Run the tests that scikit-learn installs, with our classes in place of its own."""
 
 import os
 import re
@@ -6,33 +6,45 @@ import subprocess
 import sys
 from pathlib import Path
 
-# docs/scikit-learn.md lists the deliberate differences.
+from examples import ROOT
+
+MODULES = [
+    *(f"neighbors.tests.test_{n}" for n in ("neighbors", "graph", "neighbors_pipeline", "lof")),
+    *(f"impute.tests.test_{name}" for name in ("knn", "common")),
+]
+# For each topic in the manual's table of deliberate differences, the tests that it fails.
 EXPECTED_FAILURES = {
-    "test_lof": "private: _fit_X",
-    "test_lof_precomputed": "private: _predict",
-    "test_lof_duplicate_samples": "duplicates are handled, so there is no warning",
-    "test_n_neighbors_attribute": "duplicates count as one position",
-    "test_auto_algorithm": "private: _fit_method",
-    "test_neigh_predictions_algorithm_agnosticity": "private: KNeighborsMixin",
-    "test_KNeighborsClassifier_raise_on_all_zero_weights": "the vote is uniform",
-    "test_k_and_radius_neighbors_duplicates": "radius results are sorted",
-    "test_k_and_radius_neighbors_train_is_not_query": "radius results are sorted",
-    "test_kneighbors_brute_backend": "its VI is not positive semi-definite",
-    "test_radius_neighbors_brute_backend": "its VI is not positive semi-definite",
-    "test_neighbors_metrics": "every algorithm takes every metric",
-    "test_neighbors_minkowski_semimetric_algo_error": "every algorithm takes every metric",
-    "test_neighbors_minkowski_semimetric_algo_warn": "every algorithm takes every metric",
-    "test_neighbors_validate_parameters": "every metric takes sparse input",
-    "test_predict_sparse_ball_kd_tree": "every algorithm takes sparse input",
-    "test_precomputed_sparse_invalid": "a graph need not list a row as its own neighbour",
+    "Private names": [
+        "test_lof",
+        "test_lof_precomputed",
+        "test_auto_algorithm",
+        "test_neigh_predictions_algorithm_agnosticity",
+    ],
+    "`LocalOutlierFactor` beside duplicates": [
+        "test_lof_duplicate_samples",
+        "test_n_neighbors_attribute",
+    ],
+    "All weights 0": ["test_KNeighborsClassifier_raise_on_all_zero_weights"],
+    "Radius results": [
+        "test_k_and_radius_neighbors_duplicates",
+        "test_k_and_radius_neighbors_train_is_not_query",
+    ],
+    "`mahalanobis`, `seuclidean`": [
+        "test_kneighbors_brute_backend",
+        "test_radius_neighbors_brute_backend",
+    ],
+    "`algorithm`, `leaf_size`": [
+        "test_neighbors_metrics",
+        "test_neighbors_minkowski_semimetric_algo_error",
+        "test_neighbors_minkowski_semimetric_algo_warn",
+        "test_neighbors_validate_parameters",
+        "test_predict_sparse_ball_kd_tree",
+    ],
+    "Sparse precomputed graph, `X=None`": ["test_precomputed_sparse_invalid"],
 }
 
 
-def test_only_the_expected_tests_fail(tmp_path):
-    modules = [
-        f"sklearn.neighbors.tests.test_{name}"
-        for name in ("neighbors", "graph", "neighbors_pipeline", "lof")
-    ]
+def test_exactly_the_documented_tests_fail(tmp_path):
     options = [
         "-q",
         "-p",
@@ -40,15 +52,19 @@ def test_only_the_expected_tests_fail(tmp_path):
         "-p",
         "no:cacheprovider",
         "--tb=no",
-        "-rf",
+        "-rfE",
         "--pyargs",
     ]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, *modules],
+        [sys.executable, "-m", "pytest", *options, *(f"sklearn.{name}" for name in MODULES)],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
         capture_output=True,
         text=True,
     )
-    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 400
-    assert set(re.findall(r"FAILED \S*::(\w+)", result.stdout)) <= set(EXPECTED_FAILURES)
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 500
+    assert not re.findall(r"^ERROR .*", result.stdout, re.MULTILINE)
+    failed = set(re.findall(r"FAILED \S*::(\w+)", result.stdout))
+    assert failed == {name for names in EXPECTED_FAILURES.values() for name in names}
+    manual = (ROOT / "docs" / "scikit-learn.md").read_text("utf-8")
+    assert [topic for topic in EXPECTED_FAILURES if f"| {topic} |" not in manual] == []

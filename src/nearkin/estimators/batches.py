@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from nearkin.estimators import neighbourhoods
@@ -28,6 +29,9 @@ def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
         return GpuMatrix(rows.tensor[picks])
     if type(rows) is np.ndarray and not axis:
         return rows[picks]
+    if nw.dependencies.is_pyarrow_table(rows) or nw.dependencies.is_pyarrow_chunked_array(rows):
+        wrapped = nw.from_native(rows, allow_series=True)
+        return (wrapped[:, picks] if axis else wrapped[picks]).to_native()
     from sklearn.utils import _safe_indexing  # It is public, despite its name.
 
     return _safe_indexing(rows, picks, axis=axis)

@@ -1,6 +1,7 @@
 """Fill gaps from the nearest rows that have the missing column."""
 
 import warnings
+from numbers import Real
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -14,6 +15,7 @@ from nearkin.estimators.base import Transactional, parameters
 from nearkin.estimators.donors import Donors, Lending
 from nearkin.estimators.tables import Layout
 from nearkin.estimators.weighting import Weights
+from nearkin.search.devices import on_host
 from nearkin.search.encoding import as_frame
 from nearkin.utils.errors import InputError
 
@@ -22,7 +24,8 @@ from nearkin.utils.errors import InputError
 class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
     """Fill each gap from the k nearest rows that have that column, as scikit-learn does.
 
-    A data frame comes back as a frame, with its names and types. Its categories and booleans are
+    Whatever scikit-learn's imputer takes gives the same array, or what `set_output` asks for. A
+    frame with text comes back as a frame, with its names and types: its categories and booleans are
     filled with the neighbours' commonest value, and its whole numbers are rounded.
 
     Parameters
@@ -65,35 +68,31 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
 
     def _read(self, X: Any, reset: bool) -> tuple[Any, np.ndarray]:
         """Return the frame or the array to fill, and its cells as float64 with NaN for gaps."""
+        X, marker = on_host(X), None if self._gaps_are_nan() else self.missing_values
         if (frame := as_frame(X)) is not None and len(frame):
             validate_data(self, X, reset=reset, skip_check_array=True)
             if reset:
-                self._layout = Layout.of(frame)
-            given, numbers = frame, self._layout.numbers(frame)
+                self._layout = Layout.of(frame, marker).as_scikit_learn_reads_it()
+            given, numbers = frame, self._layout.numbers(frame, marker)
             check_array(numbers, ensure_all_finite="allow-nan", input_name="X")
+            if not self._layout.has_categories:
+                is_narrow = all(dtype == nw.Float32 for dtype in frame.schema.values())
+                given = numbers.astype(np.float32 if is_narrow else np.float64)
         else:
-            finite = "allow-nan" if self._gaps_are_nan() else True
+            finite = "allow-nan" if marker is None else True
             given = validate_data(
                 self, X, reset=reset, dtype=(np.float64, np.float32), ensure_all_finite=finite
             )
             if reset:
                 self._layout = Layout([None] * given.shape[1])
-            if any(categories is not None for categories in self._layout.categories):
+            if self._layout.has_categories:
                 raise InputError("X must be a data frame with categories, as it was in fit")
             numbers = np.array(given, np.float64, order="C")
-        if not self._gaps_are_nan():
-            for j in range(numbers.shape[1]):
-                numbers[self._is_marker(given, numbers, j), j] = np.nan
+        if isinstance(marker, Real):
+            is_number = [categories is None for categories in self._layout.categories]
+            cells = given if isinstance(given, np.ndarray) else numbers
+            numbers[(cells == marker) & is_number] = np.nan
         return given, numbers
-
-    def _is_marker(self, given: Any, numbers: np.ndarray, j: int) -> np.ndarray:
-        if (categories := self._layout.categories[j]) is None:
-            return (numbers if isinstance(given, nw.DataFrame) else given)[
-                :, j
-            ] == self.missing_values
-        return np.isin(
-            numbers[:, j], [i for i, c in enumerate(categories) if c == self.missing_values]
-        )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Copy the rows that will lend their values."""

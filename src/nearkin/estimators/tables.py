@@ -1,5 +1,6 @@
 """Data frames with categories, for the jobs that give a frame back with its names and types."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -7,32 +8,60 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin.search.encoding import frame_column, number_types
+from nearkin.search.encoding import as_frame, frame_column, number_types
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import check_same_type
 
 _MOST_INDICATORS = 50
+_CODE = re.compile(r"0\d+|\d{16,}")
 
 
 def new_frame(columns: dict[str, Any], like: Any = None) -> Any:
     """Return a pandas frame if `like` is one of pandas' objects, and otherwise a polars frame."""
     is_pandas = nw.dependencies.is_pandas_dataframe(like) or nw.dependencies.is_pandas_series(like)
-    lists = {
-        name: cells.tolist() if cells.dtype == object else cells for name, cells in columns.items()
-    }
-    return nw.from_dict(lists, backend="pandas" if is_pandas else "polars").to_native()
+    if is_pandas:  # From a list, it would make floats of whole numbers beside a gap.
+        return nw.dependencies.get_pandas().DataFrame(columns)
+    import polars as pl
+
+    def series(cells: np.ndarray) -> Any:
+        if cells.dtype != object:
+            return cells
+        kinds = set(map(type, values := cells.tolist())) - {type(None)}
+        is_wide = kinds == {int} and max(abs(value or 0) for value in values) >= 2**63
+        return pl.Series(values, dtype=pl.Object if is_wide or len(kinds) > 1 else None)
+
+    return pl.DataFrame({name: series(cells) for name, cells in columns.items()})
 
 
-def _cells(series: Any) -> np.ndarray:
-    """Booleans are categories here, since a mean of them is no boolean."""
+def _cells(series: Any, marker: Any = None) -> np.ndarray:
+    """Booleans are categories here, since a mean of them is no boolean. `marker` is a gap too."""
     if series.dtype.is_temporal():
         raise InputError(
             f"column {series.name!r} holds dates or times; turn it into numbers or leave it out"
         )
+    cells = frame_column(series)
     if series.dtype == nw.Boolean:
-        return np.array(
-            [None if np.isnan(cell) else bool(cell) for cell in frame_column(series)], object
-        )
-    return frame_column(series)
+        return np.array([None if np.isnan(cell) else bool(cell) for cell in cells], object)
+    is_marked = marker is not None and cells.dtype == object
+    return np.where(cells == marker, None, cells) if is_marked else cells
+
+
+def _as_numbers(cells: Any) -> np.ndarray | None:
+    try:
+        return np.asarray(cells, object).astype(np.float64)
+    except (TypeError, ValueError):
+        return None
+
+
+def _categories(series: Any, marker: Any) -> list[Any] | None:
+    if series.dtype.is_numeric() or (cells := _cells(series, marker)).dtype != object:
+        return None
+    found = [cell for cell, _ in Counter(cells.tolist()).most_common() if cell is not None]
+    # After replace("?", nan), a column of numbers is still text. Postcodes and long ids are not.
+    is_text = series.dtype in (nw.String, nw.Object) and found and _as_numbers(found) is not None
+    if is_text and not any(isinstance(c, bool) or _CODE.fullmatch(str(c)) for c in found):
+        return None
+    return found
 
 
 @dataclass(frozen=True)
@@ -42,43 +71,38 @@ class Layout:
     categories: list[list[Any] | None]
 
     @classmethod
-    def of(cls, frame: Any) -> "Layout":
+    def of(cls, frame: Any, marker: Any = None) -> "Layout":
         if number_types(frame.to_native()):
             return cls([None] * frame.shape[1])
+        return cls([_categories(series, marker) for series in frame.iter_columns()])
 
-        def commonest_first(cells: np.ndarray) -> list[Any]:
-            return [cell for cell, _ in Counter(cells.tolist()).most_common() if cell is not None]
+    @property
+    def has_categories(self) -> bool:
+        return any(categories is not None for categories in self.categories)
 
-        columns = (
-            None if series.dtype.is_numeric() else _cells(series) for series in frame.iter_columns()
-        )
-        return cls(
-            [
-                None if cells is None or cells.dtype != object else commonest_first(cells)
-                for cells in columns
-            ]
-        )
+    def as_scikit_learn_reads_it(self) -> "Layout":
+        """If NumPy can make numbers of all the categories, such as booleans, they are numbers."""
+        is_numbers = all(_as_numbers(each or []) is not None for each in self.categories)
+        return Layout([None] * len(self.categories)) if is_numbers else self
 
-    def numbers(self, frame: Any) -> np.ndarray:
+    def numbers(self, frame: Any, marker: Any = None) -> np.ndarray:
         """Return float64 with NaN for gaps. A category is its place in its list, or else -1."""
-        if number_types(frame.to_native()) and self.categories == [None] * frame.shape[1]:
+        if number_types(frame.to_native()) and not self.has_categories:
             return np.array(frame.to_native().to_numpy(), np.float64, order="C")
         out = np.empty(frame.shape, order="F")
         for j, (series, categories) in enumerate(
             zip(frame.iter_columns(), self.categories, strict=True)
         ):
-            if series.null_count() == len(series):
-                out[:, j] = np.nan
-            elif categories is not None:
+            cells = np.nan if series.null_count() == len(series) else _cells(series, marker)
+            if categories is not None and np.ndim(cells):
+                known = [c for c in dict.fromkeys(cells.tolist()) if c is not None and c == c]
+                check_same_type(categories, known, f"the categories of {series.name!r}")
                 places = {category: place for place, category in enumerate(categories)}
-                out[:, j] = [
-                    np.nan if c is None or c != c else places.get(c, -1)
-                    for c in _cells(series).tolist()
-                ]
-            elif (cells := _cells(series)).dtype == object:
+                places = {cell: places.get(cell, -1) for cell in known}
+                cells = [places.get(cell, np.nan) for cell in cells.tolist()]
+            elif np.ndim(cells) and cells.dtype == object and (cells := _as_numbers(cells)) is None:
                 raise InputError(f"column {series.name!r} must hold numbers, as it did in fit")
-            else:
-                out[:, j] = cells
+            out[:, j] = cells
         return np.ascontiguousarray(out)
 
     def for_distance(self, numbers: np.ndarray, mismatch: float = 1.0) -> np.ndarray:
@@ -86,7 +110,7 @@ class Layout:
 
         Beyond the commonest fifty, a column's categories count as one.
         """
-        if all(categories is None for categories in self.categories):
+        if not self.has_categories:
             return numbers
         blocks = []
         for cells, categories in zip(numbers.T[:, :, None], self.categories, strict=True):
@@ -102,7 +126,7 @@ class Layout:
         if (categories := self.categories[j]) is not None:
             cells = np.fromiter(categories, object)[numbers.astype(np.intp)].tolist()
         else:
-            cells = np.rint(numbers).astype(np.int64) if series.dtype.is_integer() else numbers
+            cells = _whole(numbers) if series.dtype.is_integer() else numbers
         native = series.to_native()
         if not nw.dependencies.is_pandas_series(native):
             like = type(native)(cells)
@@ -123,6 +147,9 @@ class Layout:
     def with_cells_of(self, frame: Any, numbers: np.ndarray, is_new: np.ndarray) -> Any:
         """Return a native copy of a frame, in which the flagged cells are set from `numbers`."""
         native = frame.to_native()
+        if nw.dependencies.is_pyarrow_table(native):
+            filled = self.with_cells_of(as_frame(frame.to_polars()), numbers, is_new)
+            return _as_arrow_like(native, filled)
         is_pandas = nw.dependencies.is_pandas_dataframe(native)
         is_uniform = len(number_types(native)) == 1 and not any(self.categories)
         nulls = 0 if is_pandas or not is_uniform else native.null_count().to_numpy()
@@ -130,17 +157,35 @@ class Layout:
         most_nulls = is_new.sum(axis=0) if frame[:, 0].dtype.is_float() else 0
         if is_uniform and np.all(nulls <= most_nulls):
             return _of_one_type(native, is_pandas, numbers, is_new)
-        columns = {
-            j: self.with_cells(frame[:, j], j, rows, numbers[rows, j])
-            for j in np.flatnonzero(is_new.any(axis=0)).tolist()
-            if self.categories[j] != [] and len(rows := np.flatnonzero(is_new[:, j]))
-        }
+        columns = {}
+        for j, series in enumerate(frame.iter_columns()):
+            if self.categories[j] == [] or not len(rows := np.flatnonzero(is_new[:, j])):
+                continue
+            if self.categories[j] is None and not series.dtype.is_numeric():
+                backend = nw.get_native_namespace(frame)
+                floats = nw.new_series(series.name, numbers[:, j], backend=backend).to_native()
+                columns[j] = floats.array if is_pandas else floats
+            else:
+                columns[j] = self.with_cells(series, j, rows, numbers[rows, j])
         if not is_pandas:
             return native.with_columns(list(columns.values()))
         native = native.copy()
         for j, column in columns.items():
             native.isetitem(j, column)
         return native
+
+
+def _whole(numbers: np.ndarray) -> np.ndarray:
+    return np.rint(numbers).astype(np.int64 if numbers.max(initial=0) < 2**63 else np.uint64)
+
+
+def _as_arrow_like(table: Any, filled: Any) -> Any:
+    """Give a polars frame the types of the Arrow table that it came from."""
+    columns = [
+        new.to_arrow() if new.dtype.is_float() else new.to_arrow().cast(field.type)
+        for new, field in zip(filled, table.schema, strict=True)
+    ]
+    return type(table).from_arrays(columns, table.column_names, metadata=table.schema.metadata)
 
 
 def _of_one_type(native: Any, is_pandas: bool, numbers: np.ndarray, is_new: np.ndarray) -> Any:

@@ -63,7 +63,8 @@ def _ask(function: Callable[[np.ndarray], Any], hoods: Neighbourhoods, votes: np
     counts = hoods.stops - hoods.starts
     for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
         places = hoods.starts[counts == count, None] + np.arange(count)
-        given = np.asarray(function(hoods.distances[places]), np.float64)
+        given = function(hoods.distances[places])
+        given = np.ones(places.shape) if given is None else np.asarray(given, np.float64)
         if given.shape != places.shape:
             raise InputError(
                 f"weights gave the shape {given.shape} for distances of shape {places.shape}"
