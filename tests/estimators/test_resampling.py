@@ -186,3 +186,23 @@ def test_a_sampler_runs_inside_the_training_folds_only(kind):
 def test_errors_name_the_cause(sampler, message):
     with pytest.raises(ValueError, match=message):
         sampler.fit_resample(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("share", "rows", "wanted"), [(0.29, 100, 29), (np.float32(0.29), 100, 29), (1 / 3, 300, 100)]
+)
+def test_a_share_is_not_rounded_down_by_its_binary_digits(share, rows, wanted):
+    y = np.arange(rows + 10) >= rows
+    resampled = SMOTE(sampling_strategy=share).fit_resample(np.arange(len(y))[:, None], y)[1]
+    assert resampled.sum() == wanted
+
+
+@pytest.mark.parametrize("sampler", [SMOTE, ADASYN])
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_a_new_row_has_just_one_of_each_set_of_dummies(sampler, dtype):
+    rng = np.random.default_rng(0)
+    kinds = {"pet": rng.choice(list("abcdef"), 90), "town": rng.choice(list("uvw"), 90)}
+    frame = pd.get_dummies(pd.DataFrame({"x": rng.normal(size=90)} | kinds), dtype=dtype)
+    more = sampler(random_state=0).fit_resample(frame, np.arange(90) < 20)[0]
+    for name in kinds:
+        assert more.filter(like=name).sum(axis=1).tolist() == [1] * 140

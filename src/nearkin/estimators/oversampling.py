@@ -54,7 +54,7 @@ class _Oversampler(Sampler):
             bases, ranks = self._draw(data, code, count, k, random)
             parents.append(members[np.column_stack([bases, places[bases, ranks]])])
             steps.append(random.uniform(size=count))
-            modes.append(_modes(data.numbers, categories, distances, members[places])[bases])
+            modes.append(_modes(data, categories, distances, members[places])[bases])
         self.sampling_strategy_ = {data.name(code): count for code, count in wanted.items()}
         self.parents_, self.steps_ = np.concatenate(parents), np.concatenate(steps)
         count = len(data.codes)
@@ -93,13 +93,22 @@ class _Oversampler(Sampler):
         return out.astype(values.dtype, copy=False)
 
 
-def _modes(numbers: Any, columns: list[int], distances: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Return, for each row, its neighbours' commonest category in each of the columns."""
+def _modes(data: Data, columns: list[int], distances: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Return, for each row, its neighbours' commonest category in each of the columns.
+
+    The booleans are taken together, since they may be dummies, of which just one must be true.
+    """
     hoods, modes = neighbourhoods.from_matrices(distances, ids), np.empty((len(ids), len(columns)))
-    for place, j in enumerate(columns):
-        codes = numbers[:, j].astype(np.int32)
-        ballot = Ballot(np.arange(codes.max() + 1), codes, NO_ROW_WEIGHTS, tie_break="nearest")
-        modes[:, place] = ballot.winners(hoods, np.ones(ids.size))
+    kinds = [type(data.layout.categories[j][0]) for j in columns] if data.layout else []
+    booleans = [place for place, kind in enumerate(kinds) if kind is bool]
+    others = ([place] for place, kind in enumerate(kinds) if kind is not bool)
+    used, renumbered_ids = np.unique(ids.ravel(), return_inverse=True)
+    hoods = hoods._replace(ids=renumbered_ids)
+    for places in filter(None, [booleans, *others]):
+        cells = data.numbers[np.ix_(used, np.take(columns, places))]
+        values, codes = np.unique(cells, axis=0, return_inverse=True)
+        ballot = Ballot(values, codes.ravel().astype(np.int32), NO_ROW_WEIGHTS, tie_break="nearest")
+        modes[:, places] = values[ballot.winners(hoods, np.ones(ids.size))]
     return modes
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -25,6 +26,7 @@ from nearkin.search.encoding import as_frame
 from nearkin.search.index import Index
 from nearkin.search.threads import thread_count
 from nearkin.utils.errors import InputError
+from nearkin.utils.identifiers import exact_array
 from nearkin.utils.locks import cached_property
 
 
@@ -41,7 +43,7 @@ class Data:
     sizes: np.ndarray
 
     def name(self, code: int) -> Any:
-        return self.classes.tolist()[code]
+        return self.classes[code : code + 1].tolist()[0]
 
     def code_of(self, label: Any) -> int:
         if label not in (labels := self.classes.tolist()):
@@ -59,7 +61,7 @@ class Data:
     def points(self, rows: np.ndarray | None) -> Matrix:
         """As in SMOTE-NC, a different category counts as the median spread of the numbers."""
         values = self.numbers if rows is None else take_rows(self.numbers, rows)
-        if self.layout is None or all(each is None for each in self.layout.categories):
+        if self.layout is None or not self.layout.has_categories:
             return values
         return self.layout.for_distance(values, self._mismatch)
 
@@ -75,7 +77,9 @@ class Data:
             return data.tocsr()[rows]
         if isinstance(data, list | tuple):
             return [data[row] for row in rows]
-        return some_rows(data if hasattr(data, "shape") else np.asarray(data), rows)
+        return some_rows(
+            data if hasattr(data, "take") or hasattr(data, "shape") else np.asarray(data), rows
+        )
 
 
 def named_classes(strategy: Any, sizes: np.ndarray, auto: str) -> list[int]:
@@ -102,7 +106,9 @@ def rows_to_add(strategy: Any, data: Data) -> dict[int, int]:
     elif isinstance(strategy, Real):
         if len(sizes) != 2 or not 0 < float(strategy) <= 1:
             raise InputError("a number as sampling_strategy needs two classes, and to be in (0, 1]")
-        wanted = {1 - int(sizes.argmax()): int(sizes.max() * strategy)}
+        # As it was written, and a hair more: in floats, 100 × 0.29 falls short of 29.
+        share = float(Fraction(str(strategy))) * (1 + 1e-12)
+        wanted = {1 - int(sizes.argmax()): int(sizes.max() * share)}
     else:
         wanted = dict.fromkeys(named_classes(strategy, sizes, "not majority"), sizes.max())
     for code, size in wanted.items():
@@ -163,7 +169,7 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
                 validate_data(self, X, accept_sparse="csr", ensure_all_finite=False), "X"
             )
         check_all(numbers, partial(Domain().check, "X"), thread_count(self.n_jobs))
-        outputs = checked_labels(np.asarray(y))
+        outputs = checked_labels(exact_array(y))
         if len(outputs) > 1:
             raise InputError("y must have one column of labels")
         ((classes, codes),) = outputs

@@ -22,6 +22,7 @@ from sklearn.utils import _safe_indexing, check_array
 from nearkin.estimators.parameters import check_count
 from nearkin.estimators.predictors import KPredictor
 from nearkin.estimators.sweep import Sweep
+from nearkin.search.devices import all_on_host
 from nearkin.search.space import sample
 from nearkin.storage.replacing import replacing
 from nearkin.utils.errors import InputError
@@ -111,6 +112,7 @@ class DecisionSurfaceDisplay:
             raise TypeError(
                 "DecisionSurfaceDisplay needs KNeighborsClassifier or KNeighborsRegressor"
             )
+        X, y = all_on_host(X, y)
         if np.ndim(y) != 1:
             raise InputError("DecisionSurfaceDisplay needs a y with one column")
         points, names = _plane(X, columns)
