@@ -260,3 +260,20 @@ def test_bad_parameters_fail_in_fit_by_name(bad):
 def test_a_change_of_rule_takes_effect_without_a_new_fit():
     model = KNeighborsClassifier(3).fit(column(0, 1, 2, 3, 4), [1, 0, 0, 0, 0])
     assert model.set_params(class_weight="balanced").predict([[1]]) == 1
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_a_plane_does_not_run_off_along_a_direction_in_which_neighbours_barely_vary(noise):
+    rng = np.random.default_rng(0)
+    near = np.column_stack([rng.normal(size=20), 1e-4 * rng.uniform(-1, 1, 20)])
+    rows = np.vstack([near, [[30, -1], [-30, 1]]])
+    y = np.append(75 + 4e5 * near[:, 1] + noise * rng.normal(size=20), [50, 60])
+    model = KNeighborsRegressor(20, aggregate="linear").fit(rows, y)
+    assert -60 < model.predict([[0, -0.02]])[0] < 200
+    assert 0 < model.predict([[0, -0.002]])[0] < 150
+
+
+def test_a_true_plane_goes_on_far_beyond_the_rows():
+    rows = np.random.default_rng(0).random((300, 2))
+    model = KNeighborsRegressor(10, aggregate="linear").fit(rows, rows @ [2, -3])
+    np.testing.assert_allclose(model.predict([[9, -4], [-5, -5]]), [30, 5], 1e-6)

@@ -15,6 +15,7 @@ from nearkin.search.threads import spans
 
 # Penalties on a local slope, as multiples of the neighbours' mean variance. The last means none.
 _RIDGES = np.array([1e-12, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, np.inf])
+_MARGIN = 0.5  # by which an answer may pass the neighbours' targets, as a share of their range
 
 
 def means(hoods: Neighbourhoods, votes: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -70,7 +71,9 @@ def _rise_to_origin(offsets: np.ndarray, deviations: np.ndarray, votes: np.ndarr
     """Return how much each ridge plane rises from its neighbours' centre to its query.
 
     The penalty is chosen for each query by generalised cross-validation, so a true plane is
-    recovered exactly, and noise or too few neighbours fall back towards the mean.
+    recovered exactly, and noise or too few neighbours fall back towards the mean. That judges a
+    plane among the neighbours only. Along a direction in which they barely vary, it can be wildly
+    off at the query, so a penalty is passed over if its answer is far from their targets.
     """
     shares = votes / votes.sum(axis=1, keepdims=True)
     centres, roots = np.einsum("qk,qkc->qc", shares, offsets), np.sqrt(shares)[:, :, None]
@@ -94,10 +97,15 @@ def _rise_to_origin(offsets: np.ndarray, deviations: np.ndarray, votes: np.ndarr
     scores = np.where(
         spare_rows[:, :, None] > 0, misses / np.maximum(spare_rows, 1e-9)[:, :, None] ** 2, np.inf
     )
-    best = (
-        len(_RIDGES) - 1 - np.where(is_exact, 0, scores)[:, ::-1].argmin(axis=1)
-    )  # queries × outputs
-
     steps = np.einsum("qdc,qc->qd", right, -centres) / np.where(is_real, lengths, np.inf)
     rises = np.einsum("qrd,qd,qdo->qro", kept, steps, along)
+
+    voters = np.where(shares[:, :, None] > 0, deviations, 0)
+    low, high = voters.min(axis=1, keepdims=True), voters.max(axis=1, keepdims=True)
+    # An exact plane may go on as steeply as it could along the neighbours' widest direction.
+    reach = np.linalg.norm(centres, axis=1) / np.where(is_real[:, 0], lengths[:, 0], np.inf)
+    margins = (high - low) * (_MARGIN + is_exact * reach[:, None, None])
+    is_wild = (rises < low - margins) | (rises > high + margins)
+    scores = np.where(is_wild, np.inf, np.where(is_exact, 0, scores))
+    best = len(_RIDGES) - 1 - scores[:, ::-1].argmin(axis=1)  # queries × outputs
     return np.take_along_axis(rises, best[:, None], axis=1)[:, 0]
