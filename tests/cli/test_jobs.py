@@ -216,3 +216,11 @@ def test_class_folders(capsys):
     assert "--test" in capsys.readouterr().err
     found = nearkin.study("f/train", test="f/test", textbook=True)
     assert found.model.labels == ["__other__", "cat"]
+
+
+def test_outliers_says_how_many_rows_tie(capsys):
+    Path("tied.csv").write_text("x\n" + "0\n" * 7 + "1\n" * 3)
+    assert main(["outliers", "tied.csv", "--k", "3", "--contamination", "0.2"]) == 0
+    output = capsys.readouterr()
+    assert output.out.count("true") == 3
+    assert "3 rows have the same score, and all are flagged" in output.err

@@ -75,3 +75,17 @@ def test_the_odd_column_contributes_most(settings):
     assert explained["column"].tolist() == ["c", "b"]
     assert explained["share"].min() > 0.8
     np.testing.assert_allclose(model.contributions(None).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "flagged"), [([0] * 7 + [1] * 3, 3), ([0] * 7 + [5, 5, 5, 30], 4), ([0] * 10, 0)]
+)
+def test_rows_that_tie_at_the_cut_are_flagged_together(values, flagged):
+    rows = np.array(values)[:, None]
+    detector = KNNOutlierDetector(3, contamination=0.2)
+    expected = [1] * (len(rows) - flagged) + [-1] * flagged
+    assert detector.fit_predict(rows).tolist() == detector.predict(rows).tolist() == expected
+
+
+def test_the_default_k_serves_kneighbors_too():
+    assert KNNOutlierDetector().fit(np.arange(30)[:, None]).kneighbors()[1].shape == (30, 3)

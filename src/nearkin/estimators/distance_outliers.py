@@ -35,7 +35,8 @@ class KNNOutlierDetector(Detector):
         The k-th distance, the mean of the k distances, or the Mahalanobis distance from the
         centroid.
     contamination : float, default=0.1
-        The share of the training rows to call outliers.
+        The share of the training rows to call outliers. Rows that tie with the last of them are
+        outliers too, unless that makes over half.
     metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
         As in `NearestNeighbors`.
 
@@ -66,7 +67,11 @@ class KNNOutlierDetector(Detector):
         if self.method == "mahalanobis":
             self._centre = remoteness.centre_of(self._rows(everyone), self.n_jobs)
         self.outlier_scores_ = self._distances(everyone)
-        self.offset_ = remoteness.offset_for(-self.outlier_scores_, self.contamination)
+        self.offset_ = remoteness.offset_with_ties(-self.outlier_scores_, self.contamination)
+
+    def _checked_k(self, queries: Any, n_neighbors: Any) -> int:
+        own = self.n_neighbors_ if n_neighbors is None else n_neighbors
+        return super()._checked_k(queries, own)
 
     def _rows(self, queries: Any) -> Any:
         return self._index.rows(queries.ids) if isinstance(queries, Stored) else queries

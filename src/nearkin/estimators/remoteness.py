@@ -1,5 +1,6 @@
 """The rules that score outliers by distance, and that draw the line for any score."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from nearkin.estimators import neighbourhoods
 from nearkin.estimators.batches import batches
-from nearkin.search import whitening
 from nearkin.search.collector import Goal
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
@@ -20,6 +20,15 @@ def usual_k(rows: int) -> int:
 def offset_for(scores: np.ndarray, share: float) -> float:
     """Return the score below which this share of the rows lies."""
     return float(np.percentile(np.maximum(scores, -1e300), 100 * share))
+
+
+def offset_with_ties(scores: np.ndarray, share: float) -> float:
+    """As `offset_for`, but with the rows that tie at the line, unless that makes over half."""
+    offset, wanted = offset_for(scores, share), math.ceil((len(scores) - 1) * share - 1e-9)
+    above = scores[scores > offset]
+    if np.count_nonzero(scores < offset) < wanted and 2 * len(above) >= len(scores):
+        return float(max(offset / 2 + above.min() / 2, np.nextafter(offset, np.inf)))
+    return offset
 
 
 def others(index: Index, queries: Any, k: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
@@ -42,4 +51,5 @@ def from_neighbours(index: Index, queries: Any, k: int, method: str) -> np.ndarr
 def centre_of(rows: Any, n_jobs: int | None = None) -> Index:
     """Return an index of the centroid alone, under the rows' Mahalanobis distance."""
     mean = np.asarray(rows.mean(axis=0, dtype=np.float64)).reshape(1, -1)
-    return Index(mean, "mahalanobis", 2, {"V": whitening.covariance(rows)}, n_jobs=n_jobs)
+    params = Index(rows, "mahalanobis", copy=False).metric_params
+    return Index(mean, "mahalanobis", 2, params, n_jobs=n_jobs)

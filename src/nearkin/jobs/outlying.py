@@ -19,7 +19,7 @@ def outliers(vectors: Vectors, method: str, k: int | None, share: float, device:
             f"{vectors.table.name} has one row, and so none for it to stand apart from."
         )
     scores = _scores(vectors, method, k, device)
-    is_outlier = -scores < remoteness.offset_for(-scores, share)
+    is_outlier = -scores < remoteness.offset_with_ties(-scores, share)
     columns = {
         **named(vectors.table, "row", np.arange(len(scores))),
         "score": scores,
@@ -27,6 +27,12 @@ def outliers(vectors: Vectors, method: str, k: int | None, share: float, device:
         "outlier": is_outlier,
     }
     note = f"Flagged the {counted(int(is_outlier.sum()), 'row')} with the highest scores."
+    last = np.sort(scores)[-max(1, round(share * len(scores)))]
+    if (scores >= last).sum() > share * len(scores) + 1 - 1e-9 and (
+        tied := scores == last
+    ).sum() > 1:
+        fate = "and all are flagged" if is_outlier[tied].all() else "too many to flag"
+        note += f" At the cut, {tied.sum():,} rows have the same score, {fate}."
     return Output(pl.DataFrame(columns), [*vectors.notes, note])
 
 
