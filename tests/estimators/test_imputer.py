@@ -66,7 +66,7 @@ def test_scaling_makes_the_result_independent_of_units(scale):
     rng = np.random.default_rng(0)
     values, units = (
         np.where(rng.random((200, 4)) < 0.1, NAN, rng.normal(size=(200, 4))),
-        np.array([1, 1e6, 1e-3, 7]),
+        np.array([1, 1e6, 1e-170, 7]),
     )
     filled = KNNImputer(scale=scale).fit_transform(values * units)
     np.testing.assert_allclose(filled, KNNImputer(scale=scale).fit_transform(values) * units)

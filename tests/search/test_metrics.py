@@ -372,3 +372,15 @@ def test_sparse_cosine_between_short_and_long_rows_is_the_dense_one():
     rows = rng.normal(size=(60, 900)) * (rng.random((60, 900)) < shares)
     found = Index(sparse.csr_array(rows), "cosine").search(None, 59)
     np.testing.assert_array_equal(found, Index(rows, "cosine").search(None, 59))
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize("unit", [1e-140, 1e-160, 1e-200])
+def test_tiny_columns_give_the_right_distances_or_are_refused(metric, unit):
+    rows = np.random.default_rng(0).normal(size=(50, 3)) * [1, 1, 0]
+    if unit < 1e-145:
+        with pytest.raises(ValueError, match="column 1 of X varies by less"):
+            Index(rows * [1, unit, 1], metric)
+    else:
+        tiny, usual = (Index(each, metric).search(None)[0] for each in (rows * unit, rows))
+        np.testing.assert_allclose(tiny, usual, 1e-12)

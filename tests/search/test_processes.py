@@ -10,8 +10,9 @@ from textwrap import dedent
 import numpy as np
 import pytest
 import reference
+from threadpoolctl import threadpool_limits
 
-from nearkin import Index, KNeighborsClassifier
+from nearkin import Index, KNeighborsClassifier, MetricLearner
 from nearkin.search.threads import for_each, thread_count
 
 
@@ -176,3 +177,15 @@ def test_threads_that_add_rows_lose_none_and_readers_see_whole_models():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(add, range(400))) == [(row, 1) for row in range(400)]
     assert model.predict(X).tolist() == list(range(400))
+
+
+def test_bits_do_not_depend_on_the_threads_of_blas():
+    X = np.random.default_rng(0).normal(size=(700, 200))
+    given, learner = {"VI": np.linalg.inv(np.cov(X.T))}, MetricLearner(max_iter=3)
+
+    def answers(threads):
+        with threadpool_limits(threads):
+            found = [Index(X, "mahalanobis", 2, p).search(X[:9] + 1)[0] for p in (given, None)]
+            return [*found, learner.fit(X, X[:, 0] > 0).transform(X)]
+
+    np.testing.assert_equal(answers(1), answers(2))

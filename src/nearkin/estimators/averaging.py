@@ -12,6 +12,7 @@ from nearkin.kernels.ordering import PADDING, Neighbours
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.space import sample
 from nearkin.search.threads import spans
+from nearkin.search.whitening import deviation
 
 # Penalties on a local slope, as multiples of the neighbours' mean variance. The last means none.
 _RIDGES = np.array([1e-12, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, np.inf])
@@ -41,7 +42,7 @@ def quantiles(
 
 def spreads_of(rows_of: Callable[[np.ndarray], np.ndarray], ids: np.ndarray) -> np.ndarray:
     """Return each column's unit for `local_linear`."""
-    spreads = rows_of(sample(ids, 2000)).std(axis=0)
+    spreads = deviation(rows_of(sample(ids, 2000)))
     return np.where(spreads > 0, spreads, 1)
 
 

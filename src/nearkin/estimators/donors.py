@@ -16,12 +16,13 @@ from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.functions import AllowingGaps
 from nearkin.search.index import Index
 from nearkin.search.threads import spans
+from nearkin.search.whitening import deviation
 from nearkin.utils.errors import InputError
 
 _SPREADS: dict[str, Any] = {
-    "standard": lambda known: known.std(),
+    "standard": deviation,
     "minmax": np.ptp,
-    "robust": lambda known: np.subtract(*np.percentile(known, [75, 25])) or known.std(),
+    "robust": lambda known: np.subtract(*np.percentile(known, [75, 25])) or deviation(known),
 }
 
 

@@ -11,10 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.estimators.base import Transactional, parameters
 from nearkin.estimators.parameters import check_between, check_choice, check_count
+from nearkin.search.catalogue import column_ranges
 from nearkin.search.devices import all_on_host
 from nearkin.search.threads import stop_if_abandoned
-from nearkin.search.whitening import variances
+from nearkin.search.whitening import check_no_underflow, variances
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import one_blas_thread
 
 _QUERIES_PER_STEP = 256
 _USUAL_RANK = 256
@@ -137,6 +139,7 @@ class MetricLearner(
             fresh._fit_in_place(*all_on_host(X, y))
         return self
 
+    @one_blas_thread()
     def _fit_in_place(self, X: Any, y: Any) -> None:
         check_choice("kind", self.kind, ("full", "diagonal"))
         check_choice("task", self.task, ("auto", "classification", "regression"))
@@ -226,11 +229,10 @@ class MetricLearner(
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         centred = validate_data(self, X, reset=False) - self.mean_
-        return (
-            centred * self.components_
-            if self.components_.ndim == 1
-            else centred @ self.components_.T
-        )
+        if self.components_.ndim == 1:
+            return centred * self.components_
+        with one_blas_thread():
+            return centred @ self.components_.T
 
 
 def _main_axes(points: np.ndarray, count: int) -> np.ndarray:
@@ -239,7 +241,8 @@ def _main_axes(points: np.ndarray, count: int) -> np.ndarray:
 
 def _mean_and_unit(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's mean, and one over its spread, or 0 if it is constant."""
-    spreads = np.sqrt(variances(values))
+    check_no_underflow(squares := variances(values), lambda: column_ranges(values))
+    spreads = np.sqrt(squares)
     return values.mean(axis=0, dtype=np.float64), np.divide(
         1, spreads, 0 * spreads, where=spreads > 0
     )

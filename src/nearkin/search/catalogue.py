@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -83,6 +84,7 @@ def _minkowski(request: _Request) -> Metric:
 def _standardised(request: _Request) -> Metric:
     if (variances := request.array("V", 1)) is None:
         variances = whitening.variances(request.checked_rows(Domain(_ROOMY)))
+        whitening.check_no_underflow(variances, partial(column_ranges, request.rows))
     scales = np.divide(1, np.sqrt(variances), np.zeros(request.width), where=variances > 0)
     return replace(
         _scaled_minkowski(request.name, 2.0, request.width, scales), params={"V": variances}
@@ -105,6 +107,7 @@ def _mahalanobis(request: _Request) -> Metric:
     else:
         if matrix is None:
             matrix = whitening.covariance(request.checked_rows(Domain(_ROOMY)))
+            whitening.check_no_underflow(np.diag(matrix), partial(column_ranges, request.rows))
         lines, params = whitening.from_covariance(matrix), {"V": matrix}
     some = request.rows[:: request.rows.shape[0] // 50 + 1] if request.rows.shape[0] else lines * 0
     centre = np.sort(as_dense(some), axis=0)[some.shape[0] // 2]
@@ -136,10 +139,14 @@ def ranges_between(ends: np.ndarray) -> np.ndarray:
     return np.nan_to_num(ends[1].astype(np.float64) - ends[0])
 
 
+def column_ranges(rows: Matrix) -> np.ndarray:
+    return ranges_between(column_ends(rows))
+
+
 def _gower(request: _Request) -> Metric:
     domain = Domain(8e307, allows_gaps=True)
     if (ranges := request.array("ranges", 1)) is None:
-        ranges = ranges_between(column_ends(request.checked_rows(domain)))
+        ranges = column_ranges(request.checked_rows(domain))
     if isinstance(request.encoding, Categories):
         ranges[[codes is not None for codes in request.encoding.codes]] = 0
     parameters = Parameters(ranges[None].copy(), 1.0)

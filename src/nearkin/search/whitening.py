@@ -3,13 +3,16 @@
 Columns are brought to one scale before any eigenvalue is judged to be zero, so units do not matter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import one_blas_thread
+
+_LEAST_VARIANCE = 1e-290
 
 
 def _dense_blocks(values: Matrix) -> Iterator[np.ndarray]:
@@ -31,6 +34,7 @@ def _centred_blocks(values: Matrix) -> Iterator[np.ndarray]:
     return (block - origin - mean for block in _dense_blocks(values))
 
 
+@one_blas_thread()
 def covariance(values: Matrix) -> np.ndarray:
     products = np.zeros((values.shape[1],) * 2)
     for block in _centred_blocks(values):
@@ -53,6 +57,24 @@ def variances(values: Matrix) -> np.ndarray:
     return squares / max(count - 1, 1)
 
 
+def check_no_underflow(variances: np.ndarray, ranges: Callable[[], np.ndarray]) -> None:
+    """Refuse columns that vary, but by so little that their squares have lost their digits."""
+    if (is_tiny := variances < _LEAST_VARIANCE).any() and (
+        is_tiny := is_tiny & (ranges() > 0)
+    ).any():
+        raise InputError(
+            f"column {is_tiny.argmax()} of X varies by less than {_LEAST_VARIANCE**0.5:.0e}, so its"
+            " variance underflows. Multiply it by a large number"
+        )
+
+
+def deviation(values: np.ndarray) -> np.ndarray:
+    """Return each column's standard deviation, whatever its offset and however small its unit."""
+    offsets = values - values[0].astype(np.float64)
+    unit = np.ldexp(1.0, np.frexp(np.abs(offsets).max(axis=0))[1])
+    return (offsets / unit).std(axis=0) * unit
+
+
 def _spectrum(matrix: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return scales s, eigenvalues e and axes U, with matrix = diag(s) U diag(e) Uᵀ diag(s)."""
     scales = np.sqrt(np.abs(np.diag(matrix)))
@@ -67,12 +89,14 @@ def _with_a_line(whitening: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(whitening) if len(whitening) else np.zeros((1, whitening.shape[1]))
 
 
+@one_blas_thread()
 def from_inverse(inverse: np.ndarray) -> np.ndarray:
     scales, eigenvalues, axes = _spectrum(inverse, "VI")
     kept = eigenvalues > len(scales) * 2.0**-52 * eigenvalues[-1]
     return _with_a_line(np.sqrt(eigenvalues[kept, None]) * axes.T[kept] * scales)
 
 
+@one_blas_thread()
 def from_covariance(matrix: np.ndarray) -> np.ndarray:
     """A singular matrix gives its pseudo-inverse: directions that never vary do not count."""
     scales, eigenvalues, axes = _spectrum(matrix, "V")

@@ -10,7 +10,7 @@ from scipy import sparse
 from nearkin.readers.cells import gaps_among_text, unify_spellings
 from nearkin.search.arrays import Matrix
 from nearkin.search.space import sample
-from nearkin.search.whitening import variances
+from nearkin.search.whitening import deviation, variances
 from nearkin.studies import steps
 from nearkin.studies.recipes import Recipe
 from nearkin.studies.settings import Scale
@@ -126,11 +126,7 @@ def centre_and_spread(rows: np.ndarray, scale: Scale) -> tuple[np.ndarray, np.nd
     else:
         centre = rows.mean(axis=0, dtype=np.float64)
         is_large = rows.size > 1 << 20  # NumPy would make a float64 copy.
-        spread = (
-            np.sqrt(variances(rows) * (1 - 1 / len(rows)))
-            if is_large
-            else (rows - rows[0].astype(float)).std(axis=0)
-        )
+        spread = np.sqrt(variances(rows) * (1 - 1 / len(rows))) if is_large else deviation(rows)
     if scale == "robust":
         low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
         spread = np.where(high > low, high - low, spread)

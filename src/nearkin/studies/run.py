@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from nearkin.estimators import weighting
 from nearkin.readers.cells import respelt_like
@@ -23,6 +22,7 @@ from nearkin.studies.steps import prepared, unknown_categories
 from nearkin.studies.summary import results_of
 from nearkin.studies.validation import Tested, Validation, train
 from nearkin.utils.errors import InputError, listed, quoted
+from nearkin.utils.locks import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def run_study(
     advance(1)
     data = build_dataset(table, settings, progress)
     # The study's own jobs are threads, beside which those of BLAS would only spin.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         chooser = Chooser(
             data, settings, Validation(data, settings), _court(data, settings), started
         )

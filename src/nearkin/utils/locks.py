@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
 from threading import RLock
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
@@ -35,16 +34,34 @@ class cached_property(Generic[Value]):
         return vars(owner).setdefault(self._method.__name__, self._method(owner))
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
+class _BlasLimit:
+    """The setting is the whole process's, so the first user makes it and the last undoes it."""
 
-    return ThreadpoolController()
+    def __init__(self) -> None:
+        self._users = 0
+        self._limit: Any = None
+
+    @cached_property
+    def _pools(self) -> Any:
+        import scipy.linalg  # noqa: F401 (SciPy brings a BLAS of its own, which must be found too.)
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with lock_of(self):
+            if not self._users:
+                self._limit = self._pools.limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with lock_of(self):
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS and LAPACK round differently on more threads, so use this where the bits matter."""
-    # The setting is the whole process's, so callers take turns, or one would undo the other's.
-    with lock_of(pools := _thread_pools()), pools.limit(limits=1, user_api="blas"):
-        yield
+# BLAS and LAPACK round differently on more threads, so use this where the bits matter.
+one_blas_thread = _BlasLimit()

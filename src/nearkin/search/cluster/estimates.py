@@ -64,5 +64,8 @@ def estimated(name: str, given: dict[str, Any], blocks: list[Any]) -> dict[str, 
         origin = task(_first_row, blocks[0])
         parts = [task(_moments, block, origin, name == "mahalanobis") for block in blocks]
         whole = in_a_tree(_joined_moments, parts).compute()
-        return {"V": whole.scatter / max(whole.rows - 1, 1)}
+        spread = whole.scatter / max(whole.rows - 1, 1)
+        variances = np.diag(spread) if spread.ndim == 2 else spread
+        whitening.check_no_underflow(variances, lambda: ranges_over(blocks))
+        return {"V": spread}
     return given
