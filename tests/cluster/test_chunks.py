@@ -194,3 +194,11 @@ def test_arrays_from_separate_shuffles_are_refused(merged):
     frame = frame.persist()
     model = nearkin.KNeighborsClassifier().fit(frame[["u", "v"]].values, frame["y"].values)
     assert model.score(rows.to_numpy(), rows["u"] > 0) > 0.98
+
+
+def test_a_radius_for_each_query():
+    rows, radii = np.arange(40.0)[:, None], np.arange(40) % 3
+    local, sharded = (nearkin.NearestNeighbors().fit(X) for X in (rows, da.from_array(rows, 9)))
+    for queries in (rows + 0.5, None):
+        ours, theirs = (m.radius_neighbors_graph(queries, radii) for m in (sharded, local))
+        assert (ours != theirs).nnz == 0

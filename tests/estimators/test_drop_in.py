@@ -8,6 +8,7 @@ import sklearn.neighbors
 from imblearn.over_sampling import SMOTE
 from imblearn.under_sampling import EditedNearestNeighbours
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
@@ -19,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
+from nearkin.search.collector import Collector
 
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(120, 3)), rng.normal(size=(15, 3))
@@ -177,3 +179,17 @@ def test_routed_weights_reach_fit_only_on_request():
             for package in (nearkin, sklearn.neighbors)
         )
     np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_each_query_pays_only_for_its_own_radius(width, monkeypatch):
+    rows = np.random.default_rng(0).random((5000, width))
+    radii, model, add = np.append(9, np.full(999, 0.005)), nearkin.NearestNeighbors(), Collector.add
+    measured = []
+    monkeypatch.setattr(
+        Collector, "add", lambda *given: (measured.append(len(given[1].distances)), add(*given))
+    )
+    found = model.fit(rows).radius_neighbors(rows[:1000], radii, return_distance=False)
+    expected = (cdist(rows[:1000], rows) <= radii[:, None]).sum(axis=1)
+    assert [*map(len, found)] == expected.tolist()
+    assert sum(measured) < 20 * expected.sum()

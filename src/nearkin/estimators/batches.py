@@ -51,8 +51,9 @@ def batches(
     while start < count:
         is_all = start == 0 and size >= count
         some = queries if is_all else some_rows(queries, slice(start, start + size))
-        answers = index.find(some, goal, allowed, max(0, count - start - size))
-        yield some, neighbourhoods.from_answers(answers, goal.radius)
+        own = goal.of(slice(start, start + size))
+        answers = index.find(some, own, allowed, max(0, count - start - size))
+        yield some, neighbourhoods.from_answers(answers, own.radius)
         start += size
         if is_open:
             usual = per_query + 1 + answers.starts[-1] // count_rows(some)

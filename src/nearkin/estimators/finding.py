@@ -123,20 +123,11 @@ class RadiusBase(NeighborsBase):
         radii = np.asarray(self.radius if radius is None else radius, np.float64)
         if radii.size > 1 and radii.shape != (count_rows(queries),):
             raise InputError(f"radius must be one number or one for each query, not {radii.shape}")
-        self._index.check_room_within(queries, float(radii.min()))
-        done = 0
-        for _, hoods in batches(
-            self._index, queries, Goal(radius=float(radii.max())), self._allowed
-        ):
-            if radii.size > 1:
-                inside = hoods.distances <= radii[done + neighbourhoods.entries(hoods)[0]]
-                before = np.append(0, np.cumsum(inside))
-                kept = hoods.distances[inside], hoods.ids[inside]
-                hoods = Neighbourhoods(
-                    before[hoods.starts], before[hoods.stops], *kept, hoods.scales
-                )
-            done += len(hoods.starts)
-            yield hoods
+        radius = radii if radii.size > 1 else radii.item()
+        self._index.check_room_within(queries, radius)
+        return (
+            found for _, found in batches(self._index, queries, Goal(radius=radius), self._allowed)
+        )
 
     @answers_in_kind
     def radius_neighbors(

@@ -20,10 +20,12 @@ from nearkin.utils.memory import NEIGHBOUR_BYTES, check_neighbours_fit, fits
 
 def checked_goal(available: int, size: int, k: Any, radius: Any, keeps_ties: bool) -> Goal:
     """Every query can find `available` of the index's `size` rows."""
-    if not (isinstance(radius, Real) and float(radius) >= 0):
+    is_each = isinstance(radius, np.ndarray) and radius.ndim == 1
+    if not (np.all(radius >= 0) if is_each else isinstance(radius, Real) and float(radius) >= 0):
         raise InputError(f"radius must be a number of at least 0, not {radius!r}")
+    radius = radius if is_each else float(radius)
     if k == EVERY:
-        return Goal(radius=float(radius))
+        return Goal(radius=radius)
     if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}")
     if int(k) > available:
@@ -31,7 +33,7 @@ def checked_goal(available: int, size: int, k: Any, radius: Any, keeps_ties: boo
         raise InputError(
             f"k = {k} is too large: a query can find only {max(available, 0)} rows{others}"
         )
-    return Goal(int(k), keeps_ties=keeps_ties)
+    return Goal(int(k), radius, keeps_ties)
 
 
 def new_search(queries: Queries, goal: Goal, threads: int) -> Search:
@@ -41,7 +43,8 @@ def new_search(queries: Queries, goal: Goal, threads: int) -> Search:
     search = Search(queries, goal, threads, working_bytes)
     if settings.device == CPU:
         return search
-    if obstacle := unfit_for_gpu(settings.metric, rows, settings.preference, goal.k):
+    k = EVERY if goal.has_radius else goal.k
+    if obstacle := unfit_for_gpu(settings.metric, rows, settings.preference, k):
         search.place += f", since the GPU engine does not take {obstacle}"
         return search
     from nearkin.search.gpu.driver import GpuSearch
@@ -58,7 +61,7 @@ def check_lists_fit(search: Search) -> None:
     count = int(np.clip(2e6 / contents.no_rows.shape[1] / metric.effort, 100, 20_000))
     rows = contents.take(sample(contents.ids(), count))
     rows = stored_rows(rows, False, None, 1)
-    some = metric.as_queries(queries.take(sample(range(len(queries)), 64)), rows)
+    some = metric.as_queries(queries.take(numbers := sample(range(len(queries)), 64)), rows)
     starts, picks = (
         np.arange(some.shape[0] + 1) * rows.shape[0],
         np.arange(rows.shape[0], dtype=np.int32),
@@ -67,7 +70,7 @@ def check_lists_fit(search: Search) -> None:
         metric.points(rows), metric.points(some), starts, np.tile(picks, some.shape[0]), 0
     )
     # Each query may have met itself, and a few more hits may be luck.
-    hits = np.count_nonzero(distances <= search.goal.radius)
+    hits = np.count_nonzero(search.goal.of(numbers).radius >= distances.reshape(len(numbers), -1).T)
     check_neighbours_fit((hits - some.shape[0] - 3 * hits**0.5) / len(distances) * pairs)
 
 
@@ -90,7 +93,7 @@ def as_lists(search: Search) -> Neighbours:
 def as_flat(search: Search) -> Answers:
     """All the queries' neighbours, one after another."""
     count, (k, _, keeps_ties) = len(search.queries), search.goal
-    if k < EVERY and not keeps_ties:
+    if not (search.goal.has_radius or keeps_ties):
         return Answers(
             np.arange(count + 1) * k, Neighbours(*(m.ravel() for m in search.matrices()))
         )

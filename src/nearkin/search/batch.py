@@ -43,7 +43,7 @@ class Batch:
     def only(self, members: np.ndarray) -> Iterator["Batch"]:
         """Give a batch of some of the queries, and take in its answers afterwards."""
         queries = Dense(self.queries.values[members], self.queries.summaries[members])
-        collector = Collector(self.collector.goal, len(members))
+        collector = Collector(self.collector.goal.of(members), len(members))
         collector.cutoffs[:] = self.collector.cutoffs[members]
         proposed, single = (
             each._replace(query_tags=each.query_tags[members]) if len(each.row_tags) else each

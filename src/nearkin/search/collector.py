@@ -1,6 +1,6 @@
 """What a search is after, and the best neighbours found so far."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,23 @@ NOTHING_EXCLUDED = Exclusion(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class Goal(NamedTuple):
-    """The k nearest rows within a radius, with or without the rows tied with the k-th."""
+    """The k nearest rows within a radius, with or without the rows tied with the k-th.
+
+    The radius may be an array with one for each query.
+    """
 
     k: int = EVERY
-    radius: float = np.inf
+    radius: Any = np.inf
     keeps_ties: bool = False
+
+    def of(self, queries: np.ndarray | slice) -> "Goal":
+        """Return the goal of some of the queries."""
+        is_each = isinstance(self.radius, np.ndarray)
+        return self._replace(radius=self.radius[queries]) if is_each else self
+
+    @property
+    def has_radius(self) -> bool:
+        return self.k >= EVERY or isinstance(self.radius, np.ndarray) or self.radius < np.inf
 
 
 def _room(size: int) -> Neighbours:

@@ -117,11 +117,14 @@ class Search:
         planner = stack.enter_context(segment.opened(self.queries.contents.settings))
         goal, recall = self.goal, planner.preference.recall
         # Calibration says nothing about a radius, or about neighbours beyond excluded rows.
-        if goal.k >= EVERY or self.queries.row_tags is not None:
+        if goal.has_radius or self.queries.row_tags is not None:
             recall = 1.0
         # With some rows removed, the k nearest reach as far as a few more did before.
         depth = goal.k if recall == 1 else -(-goal.k * len(planner.rows) // segment.size)
-        demand = Demand(goal._replace(k=depth), recall, len(self.queries), self.coming)
+        radius = np.median(goal.radius) if isinstance(goal.radius, np.ndarray) else goal.radius
+        demand = Demand(
+            goal._replace(k=depth, radius=radius), recall, len(self.queries), self.coming
+        )
         plan = planner.plan(demand, partial(self._pilot, segment, planner))
         self.engines[plan.name] = None
         self.recall = min(self.recall, plan.engine.recall)
@@ -153,7 +156,7 @@ class Search:
         batches = [
             np.arange(b.start, b.stop) for b in _even_batches(len(self.queries), size, self.threads)
         ]
-        held = [(numbers, Collector(self.goal, len(numbers))) for numbers in batches]
+        held = [(numbers, self._collector(numbers)) for numbers in batches]
 
         def advance(stop: _Stop, batch: tuple[np.ndarray, Collector]) -> None:
             stop.search(stop.points(self.queries.take(batch[0])), *batch)
@@ -165,6 +168,9 @@ class Search:
         while held:
             numbers, collector = held.pop()
             deliver(numbers, collector.answers)
+
+    def _collector(self, numbers: np.ndarray) -> Collector:
+        return Collector(self.goal.of(numbers), len(numbers))
 
     def _threads_for(self, stops: list[_Stop]) -> int:
         cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
@@ -180,7 +186,7 @@ class Search:
         )
 
     def _search(self, work: list[tuple[_Stop, tuple[int, int]]], numbers: np.ndarray) -> Collector:
-        values, collector = self.queries.take(numbers), Collector(self.goal, len(numbers))
+        values, collector = self.queries.take(numbers), self._collector(numbers)
         points: dict[np.dtype, Points] = {}
         for stop, share in work:
             if (dtype := stop.rows.values.dtype) not in points:
@@ -223,7 +229,7 @@ class Search:
         stop, totals = _Stop(self.queries, segment, rows, engine), []
 
         def run(part: slice) -> None:
-            collector = Collector(self.goal, len(numbers := picks[part]))
+            collector = self._collector(numbers := picks[part])
             batch = stop.search(stop.points(self.queries.take(numbers)), numbers, collector)
             totals.append((batch.bound_cycles, batch.survivor_cycles, collector.answers.starts[-1]))
 

@@ -305,7 +305,7 @@ class Index:
     def _home_of(self, Q: Any) -> str | None:
         return self._home if Q is None else home_of(Q)
 
-    def check_room_within(self, Q: Any, radius: float) -> None:
+    def check_room_within(self, Q: Any, radius: Any) -> None:
         """For callers that collect the answer in parts: refuse one that would not fit."""
         count = len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0]
         if not fits(NEIGHBOUR_BYTES * len(self) * count):
@@ -323,6 +323,8 @@ class Index:
     ) -> Result:
         threads = thread_count(self.n_jobs)
         queries = checked_queries(self._contents, Q, allowed, threads)
+        if isinstance(goal.radius, np.ndarray) and goal.radius.shape not in ((), (len(queries),)):
+            raise InputError("radius must be one number, or one for each query")
         goal = answers.checked_goal(queries.least_available(), len(self), *goal)
         search = answers.new_search(queries, goal, threads)
         search.coming = coming

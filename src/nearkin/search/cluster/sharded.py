@@ -148,7 +148,7 @@ class ShardedIndex(Index):
         order = np.argsort(np.argsort(homes, kind="stable"))
         return take_rows(stacked(dask.compute(*parts)), order) if parts else self._contents.no_rows
 
-    def check_room_within(self, Q: Any, radius: float) -> None:
+    def check_room_within(self, Q: Any, radius: Any) -> None:
         """Dask watches the memory of its workers."""
 
     def _changing(self) -> NoReturn:
@@ -193,7 +193,7 @@ class ShardedIndex(Index):
             return blocks._replace(tasks=[task(_checked_block, b, contents) for b in blocks.tasks])
         if isinstance(Q, Stored) and Q.groups is not None:
             raise InputError("an index of Dask rows cannot leave out groups")
-        if is_lazy(Q):
+        if is_lazy(Q) and not np.ndim(goal.radius):
             lengths = np.diff(self.edges).tolist()
             pieces = [
                 (s, span)
@@ -207,7 +207,8 @@ class ShardedIndex(Index):
             _checked_block(on_host(Q), self._contents).values if own is None else self.rows(own)
         )
         cuts = spans(values.shape[0], size) or [slice(0, 0)]
-        tasks = [shared(Block(values[cut], None if own is None else own[cut])) for cut in cuts]
+        each = values, own, goal.radius if np.ndim(goal.radius) else None
+        tasks = [shared(Block(*(e if e is None else e[cut] for e in each))) for cut in cuts]
         return Blocks(tasks, [cut.stop - cut.start for cut in cuts])
 
     def searches(
@@ -230,7 +231,8 @@ class ShardedIndex(Index):
                 int(allowed.sum()),
             )
         is_own = Q is None or isinstance(Q, Stored)
-        known = shared(checked_goal(available - is_own, len(self), *goal))
+        goal = checked_goal(available - is_own, len(self), *goal)
+        known = shared(goal._replace(radius=np.max(goal.radius)))
         self.plan = f"{len(self.shards)} shards on Dask"
         found: list[list[Any]] = [[] for _ in blocks.tasks]
         # A lone shard may go wherever the queries are.

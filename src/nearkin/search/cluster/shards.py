@@ -30,6 +30,7 @@ class Block:
 
     values: Matrix
     own_ids: np.ndarray | None = None
+    radii: np.ndarray | None = None  # if each has its own
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def search(
     with_rows: bool,
 ) -> Partial:
     """`cargo` has arrays with a line for each of the shard's rows. ROWS may join them."""
+    goal = goal if block.radii is None else goal._replace(radius=block.radii)
     index, collector = shard.index, Collector(goal, block.values.shape[0])
     available = len(index) if allowed is None else int(allowed.sum())
     k = goal.k if goal.k >= EVERY else min(goal.k + (block.own_ids is not None), available)
