@@ -206,3 +206,14 @@ def test_a_new_row_has_just_one_of_each_set_of_dummies(sampler, dtype):
     more = sampler(random_state=0).fit_resample(frame, np.arange(90) < 20)[0]
     for name in kinds:
         assert more.filter(like=name).sum(axis=1).tolist() == [1] * 140
+
+
+def test_tomek_links_among_many_identical_rows():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.integers(2, size=(900, 3)), rng.integers(9, size=(100, 3))])
+    y = (X[:, 0] > 0) & (rng.random(1000) < 0.4)
+    distances = cdist(X, X) + np.diag(np.full(1000, np.inf))
+    is_nearest = distances == distances.min(axis=1, keepdims=True)
+    is_linked = (is_nearest & is_nearest.T & (y[:, None] != y)).any(axis=1)
+    sampler = TomekLinks(sampling_strategy="all").fit(X, y)
+    assert sampler.sample_indices_.tolist() == np.flatnonzero(~is_linked).tolist()

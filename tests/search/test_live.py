@@ -210,7 +210,7 @@ def test_a_frames_columns_are_matched_by_name():
     index = Index(pd.DataFrame({"a": [0, 5], "b": [5, 0]}))
     index.add(pd.DataFrame({"b": [1], "a": [9]}))
     assert index.search(pd.DataFrame({"b": [5, 1], "a": [0, 9]}), 1)[1].tolist() == [[0], [2]]
-    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+    with pytest.raises(ValueError, match=r"lacks the columns .b."):
         index.search(pd.DataFrame({"a": [0], "c": [5]}), 1)
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import reference
 from engines import planner_of
+from scipy import sparse
 
 from benchmarks import traps
 from nearkin import Index
-from nearkin.search.collector import Goal
+from nearkin.search.collector import Collector, Goal
 
 
 def engine_after(index, Q):
@@ -78,3 +79,22 @@ def test_crowds_at_no_distance_are_settled_by_their_first_rows(copies):
     skipped = np.isin(np.arange(len(X)), [1, 2]) | (np.arange(len(X)) == index.ids[some, None])
     reference.assert_same([part[some] for part in found], reference.nearest(distances, 4, skipped))
     assert index.find(X[3:500], Goal(4, keeps_ties=True)).starts[-1] > 100_000
+
+
+@pytest.mark.parametrize("to", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "euclidean", "canberra", "jaccard"])
+@pytest.mark.parametrize("ties", ["zero", "constant", "few"])
+def test_rows_that_tie_are_not_all_measured(ties, metric, to, monkeypatch):
+    rng, pairs, add = np.random.default_rng(0), [], Collector.add
+    X = rng.integers(2, size=(4000, 4)) * 1.0
+    if ties != "few":
+        X[::2] = rng.random((2000, 1)) * (ties == "constant" and metric == "correlation")
+    monkeypatch.setattr(Collector, "add", lambda *a: (pairs.append(len(a[1].distances)), add(*a)))
+    index = Index(to(X), metric)
+    index.remove([0, 3])
+    found, some = index.search(None, 3), np.arange(0, 3998, 97)
+    assert sum(pairs) < 100 * len(X)
+    skipped = np.isin(np.arange(len(X)), [0, 3]) | (np.arange(len(X)) == index.ids[some, None])
+    distances, ids = Index(to(X), metric).search(to(X[index.ids[some]]), len(X))
+    expected = reference.nearest(np.take_along_axis(distances, ids.argsort(), 1), 3, skipped)
+    reference.assert_same([part[some] for part in found], expected)

@@ -99,7 +99,7 @@ def _modes(data: Data, columns: list[int], distances: np.ndarray, ids: np.ndarra
     The booleans are taken together, since they may be dummies, of which just one must be true.
     """
     hoods, modes = neighbourhoods.from_matrices(distances, ids), np.empty((len(ids), len(columns)))
-    kinds = [type(data.layout.categories[j][0]) for j in columns] if data.layout else []
+    kinds = [type((data.layout.categories[j] or [None])[0]) for j in columns] if data.layout else []
     booleans = [place for place, kind in enumerate(kinds) if kind is bool]
     others = ([place] for place, kind in enumerate(kinds) if kind is not bool)
     used, renumbered_ids = np.unique(ids.ravel(), return_inverse=True)

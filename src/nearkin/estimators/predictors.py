@@ -17,6 +17,8 @@ from nearkin.estimators.weighting import Weighting, Weights
 from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
 from nearkin.search.devices import in_step, is_dask, on_host
+from nearkin.search.index import Index
+from nearkin.search.queries import repeats_among
 from nearkin.search.threads import for_each, spans, thread_count
 from nearkin.utils.errors import InputError
 from nearkin.utils.identifiers import exact_array
@@ -186,6 +188,16 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         self, queries: Any, decide: Callable[[Poll], np.ndarray], per_query: int = 0
     ) -> np.ndarray:
         """Apply a rule to validated queries, a batch at a time."""
+        # With ties or a radius, each of many identical queries may have as many neighbours.
+        is_open = getattr(self, "include_ties", True) and isinstance(self._index, Index)
+        if is_open and (firsts := repeats_among(queries, thread_count(self.n_jobs))) is not None:
+            distinct, places = np.unique(firsts, return_inverse=True)
+            return self._answer_each(queries[distinct], decide, per_query)[places]
+        return self._answer_each(queries, decide, per_query)
+
+    def _answer_each(
+        self, queries: Any, decide: Callable[[Poll], np.ndarray], per_query: int
+    ) -> np.ndarray:
         out, done = None, 0
         for some, hoods in self._neighbourhoods(queries, per_query):
             answers = self._on_all_cores(decide, some, hoods)
@@ -223,7 +235,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _scored(self, score: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         X, y, sample_weight = in_step(X, y, sample_weight)
-        predicted = on_host(self.predict(X))  # type: ignore[attr-defined]
+        predicted = on_host(self.predict(X))
         truth = exact_array(y) if isinstance(y, list | tuple) else on_host(y)
         return score(truth, predicted, sample_weight=on_host(sample_weight))
 

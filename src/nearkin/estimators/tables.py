@@ -43,7 +43,7 @@ def _cells(series: Any, marker: Any = None) -> np.ndarray:
     if series.dtype == nw.Boolean:
         return np.array([None if np.isnan(cell) else bool(cell) for cell in cells], object)
     is_marked = marker is not None and cells.dtype == object
-    return np.where(cells == marker, None, cells) if is_marked else cells
+    return np.where(cells == marker, np.array(None), cells) if is_marked else cells
 
 
 def _as_numbers(cells: Any) -> np.ndarray | None:
@@ -93,7 +93,7 @@ class Layout:
         for j, (series, categories) in enumerate(
             zip(frame.iter_columns(), self.categories, strict=True)
         ):
-            cells = np.nan if series.null_count() == len(series) else _cells(series, marker)
+            cells: Any = np.nan if series.null_count() == len(series) else _cells(series, marker)
             if categories is not None and np.ndim(cells):
                 known = [c for c in dict.fromkeys(cells.tolist()) if c is not None and c == c]
                 check_same_type(categories, known, f"the categories of {series.name!r}")

@@ -12,10 +12,12 @@ from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.sampling import Data, Sampler, classes_to_thin, neighbour_count
 from nearkin.estimators.voting import Ballot
 from nearkin.estimators.weighting import NO_ROW_WEIGHTS
+from nearkin.search.arrays import take_rows
 from nearkin.search.collector import Goal
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
-from nearkin.search.threads import spans
+from nearkin.search.threads import spans, thread_count
+from nearkin.search.twins import first_twins
 
 _CONDENSING_BLOCK = 512
 
@@ -73,10 +75,23 @@ class TomekLinks(_Undersampler):
     """
 
     def _kept(self, data: Data, targets: list[int]) -> np.ndarray:
-        index, count = data.index(None, self.n_jobs, self.device), len(data.codes)
+        points = data.points(None)
+        if (firsts := first_twins(points, thread_count(self.n_jobs))) is None:
+            is_linked = self._are_linked(points, data.codes)
+        else:
+            # Identical rows of one class share their fate, and two of them tell as much as all.
+            _, ones, sets = np.unique(firsts * np.int64(len(data.sizes)) + data.codes, True, True)
+            lasts = np.zeros_like(ones)
+            np.maximum.at(lasts, sets, np.arange(len(sets)))
+            some = np.append(ones, lasts[lasts > ones])
+            is_linked = self._are_linked(take_rows(points, some), data.codes[some])[sets]
+        return np.flatnonzero(~(is_linked & np.isin(data.codes, targets)))
+
+    def _are_linked(self, points: Any, codes: np.ndarray) -> np.ndarray:
+        index, count = Index(points, n_jobs=self.n_jobs, device=self.device, copy=False), len(codes)
         # A link has an end outside the largest class, so only those rows are searched.
         rows, nearest, ends = (
-            np.flatnonzero(data.codes != data.sizes.argmax()),
+            np.flatnonzero(codes != np.bincount(codes).argmax()),
             np.full(count, np.nan),
             [],
         )
@@ -87,7 +102,7 @@ class TomekLinks(_Undersampler):
             queries, places = neighbourhoods.entries(hoods)
             ones, others, lengths = rows[part][queries], hoods.ids[places], hoods.distances[places]
             nearest[rows[part]] = hoods.distances[hoods.starts]
-            differ = data.codes[ones] != data.codes[others]
+            differ = codes[ones] != codes[others]
             # Identical rows are linked whatever else is near, and may be very many.
             sure = np.unique(
                 np.concatenate([each[differ & (lengths == 0)] for each in (ones, others)])
@@ -102,7 +117,7 @@ class TomekLinks(_Undersampler):
         nearest[unknown] = index.search_stored(unknown, 1)[0][:, 0]
         is_linked = np.zeros(count, bool)
         is_linked[pairs[nearest[pairs[:, 0]] == nearest[pairs[:, 1]]]] = True
-        return np.flatnonzero(~(is_linked & np.isin(data.codes, targets)))
+        return is_linked
 
 
 @parameters

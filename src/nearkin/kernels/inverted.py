@@ -192,6 +192,7 @@ def search(
     k: int,
     keeps_ties: bool,
     exclusion: Exclusion,
+    member_exclusion: Exclusion,
     query: int,
     starts: np.ndarray,
     out: np.ndarray,
@@ -247,7 +248,9 @@ def search(
                         scratch.chunk_totals[lane],
                     )
                     held += np.uint64(1)
-                    if wants_untouched and not keeps_ties:
+                    # A row that stands only for its later twins does not end a tie.
+                    counts = not is_excluded(member_exclusion, query, rows.positions[row])
+                    if wants_untouched and counts and not keeps_ties:
                         tied, tie_end = (tied + 1 if row < tie_end else 1), rows.tie_ends[row]
                         skip_to = tie_end if tied >= k else skip_to
                 if np.int64(held) >= tighten_at:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.kernels.collect import Exclusion, Pairs
-from nearkin.kernels.points import Dense, Points
+from nearkin.kernels.points import Points
 from nearkin.kernels.twins import Twins
 from nearkin.search.collector import EVERY, Collector
+from nearkin.search.metrics import some_points
 from nearkin.search.rows import Rows
 from nearkin.search.threads import stop_if_abandoned
 
@@ -42,7 +43,7 @@ class Batch:
     @contextmanager
     def only(self, members: np.ndarray) -> Iterator["Batch"]:
         """Give a batch of some of the queries, and take in its answers afterwards."""
-        queries = Dense(self.queries.values[members], self.queries.summaries[members])
+        queries = some_points(self.queries, members)
         collector = Collector(self.collector.goal.of(members), len(members))
         collector.cutoffs[:] = self.collector.cutoffs[members]
         proposed, single = (

@@ -3,11 +3,16 @@
 import numpy as np
 
 from nearkin.search.batch import Batch, Engine
+from nearkin.search.rows import Distinct
 
 
 class Direct(Engine):
     batch_size = 128
 
+    def __init__(self, distinct: Distinct | None = None) -> None:
+        self._positions: np.ndarray | None
+        self._positions, self.twins = distinct or (None, None)
+
     def search(self, batch: Batch) -> None:
-        part = batch.part(len(batch.rows))
-        batch.verify_all(np.arange(part.start, part.stop, dtype=np.int32))
+        positions = batch.rows.positions if self._positions is None else self._positions
+        batch.verify_all(positions[batch.part(len(positions))])

@@ -12,6 +12,7 @@ from nearkin.kernels.collect import UNTAGGED, Answers, Exclusion, scatter
 from nearkin.kernels.ordering import Neighbours
 from nearkin.kernels.points import Points
 from nearkin.kernels.twins import tag_sets
+from nearkin.search import crowds
 from nearkin.search.arrays import row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.collector import EVERY, NOTHING_EXCLUDED, Collector, Goal
@@ -64,7 +65,7 @@ class _Stop:
             own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
             proposed, single = (Exclusion(each, own) for each in self._row_tags)
         batch = Batch(self.rows, points, collector, self.engine.twins, proposed, single, share)
-        self.engine.search(batch)
+        crowds.search(self.engine, batch)
         return batch
 
 

@@ -81,9 +81,8 @@ def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
         columns = [frame_column(series) for series in frame.iter_columns()]
         for j, series in enumerate(frame.iter_columns()):
             if series.dtype.is_integer() and _is_rounded(columns[j]):
-                columns[j] = np.where(
-                    np.isnan(columns[j]), None, np.array(series.to_list(), object)
-                )
+                columns[j] = np.array(series.to_list(), object)
+                columns[j][series.is_null().to_numpy()] = None
         return frame.columns, columns
     cells = np.asarray(data.toarray() if sparse.issparse(data) else data, object)
     if cells.ndim != 2:

@@ -8,9 +8,10 @@ from nearkin.kernels import inverted as kernels
 from nearkin.kernels.inverted import BLOCK, CHUNK, Lists, Overlap
 from nearkin.kernels.norms import Norm, Slack
 from nearkin.kernels.points import Points, Sparse
-from nearkin.search.arrays import Matrix, aligned_zeros, matrix_blocks
+from nearkin.search.arrays import Matrix, aligned_zeros, row_blocks
 from nearkin.search.batch import Batch, Engine
 from nearkin.search.counters import boolean_formula
+from nearkin.search.metrics import some_points
 from nearkin.search.rows import Rows
 from nearkin.search.space import rounding_fuzz, typical_scale
 from nearkin.search.threads import for_each, spans
@@ -51,7 +52,9 @@ class InvertedIndex(Engine):
         if not (self._is_cosine or self._counts):
             some = np.abs(self._weighted(rows.points, rows.values.nnz // 1000 + 1))
             self._scale = typical_scale(np.append(some, 0).astype(np.float64))
-        by_column, sizes = self._by_column(rows)
+        positions, self.twins = rows.distinct
+        points = rows.points if self.twins is None else some_points(rows.points, positions)
+        by_column, sizes = self._by_column(rows, points)
 
         keys = self._order_keys(sizes)
         order = np.argsort(np.where(sizes < np.inf, keys, np.inf), kind="stable").astype(np.int32)
@@ -59,11 +62,12 @@ class InvertedIndex(Engine):
             np.argsort(order).astype(np.int32),
             by_column.indices.astype(np.int32, copy=False),
         )
-        if not np.array_equal(order, rows.positions):
+        if not np.array_equal(order, np.arange(len(order))):
             for part in spans(len(members), 1 << 20):
                 members[part] = places[members[part]]
         # Rows that do not fit come last. The kernel passes over them, and they are all measured.
-        order, self._strays = np.split(order, [np.count_nonzero(sizes < np.inf)])
+        order, strays = np.split(order, [np.count_nonzero(sizes < np.inf)])
+        self._strays = positions[strays]
         # Equal counts give equal distances, but equal sums of other values need not.
         ties = self._is_cosine or self._counts
         tie_ends = (
@@ -73,18 +77,23 @@ class InvertedIndex(Engine):
         )
 
         lists = Lists(by_column.indptr.astype(np.int64), members, by_column.data)
-        padded = np.zeros(len(rows) + -len(rows) % BLOCK, np.float32)
+        padded = np.zeros(len(sizes) + -len(sizes) % BLOCK, np.float32)
         padded[: len(order)] = sizes[order]
         self._common_numbers, common = _common_columns(lists, len(padded))
         self._inverted = kernels.Inverted(
-            lists, common, padded, order, tie_ends.astype(np.int32), np.float32(rows.width)
+            lists,
+            common,
+            padded,
+            positions[order],
+            tie_ends.astype(np.int32),
+            np.float32(rows.width),
         )
 
-    def _by_column(self, rows: Rows) -> tuple[Matrix, np.ndarray]:
+    def _by_column(self, rows: Rows, points: Points) -> tuple[Matrix, np.ndarray]:
         """Return the rows' weights, compressed by column, and their sizes."""
-        points, entries = rows.points, rows.values.nnz
         assert isinstance(points, Sparse)
-        weights, sizes = np.empty(entries, np.float32), np.empty(len(rows))
+        count, entries = len(points.summaries), points.starts[-1]
+        weights, sizes = np.empty(entries, np.float32), np.empty(count)
 
         def embed(block: slice) -> None:
             starts = points.starts[block.start : block.stop + 1]
@@ -98,13 +107,13 @@ class InvertedIndex(Engine):
             )
             weights[cells], sizes[block] = self._embed(part)
 
-        for_each(embed, matrix_blocks(rows.values), rows.threads)
+        for_each(embed, row_blocks(count, entries // (8 * count)), rows.threads)
         # Hashed features can have far more columns than entries.
         columns = points.columns[:entries]
         self._columns = np.unique(columns) if rows.width > 2 * entries + 1000 else None
         width = rows.width if self._columns is None else len(self._columns) + 1
-        parts = weights, self._renumbered(columns), rows.values.indptr
-        return sparse.csr_array(parts, (len(rows), width)).tocsc(), sizes
+        parts = weights, self._renumbered(columns), points.starts.astype(rows.values.indptr.dtype)
+        return sparse.csr_array(parts, (count, width)).tocsc(), sizes
 
     def _weighted(self, points: Points, step: int = 1) -> np.ndarray:
         assert isinstance(points, Sparse)
@@ -203,7 +212,7 @@ class InvertedIndex(Engine):
             scratch.scores.fill(-0.0)
             reached, cycles = kernels.search(
                 self._overlap, Norm(), slack, self._inverted, queries, k, keeps_ties,
-                batch.exclusion, done, starts, rows, scratch,
+                batch.exclusion, batch.member_exclusion, done, starts, rows, scratch,
             )  # fmt: skip
             batch.bound_cycles += cycles
             return reached

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.formulas import Formula, Parameters
+from nearkin.kernels.formulas import Cosine, Formula, Gower, NanEuclidean, Parameters
 from nearkin.kernels.measure import measure, summarise
 from nearkin.kernels.points import Dense, Points, Sparse, Spread
 from nearkin.search.arrays import Matrix, matrix_blocks, query_rows
@@ -48,6 +48,16 @@ class Metric:
             for_each(lambda b: summarise(self.formula, points, b.start, b.stop), blocks, threads)
         return points
 
+    def equidistant(self, points: Points) -> tuple[np.ndarray, float] | None:
+        """Flag the points that are equally far from everything, if any are, and say how far."""
+        if isinstance(self.formula, Cosine):  # A zero or constant row has no direction.
+            flags, distance = points.summaries[:, 0] == 0, 1.0
+        elif isinstance(self.formula, Gower | NanEuclidean) and isinstance(points, Dense):
+            flags, distance = np.isnan(points.values).all(axis=1), np.inf
+        else:
+            return None
+        return (flags, distance) if flags.any() else None
+
     def measure(
         self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int
     ) -> np.ndarray:
@@ -61,6 +71,20 @@ class Metric:
             return queries
         is_worth_it = queries.width < min(_WIDEST_SPREAD, 2000 * pairs)
         return Spread(queries, np.zeros(queries.width)) if is_worth_it else queries
+
+
+def some_points(points: Points, members: np.ndarray) -> Points:
+    if isinstance(points, Dense):
+        return Dense(points.values[members], points.summaries[members])
+    lengths = np.diff(points.starts)[members]
+    starts = np.append(0, np.cumsum(lengths))
+    # One more cell, since kernels read some element even where they ignore it.
+    cells = np.append(
+        np.arange(starts[-1]) + (points.starts[members] - starts[:-1]).repeat(lengths), 0
+    )
+    return Sparse(
+        starts, points.columns[cells], points.values[cells], points.width, points.summaries[members]
+    )
 
 
 class GivenDistances(Metric):

@@ -128,7 +128,9 @@ class Planner:
                     untried.append(replace(option.finer, query_cycles=hope))
                 del engine  # before the next is built
         if best is None:
-            return Plan("direct", Direct(), best_cycles)
+            # Looking for identical rows costs about as much as a few queries.
+            is_long = queries > 20 and queries * best_cycles > _WORTH_A_PILOT
+            return Plan("direct", Direct(rows.distinct if is_long else None), best_cycles)
         self._built = kept or self._built
         chosen, has_crowds = best
         name, engine = chosen.name, self._engine(chosen).tuned(goal.k, recall)
@@ -140,7 +142,7 @@ class Planner:
         """Return an engine's work, and whether that is with `CrowdsFirst`."""
         work, rows = pilot(engine), self.rows
         can_crowd = isinstance(rows.metric.formula, Cosine) and not rows.is_sparse
-        is_costly = work.survivor_cycles > 4 * first_rows(len(rows), goal.k) * rows.verify_cycles
+        is_costly = work.survivor_cycles > 2 * first_rows(len(rows), goal.k) * rows.verify_cycles
         if can_crowd and is_costly and engine.recall == 1 and not goal.keeps_ties:
             with_crowds = pilot(CrowdsFirst(engine))
             if sum(with_crowds) < 0.8 * sum(work):

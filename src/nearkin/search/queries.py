@@ -47,9 +47,7 @@ class Queries:
 
     def first_twins(self, threads: int) -> np.ndarray | None:
         """If many queries repeat, return for each the first that must get the same answer."""
-        if isinstance(self.values, np.ndarray) and 1000 < len(self.values) < 1 << 30:
-            return first_twins(self.values, threads) if self.values.dtype in _PLAIN_TYPES else None
-        return None
+        return repeats_among(self.values, threads)
 
     def least_available(self) -> int:
         """Return the number of rows that every query can find."""
@@ -60,6 +58,13 @@ class Queries:
         )
         own = 0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0)
         return int(self.contents.size - sizes[0] - own)
+
+
+def repeats_among(values: Any, threads: int) -> np.ndarray | None:
+    """If many rows of an array repeat, return for each the first that is identical to it."""
+    if isinstance(values, np.ndarray) and 1000 < len(values) < 1 << 30:
+        return first_twins(values, threads) if values.dtype in _PLAIN_TYPES else None
+    return None
 
 
 def matrix_like(contents: Contents, data: Any, name: str) -> Matrix:

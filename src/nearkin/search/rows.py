@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.twins import Twins
 from nearkin.search.arrays import Matrix
-from nearkin.search.metrics import Metric
+from nearkin.search.metrics import GivenDistances, Metric
 from nearkin.search.space import Space
 from nearkin.search.twins import first_twins, sets_of
 from nearkin.utils.locks import cached_property
@@ -76,7 +76,12 @@ class Rows:
     @cached_property
     def distinct(self) -> Distinct:
         """Identical rows tie, so no bound can separate them. If they are common, index one each."""
+        if isinstance(self.metric, GivenDistances):  # A query names its rows by their places.
+            return Distinct(self.positions, None)
         positions, firsts = self.positions, first_twins(self.values, self.threads)
+        if found := self.metric.equidistant(self.points):  # These tie too, whatever their values.
+            firsts = positions.copy() if firsts is None else firsts
+            firsts[found[0]] = found[0].argmax()
         if firsts is None:
             return Distinct(positions, None)
         return Distinct(positions[firsts == positions], sets_of(firsts))
