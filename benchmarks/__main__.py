@@ -6,13 +6,24 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks import approximate, cluster, gpu, jobs, live, robustness, selection, studies, sweep
+from benchmarks import (
+    approximate,
+    cluster,
+    gpu,
+    growth,
+    jobs,
+    live,
+    robustness,
+    selection,
+    studies,
+    sweep,
+)
 from benchmarks.cases import CASES
 from benchmarks.check import is_right
 from benchmarks.data import MissingData
 from benchmarks.timing import checked_queries, measure
 
-_MODULES = selection, live, approximate, jobs, studies, cluster, gpu, robustness, sweep
+_MODULES = selection, live, approximate, jobs, studies, cluster, gpu, robustness, growth, sweep
 STUDIES = {name: study for module in _MODULES for name, study in module.STUDIES.items()}
 COLUMNS = (
     "Case", "Fastest peer", "Peer s", "Index s", "Classifier s", "Speed-up", "Floor", "Our MB",
