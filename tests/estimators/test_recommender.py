@@ -84,7 +84,7 @@ def test_the_last_of_a_repeated_pair_counts_and_a_zero_rating_is_seen(tmp_path):
         (lambda model: model.fit([1, 2], [1]), "one length"),
         (lambda model: model.fit([1, None], [1, 2]), "users has a missing id"),
         (lambda model: model.fit([1], [1], [np.nan]), "ratings contains NaN"),
-        (lambda model: model.fit([1], [1]).similar_items("x"), "the item 'x' is not known"),
+        (lambda model: model.fit([1], [1]).similar_items(2), "the item 2 is not known"),
         (lambda model: model.fit([1], [1]).predict([1], [1]), "fitted with ratings"),
         (lambda model: model.set_params(kind="both").fit([1], [1]), "kind"),
     ],
@@ -128,3 +128,37 @@ def test_changing_a_fitted_model_equals_fitting_it_so(change):
     changed = KNNRecommender().fit(USERS, ITEMS).set_params(**change)
     fitted = KNNRecommender(**change).fit(USERS, ITEMS)
     assert changed.recommend_many().equals(fitted.recommend_many())
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+@pytest.mark.parametrize(("bad", "good"), [(-1, 1), (0, 1), (1, 5), (2, 9), (0, 400)])
+def test_a_disliked_item_ranks_last_and_a_dislike_is_no_reason(kind, bad, good):
+    users = [*"aabbccddef", "me", "you"]
+    items = ["tea", "eel"] * 3 + ["tea", "bun", "bun", "bun", "tea", "eel"]
+    ratings = [bad if item == "eel" else good for item in items]
+    model = KNNRecommender(kind=kind).fit(users, items, ratings)
+    assert model.recommend("me").tolist() == ["bun", "eel"]
+    assert model.explain("me")[-1] == "eel: because nothing better is left"
+    assert model.recommend("new").tolist() == ["tea", "bun", "eel"]
+    assert model.explain("you") == ["tea: because it is popular", "bun: because it is popular"]
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_what_divides_opinion_goes_to_those_who_would_like_it(kind):
+    model = KNNRecommender(kind=kind).fit(USERS, ITEMS, np.where(TASTE[HAS] > 0, 5, 1))
+    listed = model.recommend_many(n=3)
+    assert np.mean(TASTE[listed["user"], listed["item"]] > 0) > 0.9
+
+
+def test_small_amounts_are_no_dislikes():
+    plays = np.random.default_rng(0).geometric(0.5, len(USERS))
+    assert not KNNRecommender().fit(USERS, ITEMS, plays)._events.is_dislike.any()
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+@pytest.mark.parametrize("hub_size", [1, 10, 60])
+def test_hubs_change_no_neighbour(kind, hub_size, monkeypatch):
+    events = np.arange(400).repeat(4), np.random.default_rng(0).zipf(1.3, 1600) % 150
+    expected = KNNRecommender(kind=kind).fit(*events)._rankings.similarities
+    monkeypatch.setattr("nearkin.estimators.rankings._HUB_SIZE", hub_size)
+    assert (KNNRecommender(kind=kind).fit(*events)._rankings.similarities != expected).nnz == 0

@@ -11,6 +11,11 @@ from nearkin.kernels.recommend import Links
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property
 
+# A user speaks for at most this many items, and an item for as many users: the most active. One
+# who had them all would otherwise tie every pair together, in quadratic time.
+MOST_SPOKEN_FOR = 3000
+_HIGH_SHARE = 0.15  # On a rating scale, at least this many of the ratings are in the upper half.
+
 
 def links(matrix: Any) -> Links:
     return Links(
@@ -23,6 +28,16 @@ def links(matrix: Any) -> Links:
 def with_values(matrix: Any, values: np.ndarray) -> Any:
     cells = values.astype(np.float32, copy=False), matrix.indices, matrix.indptr
     return sparse.csr_array(cells, matrix.shape)
+
+
+def strongest(matrix: Any, strengths: np.ndarray, count: int) -> Links:
+    """Keep the `count` strongest entries of each line, among those whose strength is above 0."""
+    is_kept = strengths > 0
+    for line in np.flatnonzero(np.diff(matrix.indptr) > count):
+        part = slice(*matrix.indptr[line : line + 2])
+        is_kept[part][np.argsort(-strengths[part], kind="stable")[count:]] = False
+    whole, kept = links(matrix), np.flatnonzero(is_kept)
+    return Links(np.searchsorted(kept, whole.starts), whole.members[kept], whole.weights[kept])
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,18 @@ class Events:
     @property
     def has_ratings(self) -> bool:
         return self.table.dtype != bool
+
+    @cached_property
+    def is_dislike(self) -> np.ndarray:
+        """For each event, whether its rating is negative, zero, or in the lower half of a scale.
+
+        Amounts, such as plays or money, are told from a scale by how seldom they are high.
+        """
+        ratings = self.table.data
+        if not self.has_ratings or (lowest := ratings.min()) < 0:
+            return ratings < 0
+        middle = (min(lowest, 1) + max(ratings.max(), 1)) / 2
+        return ratings < middle if np.mean(ratings >= middle) >= _HIGH_SHARE else ratings == 0
 
     @cached_property
     def support(self) -> np.ndarray:

@@ -25,3 +25,9 @@ def check_between(name: str, value: Any, low: float, high: float) -> float:
     if not (isinstance(value, Real) and low < float(value) < high):
         raise InputError(f"{name} must be a number above {low} and below {high}, not {value!r}")
     return float(value)
+
+
+def check_amount(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        raise InputError(f"{name} must be a number of 0 or more, not {value!r}")
+    return float(value)

@@ -5,26 +5,32 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.estimators.events import Events, links, with_values
+from nearkin.estimators.events import MOST_SPOKEN_FOR, Events, links, strongest, with_values
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.tables import new_frame
 from nearkin.estimators.vocabulary import as_ids
-from nearkin.kernels.recommend import Links, most_alike, top_products
+from nearkin.kernels.recommend import Hubs, Links, most_alike, top_products
 from nearkin.search.threads import for_each, spans, thread_count
-from nearkin.utils.locks import cached_property
 
 USUAL_SUPPORT = 3
 _REACH = 10  # an item speaks for at most this many times k candidates
-_DISLIKED = 0.25  # the weight of an item that its user rated below their own mean
+_LUKEWARM = 0.25  # the weight of an item that its user rated below their own mean
+_SHUNNED = 0.75  # An item ranks last if more than this share of its raters disliked it.
+_HUB_SIZE, _MOST_HUBS = 1000, 256
 
 
-def _strongest(matrix: Any, count: int) -> Any:
-    """Keep the `count` highest entries of each line. This changes `matrix`."""
-    for line in np.flatnonzero(np.diff(matrix.indptr) > count):
-        weights = matrix.data[slice(*matrix.indptr[line : line + 2])]
-        weights[np.argsort(-weights, kind="stable")[count:]] = 0
-    matrix.eliminate_zeros()
-    return matrix
+def _hubs(by_line: Links, by_column: Links) -> Hubs:
+    sizes, line_sizes = np.diff(by_column.starts), np.diff(by_line.starts)
+    columns = np.flatnonzero(sizes > _HUB_SIZE)
+    columns = columns[np.argsort(sizes[columns], kind="stable")][-_MOST_HUBS:]
+    ranks, members = np.full(len(sizes), -1, np.int32), [np.empty(0, np.int32)]
+    masks = np.zeros((len(line_sizes), -(-len(columns) // 64)), np.uint64)
+    for rank, column in enumerate(columns):
+        lines = by_column.members[slice(*by_column.starts[column : column + 2])]
+        members.append(lines[np.lexsort((lines, line_sizes[lines]))])
+        masks[lines, rank // 64] |= np.uint64(1 << rank % 64)
+        ranks[column] = rank
+    return Hubs(ranks, np.cumsum([len(each) for each in members]), np.concatenate(members), masks)
 
 
 class Rankings:
@@ -42,32 +48,38 @@ class Rankings:
         check_choice("kind", kind, ("item", "user"))
         check_count("n_neighbors", k)
         self.events, self.kind, self.n_jobs, table = events, kind, n_jobs, events.table
-        self._popular = np.argsort(-events.support, kind="stable").astype(np.int32)
-        is_supported = events.support >= check_count("min_support", min_support)
+        fans = np.bincount(table.indices[~events.is_dislike], minlength=len(events.items))
+        self.is_shunned = is_shunned = fans < (1 - _SHUNNED) * events.support
+        self._popular = np.lexsort((events.support - fans, -fans, is_shunned)).astype(np.int32)
+        is_candidate = (fans >= check_count("min_support", min_support)) & ~is_shunned
         likes = np.ones(table.nnz, np.float32)
         if events.has_ratings:
             counts = np.diff(table.indptr)
             means = np.add.reduceat(table.data, table.indptr[:-1]) / counts
-            likes[table.data < means.repeat(counts) - 1e-9] = _DISLIKED
-        self.likes = with_values(table, likes)
-        self._seen = links(self.likes)
+            likes[table.data < means.repeat(counts) - 1e-9] = _LUKEWARM
+        self._seen, self.likes = links(with_values(table, likes)), with_values(table, likes)
+        if events.is_dislike.any():
+            self.likes = with_values(table, likes * ~events.is_dislike).copy()
+            self.likes.eliminate_zeros()
+        self._tables: dict[str, tuple[Links, Links, Hubs]] = {}
         if similarities is None:
-            similarities = self._find_neighbours(k, is_supported)
+            similarities = self._find_neighbours(k, is_candidate)
         self.similarities = similarities
         if kind == "item":
-            self._factors = self._seen, links(_strongest(similarities.T.tocsr(), _REACH * k))
+            reach = similarities.T.tocsr()
+            strengths = reach.data * is_candidate[reach.indices]
+            self._factors = links(self.likes), strongest(reach, strengths, _REACH * k)
         else:
-            supported = with_values(table, likes * is_supported[table.indices]).copy()
-            supported.eliminate_zeros()
-            self._factors = links(similarities), links(supported)
-
-    @cached_property
-    def _by_item(self) -> Links:
-        return links(self.likes.tocsc())
+            strengths = (fans * is_candidate)[self.likes.indices]
+            self._factors = links(similarities), strongest(self.likes, strengths, MOST_SPOKEN_FOR)
 
     def most_alike(self, kind: str, lines: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers and cosines of the items, or the users, most like some others."""
-        tables = (self._by_item, self._seen) if kind == "item" else (self._seen, self._by_item)
+        if kind not in self._tables:
+            by_user, by_item = links(self.likes), links(self.likes.tocsc())
+            by_line, by_column = (by_item, by_user) if kind == "item" else (by_user, by_item)
+            self._tables[kind] = by_line, by_column, _hubs(by_line, by_column)
+        tables = self._tables[kind]
         count = len(tables[0].starts) - 1
         shape, lines = (len(lines), min(k, count)), lines.astype(np.int32)
         ids, cosines = np.empty(shape, np.int32), np.empty(shape)
@@ -76,11 +88,11 @@ class Rankings:
             scratch = np.zeros(count, np.int32), np.empty(count + 1, np.int32)
             most_alike(lines[part], *tables, *scratch, ids[part], cosines[part])
 
-        for_each(find, spans(len(lines), 256), thread_count(self.n_jobs))
+        for_each(find, spans(len(lines), max(256, count // 64)), thread_count(self.n_jobs))
         return ids, cosines
 
-    def _find_neighbours(self, k: int, is_supported: np.ndarray) -> Any:
-        has_any = is_supported if self.kind == "item" else np.ones(len(self.events.users), bool)
+    def _find_neighbours(self, k: int, is_candidate: np.ndarray) -> Any:
+        has_any = is_candidate if self.kind == "item" else np.ones(len(self.events.users), bool)
         ids, cosines = self.most_alike(self.kind, lines := np.flatnonzero(has_any), k)
         shares = cosines > 0
         places = lines.repeat(shares.sum(axis=1)), ids[shares]
@@ -97,7 +109,8 @@ class Rankings:
             scratch = *np.zeros((2, count), np.float32), *np.zeros((2, count + 1), np.int32)
             top_products(lines[part], *tables, *scratch, *(each[part] for each in out))
 
-        for_each(score, spans(len(lines), min(2000, -(-len(lines) // threads) + 64)), threads)
+        size = min(max(2000, count // 64), -(-len(lines) // threads) + 64)
+        for_each(score, spans(len(lines), size), threads)
         return out
 
     def frame(self, users: Any, n: int) -> Any:

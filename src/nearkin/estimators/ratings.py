@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearkin.estimators.events import Events, links, with_values
+from nearkin.estimators.events import MOST_SPOKEN_FOR, Events, links, strongest, with_values
 from nearkin.kernels.recommend import correct_ratings
 from nearkin.search.threads import for_each, spans
 
@@ -21,7 +21,11 @@ class Ratings:
             by_item = np.bincount(items, centred - by_user[users]) / (events.support + _ITEM_PRIOR)
             by_user = np.bincount(users, centred - by_item[items]) / (counts + _USER_PRIOR)
         left = with_values(table, centred - by_user[users] - by_item[items])
-        self._residuals = links(left.T.tocsr()), links(left)
+        flipped = left.T.tocsr()
+        self._residuals = {
+            "item": (links(flipped), strongest(left, events.support[items], MOST_SPOKEN_FOR)),
+            "user": (links(left), strongest(flipped, counts[flipped.indices], MOST_SPOKEN_FOR)),
+        }
         # The last bias is that of number -1, the unknown.
         self._user_biases, self._item_biases = np.append(by_user, 0), np.append(by_item, 0)
 
@@ -36,7 +40,7 @@ class Ratings:
     ) -> np.ndarray:
         ratings = self._mean + self._user_biases[users] + self._item_biases[items]
         targets, raters = (items, users) if kind == "item" else (users, items)
-        by_target, by_rater = self._residuals if kind == "item" else self._residuals[::-1]
+        by_target, by_rater = self._residuals[kind]
         known = np.flatnonzero((users >= 0) & (items >= 0))
         known = known[np.argsort(targets[known], kind="stable")]
         squares = np.add.reduceat(by_target.weights.astype(np.float64) ** 2, by_target.starts[:-1])
@@ -49,5 +53,5 @@ class Ratings:
             correct_ratings(targets[some], raters[some], *settings, *totals, *best, out)
             ratings[some] += out
 
-        for_each(correct, spans(len(known), 2000), threads)
+        for_each(correct, spans(len(known), max(2000, len(known) // 64)), threads)
         return np.clip(ratings, *self._range)

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from nearkin.estimators.base import Transactional, on_snapshot, parameters
 from nearkin.estimators.events import Events
-from nearkin.estimators.parameters import check_between, check_count
+from nearkin.estimators.parameters import check_amount, check_count
 from nearkin.estimators.rankings import USUAL_SUPPORT, Rankings
 from nearkin.estimators.ratings import Ratings
 from nearkin.estimators.vocabulary import as_ids
@@ -26,7 +26,7 @@ def _one(id_: Any) -> np.ndarray:
 class KNNRecommender(Transactional, BaseEstimator):
     """Recommend items and predict ratings, from the neighbours of items or of users.
 
-    Lists use the cosine of who has what, whatever the ratings. Predicted ratings use the shrunk
+    Lists use the cosine of who has what, leaving out dislikes. Predicted ratings use the shrunk
     cosine of what user and item biases leave unexplained.
 
     Parameters
@@ -74,7 +74,7 @@ class KNNRecommender(Transactional, BaseEstimator):
 
     def _set_events(self, events: Events, similarities: Any = None) -> None:
         check_count("rating_neighbors", self.rating_neighbors)
-        check_between("shrinkage", self.shrinkage, -1e-300, np.inf)
+        check_amount("shrinkage", self.shrinkage)
         self.__dict__.pop("_ratings", None)
         self._events, self.users_, self.items_ = events, events.users.ids, events.items.ids
         settings = self.kind, self.n_neighbors, self.min_support, self.n_jobs
@@ -106,16 +106,16 @@ class KNNRecommender(Transactional, BaseEstimator):
         rankings, line = self._fitted_rankings(), self._events.users.numbers(_one(user))
         items, _, sources = (each[0] for each in rankings.top(line, n))
 
-        def reason(source: int) -> str:
+        def reason(item: int, source: int) -> str:
             if source < 0:
-                return "it is popular"
+                return "nothing better is left" if rankings.is_shunned[item] else "it is popular"
             if self.kind == "user":
                 return f"{self.users_[source]} is like you, and has it"
             verb = "liked" if rankings.likes[line[0], source] == 1 else "rated"
             return f"you {verb} {self.items_[source]}"
 
         return [
-            f"{self.items_[i]}: because {reason(s)}"
+            f"{self.items_[i]}: because {reason(i, s)}"
             for i, s in zip(items, sources, strict=True)
             if i >= 0
         ]

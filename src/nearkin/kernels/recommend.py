@@ -15,6 +15,19 @@ class Links(NamedTuple):
     weights: np.ndarray  # float32
 
 
+class Hubs(NamedTuple):
+    """The few columns that so many lines have that walking them for each would be quadratic."""
+
+    ranks: np.ndarray  # for each column, its place among the hubs by rising size, or -1
+    starts: np.ndarray
+    members: np.ndarray  # of each hub, by rising size of the line and then by its number
+    masks: np.ndarray  # for each line, a bit for each of its hubs, in uint64 words
+
+
+# A line is compared with at most this many others that share nothing but hubs with it.
+HUB_CANDIDATES = 4096
+
+
 @helper
 def _offer(scores: np.ndarray, members: np.ndarray, count: int, score: float, member: int) -> int:
     """Keep the highest scores in order, with ties going to the lowest member. Return the count."""
@@ -30,11 +43,79 @@ def _offer(scores: np.ndarray, members: np.ndarray, count: int, score: float, me
     return min(count + 1, len(scores))
 
 
+@helper
+def _size(table: Links, line: int) -> int:
+    return table.starts[line + 1] - table.starts[line]
+
+
+@helper
+def _shared_hubs(hubs: Hubs, line: int, other: int) -> int:
+    count = 0
+    for word in range(hubs.masks.shape[1]):
+        bits = hubs.masks[line, word] & hubs.masks[other, word]
+        while bits:
+            bits &= bits - np.uint64(1)
+            count += 1
+    return count
+
+
+@helper
+def _next_larger(by_line: Links, members: np.ndarray, low: int, high: int, size: int) -> int:
+    """Bisect for the first member in a range, sorted by size, that is larger than `size`."""
+    while low < high:
+        middle = (low + high) // 2
+        if _size(by_line, members[middle]) > size:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@helper
+def _offer_from_hubs(
+    line: int,
+    by_line: Links,
+    hubs: Hubs,
+    counts: np.ndarray,
+    touched: np.ndarray,
+    count: int,
+    squares: np.ndarray,
+    others: np.ndarray,
+    held: int,
+) -> tuple[int, int]:
+    """Offer the lines that share only hubs with this one. Return the new `count` and `held`.
+
+    This is prefix filtering. A line of size s that is first met when r hubs are left shares at most
+    min(r, s) columns. From s = r on, that bound on its cosine only falls, so the walk may stop.
+    """
+    left, most = _shared_hubs(hubs, line, line), count + HUB_CANDIDATES
+    for hub in range(len(hubs.starts) - 1 if left else 0):
+        if not (hubs.masks[line, hub // 64] >> np.uint64(hub % 64)) & np.uint64(1):
+            continue
+        j, end = hubs.starts[hub], hubs.starts[hub + 1]
+        while j < end and count < most:
+            other = hubs.members[j]
+            size, j = _size(by_line, other), j + 1
+            bound = min(left, size) ** 2 / size
+            if held == len(others) and (
+                bound < squares[-1] or (bound == squares[-1] and other > others[-1])
+            ):
+                j = end if size >= left else _next_larger(by_line, hubs.members, j, end, size)
+            elif counts[other] == 0:
+                counts[other], touched[count] = 1, other
+                count += 1
+                shared = _shared_hubs(hubs, line, other)
+                held = _offer(squares, others, held, shared**2 / size, other)
+        left -= 1
+    return count, held
+
+
 @kernel
 def most_alike(
     lines: np.ndarray,
     by_line: Links,
     by_column: Links,
+    hubs: Hubs,
     counts: np.ndarray,
     touched: np.ndarray,
     out_lines: np.ndarray,
@@ -50,6 +131,8 @@ def most_alike(
         counts[line] = 1  # so that it is not listed as touched
         for i in range(by_line.starts[line], by_line.starts[line + 1]):
             column = by_line.members[i]
+            if hubs.ranks[column] >= 0:
+                continue
             for j in range(
                 np.uint64(by_column.starts[column]), np.uint64(by_column.starts[column + 1])
             ):
@@ -58,20 +141,24 @@ def most_alike(
                 touched[count] = other
                 count += np.uint64(before == 0)
                 counts[other] = before + 1
-        counts[line] = 0
         others, squares, least = out_lines[place], out_cosines[place], 0.0
+        own_hubs = _shared_hubs(hubs, line, line)
         for i in range(count):
-            other = np.uint64(touched[i])
-            shared = np.float64(counts[other]) ** 2
-            size = by_line.starts[other + np.uint64(1)] - by_line.starts[other]
-            counts[other] = 0
-            if shared >= least * size:
+            other = touched[i]
+            shared, size = np.float64(counts[other]), _size(by_line, other)
+            if (shared + own_hubs) ** 2 >= least * size:
+                shared += _shared_hubs(hubs, line, other)
                 # One division of whole numbers, so that equal cosines tie exactly.
-                held = _offer(squares, others, held, shared / size, touched[i])
+                held = _offer(squares, others, held, shared**2 / size, other)
                 least = squares[held - 1] * (1 - 1e-15) if held == len(others) else 0.0
+        total, held = _offer_from_hubs(
+            line, by_line, hubs, counts, touched, np.int64(count), squares, others, held
+        )
+        counts[line] = 0
+        for i in range(total):
+            counts[np.uint64(touched[i])] = 0
         for i in range(len(others)):
-            size = by_line.starts[line + 1] - by_line.starts[line]
-            squares[i] = np.sqrt(squares[i] / size) if i < held else 0.0
+            squares[i] = np.sqrt(squares[i] / _size(by_line, line)) if i < held else 0.0
 
 
 @kernel
