@@ -17,7 +17,7 @@ def stand_ins(tmp_path, monkeypatch):
     """Small files in the shape of those that the manual names but the project does not ship."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NEARKIN_DATA", str(tmp_path))
-    monkeypatch.setattr(embeddings, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(embeddings, "cache_folders", lambda _: [tmp_path])
     monkeypatch.setattr("nearkin.jobs.on_cluster._PATIENCE", 500)  # Workers may be slow to start.
     Path("ham10000/images").mkdir(parents=True)
     rng, lines = np.random.default_rng(0), ["lesion_id,image_id,dx"]

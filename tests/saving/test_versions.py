@@ -22,7 +22,7 @@ def test_every_kind_gives_the_answers_that_it_gave(path, monkeypatch, tmp_path):
     if "embedding" in path.stem:
         pytest.importorskip("transformers")
     monkeypatch.chdir(path.parent)
-    monkeypatch.setattr(embeddings, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(embeddings, "cache_folders", lambda _: [tmp_path])
     saved = nearkin.load(path, metric=specimens.chessboard)
     nearkin.save(saved, tmp_path / "again")
     for each in (saved, nearkin.load(tmp_path / "again", metric=specimens.chessboard)):

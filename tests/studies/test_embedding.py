@@ -1,5 +1,7 @@
 """These download two small models from Hugging Face."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +11,7 @@ import nearkin
 from nearkin.readers import embeddings
 from nearkin.utils.errors import InputError
 
-pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers")
 TEXT, IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 THINGS = {
     "animal": "dog cat horse cow sheep goat lion tiger wolf bear fox deer rabbit zebra otter",
@@ -19,7 +21,7 @@ THINGS = {
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(embeddings, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(embeddings, "cache_folders", lambda _: [tmp_path])
 
 
 def test_meaning_wins_where_no_word_is_shared(tmp_path):
@@ -59,3 +61,41 @@ def test_the_wrong_model_is_named(tmp_path):
         embeddings.Encoder(TEXT, True)
     with pytest.raises(InputError, match="Cannot use the model"):
         embeddings.Encoder(str(tmp_path), False)
+
+
+@pytest.fixture
+def classifier(tmp_path):
+    """A folder with an image classifier, whose encoder has no pooler."""
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.ViTConfig(image_size=32, intermediate_size=8, **sizes)
+    transformers.ViTForImageClassification(config).save_pretrained(folder := tmp_path / "vit")
+    settings = {"image_processor_type": "ViTImageProcessor", "size": 32}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def test_the_fingerprint_covers_the_files_and_the_preprocessing(classifier):
+    first, second = (embeddings.Encoder(str(classifier), True) for _ in range(2))
+    assert second.matches(first.fingerprint)
+    settings = classifier / "preprocessor_config.json"
+    settings.write_text(settings.read_text().replace("{", '{"do_normalize": false, '))
+    assert not embeddings.Encoder(str(classifier), True).matches(first.fingerprint)
+
+
+def test_pickled_weights_are_refused_before_transformers_sees_them(classifier, monkeypatch):
+    (classifier / "model.safetensors").rename(classifier / "pytorch_model.bin")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: classifier)
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", None)
+    with pytest.raises(InputError, match="no weights in the safetensors format"):
+        embeddings.Encoder("someone/model", True)
+
+
+def test_the_device_is_obeyed_and_a_damaged_cache_is_passed_over(classifier, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    Image.new("L", (9, 9), 50).save(path := tmp_path / "grey.png")
+    encoder = embeddings.Encoder(str(classifier), True, "cpu")
+    vectors = encoder.encode([path], lambda _: None)
+    (cache,) = tmp_path.glob("*.sqlite")
+    for damaged in (cache.read_bytes().replace(vectors.tobytes()[:8], bytes(8)), b"junk" * 999):
+        cache.write_bytes(damaged)
+        assert (encoder.encode([path], lambda _: None) == vectors).all()

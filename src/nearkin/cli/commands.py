@@ -162,7 +162,7 @@ def neighbors(
         return
     with job(out, data, queries, featuring.images) as (progress, finish):
         vectors = comparing.vectors_of(
-            read_table(data, featuring), featuring, scale, metric, progress
+            read_table(data, featuring), featuring, scale, metric, device, progress
         )
         finish(comparing.neighbours(vectors, queries, k, featuring, device, progress))
 
@@ -206,7 +206,7 @@ def outliers(
     featuring = featuring or Featuring()
     with job(out, data, featuring.images) as (progress, finish):
         vectors = comparing.vectors_of(
-            read_table(data, featuring), featuring, scale, metric, progress
+            read_table(data, featuring), featuring, scale, metric, device, progress
         )
         finish(outlying.outliers(vectors, method, k, contamination, device))
 

@@ -3,69 +3,115 @@
 import hashlib
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from nearkin.extras import needing
 from nearkin.readers.images import open_image
-from nearkin.utils.errors import InputError, quoted
+from nearkin.utils.caches import cache_folders, sealed, unsealed
+from nearkin.utils.errors import InputError, listed, quoted
+from nearkin.utils.locks import cached_property
 
+_FILES = ["*.safetensors", "*.json", "*.txt", "*.model"]
 _BATCH = 16
 _MOST_TOKENS = 256
+
+
+def _local_folder(name: str) -> Path:
+    """Fetch a model's data, and none of its code or pickles: a name is no reason to run a program.
+
+    Given only a folder, transformers has no repository to send to its conversion service.
+    """
+    if Path(name).is_dir():
+        return Path(name)
+    import huggingface_hub
+
+    huggingface_hub.utils.disable_progress_bars()
+    others = ["onnx/*", "openvino/*"]
+    return Path(
+        huggingface_hub.snapshot_download(name, allow_patterns=_FILES, ignore_patterns=others)
+    )
 
 
 class Encoder:
     """A Hugging Face model for images or for text, by name or in a folder."""
 
-    def __init__(self, name: str, reads_images: bool) -> None:
+    def __init__(self, name: str, reads_images: bool, device: str = "cpu") -> None:
         with needing("embed", "--embedding"):
             import torch
             import transformers
         self._torch, self._reads_images = torch, reads_images
         transformers.logging.disable_progress_bar()
-        # Only safetensors, and none of the model's own code: a name is no reason to run a program.
-        source = {"pretrained_model_name_or_path": name, "trust_remote_code": False}
+        transformers.logging.set_verbosity_error()
         try:
-            model = transformers.AutoModel.from_pretrained(**source, use_safetensors=True)
+            self._folder = _local_folder(name)
+            if not any(self._folder.glob("*.safetensors")):
+                raise ValueError("it has no weights in the safetensors format")
+            source = {"trust_remote_code": False, "local_files_only": True}
+            model, loading = transformers.AutoModel.from_pretrained(
+                self._folder, **source, use_safetensors=True, output_loading_info=True
+            )
+            # What a file lacks is made up at random. No vector passes through a pooler.
+            if lacking := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
+                raise ValueError(f"it lacks the weights {listed(lacking, 2)}")
             model = getattr(model, "vision_model" if reads_images else "text_model", model)
             if (model.main_input_name == "pixel_values") != reads_images:
                 raise ValueError(f"it is no model for {'images' if reads_images else 'text'}")
             reader = transformers.AutoImageProcessor if reads_images else transformers.AutoTokenizer
-            self._prepare = reader.from_pretrained(**source)
+            self._prepare = reader.from_pretrained(self._folder, **source)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot use the model {quoted(name, 200)}: {cause}") from error
+        self._model, self._is_whole = model.float().eval().to(device), not loading["missing_keys"]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the weights, the settings and the preprocessing."""
+        digest = hashlib.sha256()
+        for path in sorted(p for pattern in _FILES for p in self._folder.glob(pattern)):
+            with path.open("rb") as file:
+                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def matches(self, fingerprint: str | None) -> bool:
+        """Format 1 has a shorter digest, of the loaded weights, which a random pooler spoils."""
+        if len(fingerprint or "") != 32:
+            return fingerprint == self.fingerprint
         weights = hashlib.sha256()
-        for tensor in model.float().state_dict().values():
-            weights.update(tensor.numpy().tobytes())
-        self.fingerprint = weights.hexdigest()[:32]
-        self._model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        for tensor in self._model.state_dict().values():
+            weights.update(tensor.cpu().numpy().tobytes())
+        return not self._is_whole or fingerprint == weights.hexdigest()[:32]
 
     def encode(self, items: Sequence[Any], advance: Callable[[int], None]) -> np.ndarray:
         """Return a float32 row for each image file or text."""
         keys = [_key(item) for item in items]
-        folder = user_cache_path("nearkin") / "embeddings"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = folder / f"{self.fingerprint}.sqlite"
-        try:
-            with closing(sqlite3.connect(path, timeout=60)) as store:
-                vectors = self._through(store, dict(zip(keys, items, strict=True)), advance)
-        except sqlite3.Error as error:
-            raise InputError(f"The cache {path} cannot be used ({error}). Delete it.") from error
+        with closing(self._open_store()) as store:
+            vectors = self._through(store, dict(zip(keys, items, strict=True)), advance)
         advance(len(keys) - len(vectors))
         return np.stack([np.frombuffer(vectors[key], "<f4") for key in keys])
+
+    def _open_store(self) -> sqlite3.Connection:
+        """Return the first cache that can be written."""
+        name = f"{self.fingerprint}-{'images' if self._reads_images else 'text'}.sqlite"
+        for path in (*(folder / name for folder in cache_folders("embeddings")), ":memory:"):
+            with suppress(sqlite3.Error), (store := sqlite3.connect(path, timeout=60)):
+                store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector)")
+                store.execute("PRAGMA user_version = 1")
+                break
+        return store
 
     def _through(
         self, store: sqlite3.Connection, items: dict[bytes, Any], advance: Callable[[int], None]
     ) -> dict[bytes, bytes]:
-        store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         vectors: dict[bytes, bytes] = {}
-        for key in items:
-            vectors.update(store.execute("SELECT * FROM vectors WHERE key = ?", [key]))
+        with suppress(sqlite3.Error):  # What a damaged cache has lost is encoded again.
+            for key in items:
+                for (stored,) in store.execute("SELECT vector FROM vectors WHERE key = ?", [key]):
+                    if isinstance(stored, bytes) and (vector := unsealed(key, stored)):
+                        vectors[key] = vector
         advance(len(vectors))
         # Texts of like length need little padding.
         todo = sorted(
@@ -75,8 +121,9 @@ class Encoder:
             batch = todo[start : start + _BATCH]
             rows = self._run([items[key] for key in batch]).astype("<f4")
             new = {key: row.tobytes() for key, row in zip(batch, rows, strict=True)}
-            with store:
-                store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", new.items())
+            with suppress(sqlite3.Error), store:
+                entries = ((key, sealed(key, vector)) for key, vector in new.items())
+                store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", entries)
             vectors.update(new)
             advance(len(new))
         return vectors

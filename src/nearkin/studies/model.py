@@ -41,7 +41,9 @@ class StudyModel:
 
     def values(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Values:
         folder = None if images is None else Path(images)
-        return read_values(self.read(data), sources_of(self.steps), folder, progress)
+        return read_values(
+            self.read(data), sources_of(self.steps), folder, progress, self.estimator.device
+        )
 
     def prepare(self, data: Any, images: Folder = None) -> Matrix:
         """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""

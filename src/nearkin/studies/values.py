@@ -58,7 +58,7 @@ class Values:
     read: dict[Source, Any]
     positions: np.ndarray  # in the table
     paths: list[Path] = field(default_factory=list)  # of the table's images
-    fingerprint: str | None = None  # of the encoder's weights
+    encoder: Any = None  # of the embeddings, if there are any
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -88,7 +88,11 @@ class Values:
 
 
 def read_values(
-    table: Table, sources: Iterable[Source], images: Path | None, progress: Progress
+    table: Table,
+    sources: Iterable[Source],
+    images: Path | None,
+    progress: Progress,
+    device: str = "cpu",
 ) -> Values:
     sources = list(dict.fromkeys(sources))
     names, read = {s: table.named(s.column) for s in sources}, dict[Source, Any]()
@@ -108,23 +112,22 @@ def read_values(
             read[source] = without_point_zero(
                 cells.zip_with(cells == "NA", table.text(source.column))
             )
-    paths, fingerprint = [], None
+    paths, encoder = [], None
     if listing := next((s.column for s in sources if s.kind in IMAGE_KINDS), None):
         if (folder := table.folder if table.holds else images or table.folder) is None:
             raise InputError("The rows name images, so give their folder with --images.")
         paths = find_images(table, listing, folder)
     for source in (s for s in sources if s.model):
-        encoder = Encoder(source.model or "", source.kind in IMAGE_KINDS)
+        encoder = encoder or Encoder(source.model or "", source.kind in IMAGE_KINDS, device)
         items = paths if source.kind in IMAGE_KINDS else table.cells[source.column].to_list()
         read[source] = encoder.encode(items, progress("Encoding", len(items)))
-        fingerprint = encoder.fingerprint
     if described := [source for source in sources if source.kind in _DESCRIBERS]:
         describers = [_DESCRIBERS[source.kind] for source in described]
         matrices = read_images(paths, describers, progress("Reading images", len(paths)))
         read.update(zip(described, matrices, strict=True))
     for source in (s for s in sources if s.kind in _TOKENS):
         read[source] = _counted(table.text(source.column).fill_null(""), source.kind)
-    return Values(table, read, np.arange(len(table)), paths, fingerprint)
+    return Values(table, read, np.arange(len(table)), paths, encoder)
 
 
 def read_numbers(table: Table, column: str, is_strict: bool = True) -> np.ndarray:
