@@ -240,3 +240,9 @@ def test_a_misspelt_class_is_refused_even_if_that_candidate_loses():
 def test_one_standard_error_when_one_block_holds_a_whole_class():
     model = KNeighborsClassifierCV([1, 3], scoring="roc_auc", select="one_se")
     assert model.fit(X, np.arange(150) % 20 == 0).best_params_["n_neighbors"] in (1, 3)
+
+
+def test_large_groups_do_not_count_against_their_class():
+    rng, groups = np.random.default_rng(0), np.arange(10).repeat(60)
+    model = KNeighborsClassifierCV([301], class_weight="balanced", scoring="balanced_accuracy")
+    assert model.fit(rng.normal(size=(600, 3)), groups % 2, groups).best_score_ > 0.4

@@ -10,14 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
-from nearkin.estimators import conformal, neighbourhoods
+from nearkin.estimators import neighbourhoods
 from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.labels import checked_labels, joined
 from nearkin.estimators.parameters import check_between
 from nearkin.estimators.predictors import KPredictor, Poll, Predictor, RadiusPredictor
 from nearkin.estimators.vocabulary import Labels
 from nearkin.estimators.voting import Ballot
-from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError
 
 
@@ -140,38 +139,27 @@ class _Classifier(ClassifierMixin, Predictor):
         """Return the classes that cannot be ruled out, as booleans shaped like `predict_proba`.
 
         For each class separately, a new row of that class has it in its set with a probability of
-        about `coverage` or more. The thresholds come from leave-one-out votes on the training rows.
+        about `coverage` or more. The thresholds come from votes on the training rows, each left out
+        with its copies.
         """
         self._check_whole("predict_set")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
-        sets = []
-        for shares, doubts in zip(
-            self._all_shares(queries), self._remember("doubts", self._doubts), strict=True
-        ):
-            sets.append(
-                -shares <= [conformal.worst_score_to_cover(each, coverage) for each in doubts]
-            )
-        return self._by_output(sets)
+        outputs = zip(self._all_shares(queries), self._calibrations(), strict=True)
+        return self._by_output(
+            [-shares <= own.thresholds(coverage, shares.shape[1]) for shares, own in outputs]
+        )
 
-    def _doubts(self) -> list[list[np.ndarray]]:
-        """For each output and class: minus the share that its own rows get when left out."""
-        counts = self._counted_rows()
-        doubts = []
-        for output, ballot in enumerate(self._ballots):
-            rows = [
-                conformal.calibration_rows((ballot.codes == c) & counts)
-                for c in range(len(ballot.classes))
-            ]
+    def _stored_targets(self) -> np.ndarray:
+        return np.column_stack([codes for _, codes in self._labels])
 
-            def own_share(
-                poll: Poll, output: int = output, codes: np.ndarray = ballot.codes
-            ) -> np.ndarray:
-                shares = self._ballots[output].shares(poll.hoods, poll.votes)
-                return -shares[np.arange(len(shares)), codes[poll.queries.ids]]
-
-            scores = self._answer(Stored(np.concatenate(rows)), own_share, len(ballot.classes))
-            doubts.append(np.split(scores, np.cumsum([len(each) for each in rows])[:-1]))
-        return doubts
+    def _nonconformity(self, queries: Any, truth: np.ndarray, output: int) -> np.ndarray:
+        """Minus the share of the vote that a row's own class gets."""
+        ballot, scores = self._ballots[output], []
+        for some, hoods in self._neighbourhoods(queries, len(ballot.classes)):
+            shares = ballot.shares(hoods, self._poll(some, hoods).votes)
+            own, truth = truth[: len(shares)], truth[len(shares) :]
+            scores.append(np.where(own < 0, 0, -shares[np.arange(len(own)), own]))
+        return np.concatenate(scores)[:, None]
 
 
 @parameters

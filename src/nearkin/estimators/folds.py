@@ -22,6 +22,20 @@ _JACKKNIFE_BLOCKS = 20
 Split = tuple[np.ndarray, np.ndarray]
 
 
+def rarest_class_of_each_group(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A mixed group counts as its rarest class, the one most at risk of missing from a side."""
+    by_rarity = np.argsort(np.bincount(classes)[classes], kind="stable")
+    _, first = np.unique(groups[by_rarity], return_index=True)
+    return classes[by_rarity[first]]
+
+
+def dealt_out(classes: np.ndarray, units: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """Return each row's fold. Units are dealt out class by class, so each fold gets its share."""
+    strata = rarest_class_of_each_group(classes, units)
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    return np.argsort(shuffled[np.argsort(strata[shuffled], kind="stable")])[units] % n_folds
+
+
 def _ask(model: Any, rows: np.ndarray, method: str) -> Any:
     return getattr(model, method)(rows)
 

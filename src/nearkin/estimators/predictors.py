@@ -5,11 +5,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MultiOutputMixin
+from sklearn.base import MultiOutputMixin, is_classifier
 
 from nearkin.estimators import neighbourhoods, weighting
 from nearkin.estimators.base import NeighborsBase, on_snapshot, parameters
 from nearkin.estimators.batches import batches, count_rows, some_rows
+from nearkin.estimators.conformal import Calibration, calibration_rows
+from nearkin.estimators.copies import joined, telling_copies
 from nearkin.estimators.finding import KNeighborsBase, RadiusBase
 from nearkin.estimators.parameters import check_choice
 from nearkin.estimators.tables import new_frame
@@ -18,7 +20,7 @@ from nearkin.kernels.votes import Neighbourhoods
 from nearkin.search.collector import Goal
 from nearkin.search.devices import in_step, is_dask, on_host
 from nearkin.search.index import Index
-from nearkin.search.queries import repeats_among
+from nearkin.search.queries import Stored, repeats_among
 from nearkin.search.threads import for_each, spans, thread_count
 from nearkin.utils.errors import InputError
 from nearkin.utils.identifiers import exact_array
@@ -158,7 +160,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         """A new decision rule takes effect at once, and a new metric at the next fit."""
         with self._changed() as fresh:
             super(Predictor, fresh).set_params(**params)
-            if fresh.__sklearn_is_fitted__():
+            if fresh.__sklearn_is_fitted__() and params.keys() - {"n_jobs"}:
                 fresh._remembered = {"is stale": True}
         return self
 
@@ -244,6 +246,31 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         if topic not in self._remembered:
             self._remembered[topic] = work_out()
         return self._remembered[topic]
+
+    def _calibrations(self) -> list[Calibration]:
+        return self._remember("calibrations", lambda: self._left_out_calibrations(None))
+
+    def _left_out_calibrations(self, groups: np.ndarray | None) -> list[Calibration]:
+        """Leave out each training row in turn, with its copies and its group."""
+        targets, rows = self._stored_targets(), np.flatnonzero(self._counted_rows())
+        units = telling_copies(self._index, targets, is_classifier(self))
+        units = units if groups is None else joined(units, groups)
+        if len(rows) - np.bincount(units[rows]).max() < getattr(self, "n_neighbors", 1):
+            units = np.arange(len(units))
+        calibrations = []
+        for output, truth in enumerate(targets.T):
+            classes = truth if is_classifier(self) else np.zeros(len(truth), np.int32)
+            some = calibration_rows(rows, classes)
+            scores = self._nonconformity(Stored(some, units), truth[some], output)
+            calibrations.append(Calibration(scores, classes[some], units[some]))
+        return calibrations
+
+    def _stored_targets(self) -> np.ndarray:
+        """Return a line for each row number: quantities, or class numbers."""
+        raise NotImplementedError
+
+    def _nonconformity(self, queries: Any, truth: np.ndarray, output: int) -> np.ndarray:
+        raise NotImplementedError
 
     def _outputs(self, poll: Poll) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for each output, the rows' labels and the votes as they finally count."""

@@ -18,6 +18,7 @@ from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError
 
 _HALF = np.array([0.5])
+_LEVELS = (1 + conformal.USUAL_COVERAGES[:, None] * [-1, 1]) / 2
 
 
 @parameters
@@ -120,23 +121,22 @@ class _Regressor(RegressorMixin, Predictor):
         """Return, along a last axis, the ends of an interval that holds the truth that often.
 
         A few neighbours' quantiles cover too little, so they are moved out by as much as
-        leave-one-out on the training rows shows to be needed.
+        the training rows show to be needed, each left out with its copies.
         """
         self._check_whole("predict_interval")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
-        levels = np.array([1 - coverage, 1 + coverage]) / 2
-
-        def margins() -> np.ndarray:
-            rows = conformal.calibration_rows(self._counted_rows())
-            ends, truth = self._all_quantiles(Stored(rows), levels), self._targets.T[rows]
-            misses = np.maximum(ends[..., 0] - truth, truth - ends[..., 1]).T
-            return np.array(
-                [conformal.worst_score_to_cover(m[~np.isnan(m)], coverage) for m in misses]
-            )
-
-        margin = np.maximum(self._remember(f"margins {coverage}", margins), 0)
-        ends = self._all_quantiles(queries, levels) + margin[:, None] * [-1, 1]
+        usual = int(np.abs(conformal.USUAL_COVERAGES - coverage).argmin())
+        margins = np.array([own.thresholds(coverage, 1, usual) for own in self._calibrations()])
+        ends = self._all_quantiles(queries, _LEVELS[usual]) + np.maximum(margins, 0) * [-1, 1]
         return self._warn_of_gaps(self._shaped(ends))
+
+    def _stored_targets(self) -> np.ndarray:
+        return self._targets.T
+
+    def _nonconformity(self, queries: Any, truth: np.ndarray, output: int) -> np.ndarray:
+        """How far a row's target is outside the neighbours' quantiles, at each usual coverage."""
+        ends = self._all_quantiles(queries, _LEVELS.ravel())[:, output]
+        return np.maximum(ends[:, 0::2] - truth[:, None], truth[:, None] - ends[:, 1::2])
 
 
 @parameters

@@ -26,6 +26,7 @@ from nearkin.estimators import grids
 from nearkin.estimators.base import answers_in_kind, parameters
 from nearkin.estimators.batches import some_rows
 from nearkin.estimators.classifiers import KNeighborsClassifier
+from nearkin.estimators.cross_fitting import cross_fitted
 from nearkin.estimators.folds import Problem, Split, Steps
 from nearkin.estimators.parameters import check_choice, check_count
 from nearkin.estimators.regressors import KNeighborsRegressor
@@ -41,6 +42,12 @@ from nearkin.utils.identifiers import exact_array
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | dict)
+
+
+def _largest_share_of_a_class(classes: np.ndarray, groups: np.ndarray) -> float:
+    """Balanced votes would count against a class that is left with much less than its share."""
+    pairs, sizes = np.unique(np.column_stack([classes, groups]), axis=0, return_counts=True)
+    return float((sizes / np.bincount(classes)[pairs[:, 0]])[sizes > 1].max(initial=0))
 
 
 @parameters
@@ -108,6 +115,13 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         steps = Steps(settings.pop("preprocessor"), settings.pop("sampler"))
         preprocessor, rows = steps.prepare(X, y)
         model = self._estimator().set_params(**settings).fit(*steps.resample(rows, y))
+        if steps != (None, None):
+            y = exact_array(y.toarray() if sparse.issparse(y) else y)
+            model._remember(
+                "calibrations", lambda: cross_fitted(model, steps, X, y, rows, problem.groups)
+            )
+        elif problem.groups is not None:
+            model._remember("calibrations", lambda: model._left_out_calibrations(problem.groups))
         (results, order), baseline = trials.results(listed), problem.baseline(estimator)
         self._set_best(preprocessor, model)
         curve = np.argsort(order)[trials.curve(chosen)]
@@ -157,7 +171,13 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             else Vocabulary.of(exact_array(groups).ravel(), "groups")[1].astype(np.int64)
         )
         splits: list[Split] | None = None
-        if self.cv is not None or any(step is not None for step in steps):
+        shifts_shares = (
+            groups is not None
+            and labels is not None
+            and "balanced" in self._values("class_weight")
+            and _largest_share_of_a_class(y, groups) > 0.1
+        )
+        if self.cv is not None or shifts_shares or any(step is not None for step in steps):
             cv, everyone = 5 if self.cv is None else self.cv, np.arange(len(y))
             if groups is not None and isinstance(cv, Integral):
                 cv = min(5, groups.max() + 1) if self.cv is None else cv

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.estimators import classifiers, neighbors, regressors, selection
 from nearkin.estimators.base import NeighborsBase, on_snapshot
+from nearkin.estimators.conformal import Calibration
 from nearkin.estimators.imputer import KNNImputer
 from nearkin.estimators.predictors import Predictor
 from nearkin.estimators.recommender import KNNRecommender
@@ -104,7 +105,11 @@ def _target_fields(model: Any) -> dict[str, Any]:
     """Targets and weights have an entry for every id. That of a removed row is blanked."""
     is_live = np.zeros(model._index.next_id, bool)
     is_live[model._index.ids] = True
-    weights = {"sample_weight": model._row_weights if len(model._row_weights) else None}
+    weights: dict[str, Any] = {
+        "sample_weight": model._row_weights if len(model._row_weights) else None
+    }
+    if calibrations := model._remembered.get("calibrations"):
+        weights["calibrations"] = [each._asdict() for each in calibrations]
     if is_classifier(model):
         return weights | {
             "outputs": [
@@ -190,3 +195,5 @@ def _restore_targets(model: Any, fitted: dict[str, Any]) -> None:
     weights = fitted["sample_weight"]
     model._set_row_weights(checked_row_weights(weights, count))
     model._fit_rule()
+    if "calibrations" in fitted:  # Those of a cross-validation cannot be worked out again.
+        model._remembered["calibrations"] = [Calibration(**own) for own in fitted["calibrations"]]

@@ -11,11 +11,11 @@ from nearkin.search.threads import for_each
 
 def _sparse_hashes(values: Matrix) -> np.ndarray:
     entries = np.column_stack([values.indices[: values.nnz], values.data[: values.nnz]])
-    each = _hashes(entries.astype(np.float64), 1) * (entries[:, 1] != 0)
+    each = row_hashes(entries.astype(np.float64), 1) * (entries[:, 1] != 0)
     return np.diff(np.append(np.uint64(0), np.cumsum(each))[values.indptr])
 
 
-def _hashes(values: Matrix, threads: int) -> np.ndarray:
+def row_hashes(values: Matrix, threads: int) -> np.ndarray:
     if sparse.issparse(values):
         return np.concatenate([_sparse_hashes(values[rows]) for rows in matrix_blocks(values)])
     hashes = np.empty(len(values), np.uint64)
@@ -34,17 +34,17 @@ def first_twins(values: Matrix, threads: int) -> np.ndarray | None:
     count = values.shape[0]
     width = values.nnz // count + 1 if sparse.issparse(values) else values.shape[1]
     picks = sample(np.arange(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
-    sizes = np.unique(_hashes(values[picks], 1), return_counts=True)[1]
+    sizes = np.unique(row_hashes(values[picks], 1), return_counts=True)[1]
     # If each of n rows has t twins, a sample of s holds about s² t / n ordered pairs of them.
     if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
         return None
     if sparse.issparse(values):
-        _, firsts, numbers = np.unique(_hashes(values, threads), True, True)
+        _, firsts, numbers = np.unique(row_hashes(values, threads), True, True)
         differs = np.diff((values != values[firsts[numbers]]).indptr) > 0
         return np.where(differs, np.arange(count), firsts[numbers]).astype(np.int32)
     firsts = np.empty(count, np.int32)
     table = np.full(1 << (count * 3 // 2).bit_length(), -1, np.int32)
-    find_firsts(values, _hashes(values, threads), table, firsts)
+    find_firsts(values, row_hashes(values, threads), table, firsts)
     return firsts
 
 

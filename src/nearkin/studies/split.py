@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import train_test_split
 
+from nearkin.estimators.folds import dealt_out, rarest_class_of_each_group
 from nearkin.utils.errors import InputError, counted
 
 TEST_SHARE = 0.2
@@ -23,29 +22,12 @@ class Split:
     test: np.ndarray
 
 
-def numbered(keys: np.ndarray) -> np.ndarray:
-    """Number keys from 0 in order of appearance, so that their values cannot move a split."""
-    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers]
-
-
-def joined(*groupings: np.ndarray) -> np.ndarray:
-    """Return the smallest groups that split none of these."""
-    count, links = len(groupings[0]), []
-    for keys in groupings:
-        _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-        links.append(firsts[numbers])
-    rows = np.tile(np.arange(count), len(links))
-    graph = sparse.coo_array((np.ones(len(rows)), (rows, np.concatenate(links))), (count, count))
-    return numbered(connected_components(graph, directed=False)[1])
-
-
 def split_rows(classes: np.ndarray, groups: np.ndarray, seed: int) -> Split:
     """Draw whole groups, stratified by class. For quantities, all rows are of class 0.
 
     With one row to a group this is scikit-learn's stratified `train_test_split` with that seed.
     """
-    strata = _rarest_class_of_each_group(classes, groups)
+    strata = rarest_class_of_each_group(classes, groups)
     unit = "row" if len(strata) == len(classes) else "group"
     # A class that has a single group stays in training: in the test it could never be predicted.
     drawable = np.flatnonzero(np.bincount(strata)[strata] > 1)
@@ -89,10 +71,7 @@ def folds_of(
         edges = np.linspace(0.5, 1, _FOLDS + 1)
         folds = [split_by_time(times, units, *edges[i : i + 2]) for i in reversed(range(_FOLDS))]
     else:
-        # Deal the units out in turn, class by class, so that each fold gets its share of each.
-        strata = _rarest_class_of_each_group(classes, units)
-        shuffled = np.random.default_rng(seed).permutation(len(strata))
-        dealt = np.argsort(shuffled[np.argsort(strata[shuffled], kind="stable")])[units] % _FOLDS
+        dealt = dealt_out(classes, units, _FOLDS, seed)
         folds = [
             Split(np.flatnonzero(dealt != i), np.flatnonzero(dealt == i)) for i in range(_FOLDS)
         ]
@@ -108,10 +87,3 @@ def folds_of(
 
 def _rarest_size(classes: np.ndarray) -> int:
     return int(np.unique(classes, return_counts=True)[1].min())
-
-
-def _rarest_class_of_each_group(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """A mixed group counts as its rarest class, the one most at risk of missing from a side."""
-    by_rarity = np.argsort(np.bincount(classes)[classes], kind="stable")
-    _, first = np.unique(groups[by_rarity], return_index=True)
-    return classes[by_rarity[first]]
