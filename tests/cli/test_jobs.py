@@ -224,3 +224,20 @@ def test_outliers_says_how_many_rows_tie(capsys):
     output = capsys.readouterr()
     assert output.out.count("true") == 3
     assert "3 rows have the same score, and all are flagged" in output.err
+
+
+@pytest.mark.parametrize("metric", ["gower", "hamming"])
+def test_a_mismatch_of_categories_counts_once(run, metric):
+    colours = np.random.default_rng(0).choice(["red", "green", "blue", None], 60).tolist()
+    frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1].round(), "colour": colours})
+    frame = frame.fill_null("none") if metric == "hamming" else frame
+    frame.write_csv("mixed.csv")
+    distances, ids = nearkin.Index(frame, metric).search(None, 5)
+    found = run(f"neighbors mixed.csv --metric {metric}")
+    assert found["distance"].to_list() == distances.ravel().tolist()
+    assert found["neighbor"].to_list() == (ids + 1).ravel().tolist()
+    labelled = frame.fill_null("none").with_columns(label=LABELS)
+    study = nearkin.study(labelled[:40], test=labelled[40:], metric=metric)
+    found = study.model.estimator.kneighbors(study.model.prepare(labelled[40:]), 3)[0]
+    expected = nearkin.Index(labelled[:40, :3], metric).search(labelled[40:, :3], 3)[0]
+    np.testing.assert_allclose(found, expected)

@@ -17,7 +17,7 @@ from nearkin.studies.recipes import Recipe
 from nearkin.studies.results import ColumnUse
 from nearkin.studies.roles import assign_roles
 from nearkin.studies.settings import Featuring, Scale, Settings
-from nearkin.studies.steps import Number, Step, prepared, sources_of
+from nearkin.studies.steps import Categories, Number, Step, metric_params, prepared, sources_of
 from nearkin.studies.values import read_values
 from nearkin.utils.errors import listed
 
@@ -32,9 +32,18 @@ class Vectors:
     metric: str
     notes: list[str]
 
+    def index(self, device: str) -> Index:
+        params = metric_params(self.metric, self.steps, self.matrix)
+        return Index(self.matrix, self.metric, metric_params=params, device=device, copy=False)
+
 
 def vectors_of(
-    table: Table, featuring: Featuring, scale: Scale, metric: str | None, progress: Progress
+    table: Table,
+    featuring: Featuring,
+    scale: Scale,
+    metric: str | None,
+    device: str,
+    progress: Progress,
 ) -> Vectors:
     """Read the columns as a study would. With no target to choose by, all of them count."""
     settings = Settings(**vars(featuring))
@@ -47,22 +56,22 @@ def vectors_of(
         else tuple(p for p in roles.parts if p in ("columns", *rich))
     )
     recipe = Recipe(view, "standard" if "descriptors" in view and scale == "none" else scale)
+    recipe = replace(recipe, metric=metric or ("cosine" if recipe.is_sparse else "euclidean"))
     values = read_values(
-        table, [s for part in view for s in roles.parts[part]], settings.images, progress
+        table, [s for part in view for s in roles.parts[part]], settings.images, progress, device
     )
     steps, matrix = learn_features(recipe, roles.parts, values)
     notes, numbers = [*table.notes, *roles.notes], [s for s in steps if isinstance(s, Number)]
     if metric in ("nan_euclidean", "gower"):
         steps = [replace(s, fill=np.nan) if isinstance(s, Number) else s for s in steps]
+        steps = [replace(s, keeps_gaps=True) if isinstance(s, Categories) else s for s in steps]
         matrix = prepared(steps, values)
     elif gappy := [s.column for s in numbers if np.isnan(values[s.source]).any()]:
         notes.append(f"Gaps count as the column's median in {listed(gappy)}.")
     spreads = [np.nanstd(values[s.source]) for s in numbers if scale == "none"]
     if spreads and max(spreads) > _LOPSIDED * min(spreads):
         notes.append("The columns' spreads differ widely, so a few decide. See --scale standard.")
-    return Vectors(
-        table, steps, matrix, metric or ("cosine" if recipe.is_sparse else "euclidean"), notes
-    )
+    return Vectors(table, steps, matrix, recipe.metric, notes)
 
 
 def named(table: Table, name: str, positions: np.ndarray) -> dict[str, pl.Series]:
@@ -81,11 +90,11 @@ def neighbours(
     if queries is not None:
         sources = sources_of(vectors.steps)
         asked = read_matching(queries, featuring, vectors.table.columns, "", sources)
-        matrix = prepared(vectors.steps, read_values(asked, sources, featuring.images, progress))
+        matrix = prepared(
+            vectors.steps, read_values(asked, sources, featuring.images, progress, device)
+        )
         notes = [*notes, *asked.notes]
-    distances, ids = Index(vectors.matrix, vectors.metric, device=device, copy=False).search(
-        matrix, k
-    )
+    distances, ids = vectors.index(device).search(matrix, k)
     sides = (
         named(asked, "row", np.arange(len(ids))),
         named(vectors.table, "neighbor", ids.ravel()),

@@ -6,7 +6,6 @@ import polars as pl
 from nearkin.estimators import densities, remoteness
 from nearkin.jobs import Output
 from nearkin.jobs.comparing import Vectors, named
-from nearkin.search.index import Index
 from nearkin.search.queries import Stored
 from nearkin.utils.errors import InputError, counted
 
@@ -39,7 +38,7 @@ def outliers(vectors: Vectors, method: str, k: int | None, share: float, device:
 def _scores(vectors: Vectors, method: str, k: int | None, device: str) -> np.ndarray:
     if method == "mahalanobis":
         return remoteness.centre_of(vectors.matrix).search(vectors.matrix, 1)[0][:, 0]
-    index = Index(vectors.matrix, vectors.metric, device=device, copy=False)
+    index = vectors.index(device)
     if method == "lof":
         found = index.search(None, min(k or densities.USUAL_K, len(index) - 1))
         return densities.Densities.of(index, *found)[1]

@@ -73,8 +73,10 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
         # Not standardised: that would put a rare category far from everything.
         cells = pl.select(pl.when(~gaps_among_text(cells)).then(cells)).to_series()
         counts = unify_spellings(cells)[0].rename("value").value_counts()
-        commonest = counts.sort("count", "value", descending=[True, False])[:MOST_CATEGORIES]
-        return steps.Categories(column, commonest["value"].to_list())
+        commonest = counts.sort("count", "value", descending=[True, False])["value"].to_list()
+        if recipe.compares_codes:
+            return steps.Categories(column, commonest, as_codes=True)
+        return steps.Categories(column, commonest[:MOST_CATEGORIES])
     if isinstance(cells, Counts):
         return _terms(source, cells)
     if cells.ndim == 1:
@@ -84,7 +86,9 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
         (None, None) if recipe.scale == "none" else centre_and_spread(cells, recipe.scale)
     )
     if source.model:
-        return steps.Embedding(column, mean, spread, source.kind, source.model, values.fingerprint)
+        return steps.Embedding(
+            column, mean, spread, source.kind, source.model, values.encoder.fingerprint
+        )
     return _BLOCKS[source.kind](column, mean, spread)
 
 

@@ -1,6 +1,6 @@
 """The settings that a study chooses among, and how the report names them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nearkin.studies.settings import Imputation, Reduction, Scale
 
@@ -55,6 +55,16 @@ class Recipe:
     def is_sparse(self) -> bool:
         """Say whether the features are, before they are reduced."""
         return bool({"words", "letters"} & set(self.features))
+
+    @property
+    def compares_codes(self) -> bool:
+        """With 0/1 features, these metrics would count a mismatch twice."""
+        return self.metric in ("gower", "hamming")
+
+    def unreduced(self) -> "Recipe":
+        """Return the recipe of the features alone, which many candidates share."""
+        metric = self.metric if self.compares_codes else "euclidean"
+        return replace(self, reduce="none", amount=None, metric=metric)
 
     def in_words(self) -> list[str]:
         words = [" and ".join(_PARTS[part] for part in self.features)]

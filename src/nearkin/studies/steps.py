@@ -6,6 +6,7 @@ mapping step then changes the whole matrix.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 from nearkin.readers.cells import changes_size, respelt_like
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
+from nearkin.search.catalogue import column_ranges
 from nearkin.studies.values import Counts, Source, Values
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.memory import check_fits
@@ -71,16 +73,26 @@ class Number(Encoding):
 
 @dataclass(frozen=True)
 class Categories(Encoding):
-    """One 0/1 feature for each category, None being a gap. Any other category has all zeros."""
+    """One 0/1 feature for each category, None being a gap. Any other category has all zeros.
+
+    `as_codes` gives a single feature instead, for the metrics that only ask whether two are equal.
+    """
 
     categories: list[str | None]
+    as_codes: bool = False
+    keeps_gaps: bool = False  # as NaN, for the metrics that skip them
 
     @property
     def source(self) -> Source:
         return Source("category", self.column)
 
     def encode(self, values: pl.Series) -> np.ndarray:
-        return self.codes(values)[:, None] == np.arange(len(self.categories))
+        codes = self.codes(values)[:, None]
+        features = codes + 1.0 if self.as_codes else codes == np.arange(len(self.categories))
+        if not self.keeps_gaps:
+            return features
+        gap = self.categories.index(None) if None in self.categories else -2
+        return np.where(values.is_null().to_numpy()[:, None] | (codes == gap), np.nan, features)
 
     def codes(self, values: pl.Series) -> np.ndarray:
         places = {category or "": place for place, category in enumerate(self.categories)}
@@ -220,6 +232,17 @@ def sources_of(steps: Sequence[Step]) -> list[Source]:
     return [step.source for step in steps if isinstance(step, Encoding)]
 
 
+def metric_params(metric: str, steps: Sequence[Step], matrix: Matrix) -> dict[str, Any] | None:
+    """Gower's distance needs to be told which features are codes: they have a range of 0."""
+    if metric != "gower" or any(isinstance(step, Selected | Projected) for step in steps):
+        return None
+    ranges, place = column_ranges(matrix), 0
+    for step in takewhile(lambda each: isinstance(each, Number | Categories), steps):
+        ranges[place] *= isinstance(step, Number)
+        place += 1 + getattr(step, "flags_gaps", False)
+    return {"ranges": ranges}
+
+
 def unknown_categories(steps: Sequence[Step], values: Values) -> list[str]:
     """Return notes. A column that is coded anew, as Y and N for yes and no, would pass unseen."""
     notes = []
@@ -245,10 +268,8 @@ def prepared(steps: Sequence[Step], values: Values) -> Matrix:
     for step in steps:
         if isinstance(step, Number):
             step.check_unit(values.table)
-        if isinstance(step, Embedding) and step.fingerprint != values.fingerprint:
-            raise InputError(
-                f"The weights of {quoted(step.model, 200)} have changed since training."
-            )
+        if isinstance(step, Embedding) and not values.encoder.matches(step.fingerprint):
+            raise InputError(f"The files of {quoted(step.model, 200)} have changed since training.")
     blocks = [step.encode(values[step.source]) for step in steps if isinstance(step, Encoding)]
     return mapped(steps, side_by_side(blocks))
 

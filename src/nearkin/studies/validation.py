@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.estimators.copies import joined, numbered
 from nearkin.estimators.oversampling import ADASYN, SMOTE
 from nearkin.estimators.undersampling import (
     CondensedNearestNeighbour,
@@ -20,8 +21,8 @@ from nearkin.studies.learning import learn_features
 from nearkin.studies.recipes import Recipe
 from nearkin.studies.reductions import learn_reduction
 from nearkin.studies.settings import Settings
-from nearkin.studies.split import Split, folds_of, joined, numbered
-from nearkin.studies.steps import Step, mapped, prepared
+from nearkin.studies.split import Split, folds_of
+from nearkin.studies.steps import Step, mapped, metric_params, prepared
 from nearkin.utils.errors import InputError
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 20_000_000  # to choose on
@@ -134,9 +135,7 @@ class Validation:
         rows = self.rows.take(split.train)
         if self.leaves_one_out:
             return train(recipe, rows, self._data, self._settings), Stored(split.test, self.units)
-        steps, matrix, queries = self._features(
-            Recipe(recipe.features, recipe.scale, recipe.impute), fold
-        )
+        steps, matrix, queries = self._features(recipe.unreduced(), fold)
         trained = _trained(recipe, steps, matrix, rows, self._data, self._settings)
         both = trained, mapped(trained.steps[len(steps) :], queries)
         if recipe.reduce in ("lda", "diagonal", "learned", "pca"):
@@ -157,7 +156,15 @@ class Validation:
         if fold == 0:
             self.widths[recipe] = trained.width, trained.matrix.shape[1]
         device = self._settings.device
-        index = Index(trained.matrix, recipe.metric, n_jobs=threads, device=device, copy=False)
+        params = metric_params(recipe.metric, trained.steps, trained.matrix)
+        index = Index(
+            trained.matrix,
+            recipe.metric,
+            metric_params=params,
+            n_jobs=threads,
+            device=device,
+            copy=False,
+        )
 
         def points() -> tuple[Matrix, Matrix]:
             again, queries = self.prepare(recipe, fold)
