@@ -135,9 +135,9 @@ def test_a_test_file_without_names_and_in_another_spelling(tmp_path):
 
 def test_twins_and_contrast_are_reported():
     noise = pl.DataFrame(rng.normal(size=(150, 200))).with_columns(label=np.arange(150) % 2)
-    study = nearkin.study(pl.concat([noise, noise[:50]]), textbook=True, k=1)
-    results, rows = study.results, study.predictions["row"].to_numpy() - 1
-    is_twin = np.isin(rows % 150, np.setdiff1d(np.arange(200), rows) % 150)
+    test = pl.concat([noise[:20], noise[120:]])
+    study = nearkin.study(noise[:120], test=test, textbook=True, k=1)
+    results, is_twin = study.results, np.arange(50) < 20
     is_right = (study.predictions["truth"] == study.predictions["prediction"]).to_numpy()
     assert results.twins.rows == is_twin.sum() > 0
     assert results.twins.test["accuracy"] == pytest.approx(is_right[~is_twin].mean())

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from nearkin.studies.judge import Judge
+from nearkin.studies.judge import HeldOut, Judge
 from nearkin.studies.scores import Score
 from nearkin.studies.verdict import Rival, verdict
 
@@ -10,7 +10,7 @@ from nearkin.studies.verdict import Rival, verdict
 def judged(truth, predicted, score="accuracy"):
     judge, guess = Judge(truth, np.arange(len(truth)), True), np.zeros_like(truth)
     rival = Rival("guessing", judge.scores(guess), judge.gains(predicted, guess))
-    return verdict(Score(score), judge.intervals(predicted), rival, rival, [], [])
+    return verdict(Score(score), judge.intervals(predicted), rival, rival, [])
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,26 @@ def test_copies_within_a_group_do_not_narrow_the_interval():
         assert tenfold[name].low == pytest.approx(once[name].low)
 
 
-def test_the_interval_of_rmse_covers_the_truth():
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(300):
-        found = Judge(np.zeros(200), np.arange(200), False).intervals(rng.normal(0, 2, 200))["rmse"]
-        covered += found.low <= 2 <= found.high
-    assert 270 <= covered <= 297
+@pytest.mark.parametrize(("rows", "repeats"), [(100, 1), (100, 4), (1000, 1)])
+@pytest.mark.parametrize("tail", ["normal", "lognormal", "standard_t"])
+def test_intervals_of_errors_and_gains_cover_the_truth(tail, repeats, rows):
+    rng, covered = np.random.default_rng(0), []
+    predicted = rng.normal(size=200_000)
+    truth = predicted + getattr(rng, tail)(*[3] * (tail == "standard_t"), size=len(predicted))
+    everyone = Judge(truth, np.arange(len(truth)), False)
+    ours, guess = everyone.scores(predicted), everyone.scores(0 * truth)
+    for _ in range(100):
+        test, more = rng.integers(len(truth), size=rows), rng.integers(len(truth), size=4 * rows)
+        held_out, test = HeldOut(truth[more], predicted[more], 0), test.repeat(repeats)
+        judge = Judge(truth[test], np.arange(rows).repeat(repeats), False)
+        errors = judge.intervals(predicted[test], held_out)
+        gains = judge.gains(predicted[test], 0 * truth[test], held_out)
+        covered.append(
+            [errors[name].low <= ours[name] <= errors[name].high for name in errors]
+            + [gains[name].low <= guess[name] - ours[name] <= gains[name].high for name in gains]
+        )
+        assert tail != "normal" or errors["rmse"].high - errors["rmse"].low < 6 / rows**0.5
+    assert np.mean(covered, axis=0).min() >= 0.9 and np.mean(covered) >= 0.94
 
 
 @pytest.mark.parametrize(("right", "rows"), [(20, 20), (59, 60), (0, 10)])

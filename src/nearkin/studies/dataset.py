@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearkin.estimators.copies import joined, numbered
 from nearkin.readers.cells import fold, without_padding
 from nearkin.readers.folders import FILE
 from nearkin.readers.table import Table
 from nearkin.readers.times import read_times
 from nearkin.studies import split
+from nearkin.studies.copies import find_copies, with_copies
 from nearkin.studies.groups import choose_groups, group_numbers, possible_groups
 from nearkin.studies.learning import Parts
 from nearkin.studies.matching import read_matching
@@ -29,7 +31,7 @@ class Rows:
     values: Values
     y: np.ndarray
     groups: np.ndarray
-    identities: np.ndarray  # equal for rows with the same features
+    identities: np.ndarray  # equal for rows with the same features, and for near copies
     times: np.ndarray | None
 
     def __len__(self) -> int:
@@ -56,6 +58,7 @@ class Dataset:
     train: Rows
     test: Rows
     notes: list[str]
+    has_copies: bool  # that give their targets away
 
 
 def build_dataset(table: Table, settings: Settings, progress: Progress) -> Dataset:
@@ -82,20 +85,26 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     ]
 
     is_kept = _is_complete(table, roles, settings)
-    table, y, numbers = (
-        table.only(is_kept, "with gaps"),
-        y[is_kept],
-        split.numbered(groups.numbers[is_kept]),
-    )
+    table, y = table.only(is_kept, "with gaps"), y[is_kept]
     times = read_times(table, time) if time else None
     test_table = None
-    if settings.test is None:
-        sides = _split(target.strata(y), numbers, times, groups.column, settings.seed, notes)
-    else:
+    if settings.test is not None:
         test_table = _read_test(table, column, roles, settings)
         target, test_y = read_like(test_table, target)
-    rows = _rows(table, roles, y, numbers, times, settings, progress)
+    rows = _rows(table, roles, y, numbered(groups.numbers[is_kept]), times, settings, progress)
     if test_table is None:
+        (rows,), copies = _with_near_twins([rows], roles, target)
+        if (
+            copies is not None
+            and not time
+            and (both := with_copies(rows.groups, copies)) is not None
+        ):
+            rows = replace(rows, groups=both)
+            notes.append(
+                f"{counted(int((np.bincount(copies)[copies] > 1).sum()), 'row')} are copies or "
+                "near copies of others. No copy is on another side of the split or of a fold."
+            )
+        sides = _split(target.strata(y), rows.groups, times, groups.column, settings.seed, notes)
         train, test = rows.take(sides.train), rows.take(sides.test)
         if time and times is not None:
             first, last = (
@@ -106,10 +115,8 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     else:
         test_groups = _test_groups(table, test_table, groups.column, notes)
         test_times = read_times(test_table, test_table.named(time)) if time else None
-        train, test = (
-            rows,
-            _rows(test_table, roles, test_y, test_groups, test_times, settings, progress),
-        )
+        test = _rows(test_table, roles, test_y, test_groups, test_times, settings, progress)
+        (train, test), copies = _with_near_twins([rows, test], roles, target)
         if times is not None and test_times is not None and test_times.min() < times.max():
             notes.append(
                 "Some test rows are earlier than training rows, so the scores may be too good."
@@ -131,7 +138,21 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
         train,
         test,
         notes,
+        copies is not None,
     )
+
+
+def _with_near_twins(
+    sides: list[Rows], roles: Roles, target: Target
+) -> tuple[list[Rows], np.ndarray | None]:
+    """Give near copies one identity, within each table and across them. Also return their sets."""
+    y = np.concatenate([side.y for side in sides])
+    copies = find_copies(roles, [side.values for side in sides], y, bool(target.names))
+    if copies is None:
+        return sides, None
+    identities = joined(np.concatenate([side.identities for side in sides]), copies)
+    parts = np.split(identities, [len(sides[0])])
+    return [replace(s, identities=own) for s, own in zip(sides, parts, strict=False)], copies
 
 
 def _refuse_split_folder(table: Table, target: str) -> None:
@@ -219,5 +240,5 @@ def _rows(
     settings: Settings,
     progress: Progress,
 ) -> Rows:
-    values = read_values(table, roles.sources, settings.images, progress)
+    values = read_values(table, roles.sources, settings.images, progress, settings.device)
     return Rows(values, y, groups, values.identities(), times)

@@ -5,9 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
+from nearkin.estimators.copies import numbered
 from nearkin.studies.results import ClassResult, Interval, Scores
 from nearkin.studies.scores import FOR_CLASSES, FOR_QUANTITIES, Score
-from nearkin.studies.split import numbered
+
+_LEVELS = 200  # A few hundred runs of like errors stand for all but the extreme ones.
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The validation rows. There are more of them than test rows, so they show rarer errors."""
+
+    truth: np.ndarray
+    predicted: np.ndarray
+    guess: float
 
 
 @dataclass(frozen=True)
@@ -22,14 +33,42 @@ class Judge:
         names = FOR_CLASSES if self.has_classes else FOR_QUANTITIES
         return {name: Score(name).of(self.truth[rows], predicted[rows]) for name in names}
 
-    def intervals(self, predicted: np.ndarray) -> dict[str, Interval]:
-        return self._intervals(self._merits(predicted), is_gain=False)
+    def intervals(
+        self, predicted: np.ndarray, held_out: HeldOut | None = None
+    ) -> dict[str, Interval]:
+        found = self._intervals(self._merits(predicted), is_gain=False)
+        if self.has_classes:
+            return found
+        misses = np.abs(predicted - self.truth)
+        more = np.abs(held_out.predicted - held_out.truth) if held_out else []
+        worst = _beyond(np.append(misses, more))
+        for name, power in (("rmse", 2), ("mae", 1)):
+            ends = _mean_bounds((misses / worst) ** power, self.draws, 0, 1) if worst else (0, 0)
+            found[name] = _widened(found[name], *(worst * end ** (1 / power) for end in ends))
+        return found
 
-    def gains(self, predicted: np.ndarray, other: np.ndarray) -> dict[str, Interval]:
+    def gains(
+        self, predicted: np.ndarray, other: np.ndarray, held_out: HeldOut | None = None
+    ) -> dict[str, Interval]:
         """Compare the two answers row by row, which is sharper than comparing two intervals."""
         ours, theirs = self._merits(predicted), self._merits(other)
         sign = 1 if self.has_classes else -1
-        return self._intervals({n: sign * (ours[n] - theirs[n]) for n in ours}, is_gain=True)
+        found = self._intervals({n: sign * (ours[n] - theirs[n]) for n in ours}, is_gain=True)
+        if self.has_classes:
+            return found
+        misses = np.abs([other, predicted] - self.truth)
+        if held_out is not None:
+            more = np.broadcast_arrays(held_out.guess, held_out.predicted) - held_out.truth
+            misses = np.hstack([misses, np.abs(more)])
+        unit, count = misses.max() or 1, len(self.truth)
+        for name, power in (("rmse", 2), ("mae", 1)):
+            losses = (misses / unit) ** power
+            gains = losses[0] - losses[1]
+            ends = _mean_bounds(gains[:count], self.draws, gains.min(), gains.max())
+            # A gain in the mean square, over the sum of the two roots, is the gain in the root.
+            roots = np.sqrt(losses[:, :count].mean(axis=1)).sum() if power == 2 else 1
+            found[name] = _widened(found[name], *(unit * end / (roots or 1) for end in ends))
+        return found
 
     def _merits(self, predicted: np.ndarray) -> dict[str, np.ndarray]:
         """Return, for some scores, a number for each row. Their mean is the score."""
@@ -54,6 +93,39 @@ class Judge:
                 high = max(high, 1 - _lowest_share(1 - value, worth))
             found[name] = Interval(value, max(-most if is_gain else 0, low), min(most, high))
         return found
+
+
+def _beyond(values: np.ndarray) -> float:
+    """Return a value above the largest, the further the heavier the tail is."""
+    top = np.sort(values)[-10:]
+    return float(top[-1] + (top[-1] - top[0]) / 4)
+
+
+def _mean_bounds(
+    values: np.ndarray, draws: np.ndarray, lowest: float, highest: float
+) -> tuple[float, float]:
+    """Return Gaffke's 95% bounds: a Bayesian bootstrap with one imagined draw at an extreme.
+
+    A t interval is too short when the mean rests on errors so rare that the test may have none.
+    """
+    sizes = np.bincount(draws := numbered(draws))
+    sums = np.bincount(draws, values)
+    order, count = np.argsort(sums - sizes * values.mean()), len(sums)
+    edges = np.r_[: _LEVELS // 2, count - _LEVELS // 2 : count, np.linspace(0, count, _LEVELS)]
+    starts = np.unique(np.clip(edges.astype(int), 0, count - 1))
+    members = np.diff(starts, append=count)
+    sums, sizes = (np.add.reduceat(each[order], starts) / members for each in (sums, sizes))
+    weights = np.random.default_rng(0).gamma(np.append(members, 1), size=(2000, len(members) + 1))
+    total = weights @ np.append(sizes, 1)
+    low, high = (
+        float(np.quantile(weights @ np.append(sums, extreme) / total, level))
+        for extreme, level in ((lowest, 0.025), (highest, 0.975))
+    )
+    return low, high
+
+
+def _widened(interval: Interval, low: float, high: float) -> Interval:
+    return Interval(interval.value, min(interval.low, float(low)), max(interval.high, float(high)))
 
 
 def _estimate(

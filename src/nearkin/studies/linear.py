@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
+from nearkin.search.index import Index
 from nearkin.search.threads import for_each, thread_count
 from nearkin.studies.dataset import Dataset, Rows
 from nearkin.studies.learning import learn_features
@@ -19,6 +20,7 @@ from nearkin.studies.steps import prepared
 from nearkin.studies.validation import Validation
 
 _MOST_ROWS = 100_000
+_MOST_SCORES = 20_000_000
 _WIDEST, _NARROWED = 2000, 100
 _STRENGTHS = (1.0, 0.03, 0.003)  # of the fit, against its penalty
 
@@ -31,7 +33,12 @@ def linear_predictions(
     It gets the features that the study chose, standardised and not reduced, and class weights if
     the score is balanced. With many features, a fold chooses its penalty.
     """
-    recipe = replace(recipe, scale="log" if recipe.scale == "log" else "standard", reduce="none")
+    recipe = replace(
+        recipe,
+        scale="log" if recipe.scale == "log" else "standard",
+        reduce="none",
+        metric="euclidean",
+    )
     recipe = replace(recipe, impute="median") if recipe.impute == "knn" else recipe
     train = data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
     X, Q = _features(data, recipe, train, data.test)
@@ -52,7 +59,11 @@ def linear_predictions(
             for_each(judge, _STRENGTHS, thread_count(None))
             strength = min(_STRENGTHS, key=errors.__getitem__)
         model = _fitted(data, strength, X, train.y)
-    names = {LinearSVC: "a linear SVM", Ridge: "ridge regression"}
+    names = {
+        LinearSVC: "a linear SVM",
+        Ridge: "ridge regression",
+        _ClassMeans: "the nearest class mean",
+    }
     return names.get(type(model), "logistic regression"), model.predict(Q)
 
 
@@ -76,12 +87,26 @@ def _features(data: Dataset, recipe: Recipe, train: Rows, test: Rows) -> tuple[A
     return X, Q
 
 
+class _ClassMeans:
+    """The linear rule whose memory does not follow rows × classes."""
+
+    def __init__(self, X: Any, y: np.ndarray) -> None:
+        self._classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        means = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(y))))) @ X
+        self._index = Index(means, "cosine" if sparse.issparse(X) else "euclidean", copy=False)
+
+    def predict(self, Q: Any) -> np.ndarray:
+        return self._classes[self._index.search(Q, 1)[1][:, 0]]
+
+
 def _fitted(data: Dataset, strength: float, X: Any, y: np.ndarray) -> Any:
     if not data.target.names:
         return Ridge(1 / strength**1.5).fit(X, y)
     if len(np.unique(y)) == 1:
         return DummyClassifier().fit(X, y)
     class_weight = "balanced" if data.score.is_balanced else None
+    if max(X.shape) * len(data.target.names) > _MOST_SCORES:
+        return _ClassMeans(X, y)
     if sparse.issparse(X):
         return LinearSVC(C=0.5, class_weight=class_weight, tol=1e-2, random_state=0).fit(X, y)
     return LogisticRegression(C=strength, class_weight=class_weight, tol=1e-3).fit(X, y)

@@ -134,7 +134,7 @@ class Leak:
 
 @dataclass(frozen=True)
 class Twins:
-    """The number of test rows with the features of a training row, and the scores without them."""
+    """The number of test rows with a copy or near copy in training, and the scores without them."""
 
     rows: int
     test: Scores | None
@@ -174,6 +174,7 @@ class Results:
     residuals: list[list[float]]  # the truth and the prediction of some test rows
     mistakes: list[Mistake]
     leaks: list[Leak]
+    without_leaks: Scores | None  # of a second search, which does without those columns
     twins: Twins
     contrast: float | None  # the distance to the nearest row over that to a typical one
     columns: list[ColumnUse]

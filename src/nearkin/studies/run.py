@@ -14,11 +14,12 @@ from nearkin.search.devices import checked_device
 from nearkin.studies.choose import Chooser
 from nearkin.studies.dataset import Dataset, build_dataset
 from nearkin.studies.hearing import Court
+from nearkin.studies.leaks import find_leaks, without_columns
 from nearkin.studies.model import StudyModel
 from nearkin.studies.progress import Progress, no_progress
 from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.studies.steps import prepared, unknown_categories
+from nearkin.studies.steps import metric_params, prepared, unknown_categories
 from nearkin.studies.summary import results_of
 from nearkin.studies.validation import Tested, Validation, train
 from nearkin.utils.errors import InputError, listed, quoted
@@ -43,14 +44,12 @@ def run_study(
     data = build_dataset(table, settings, progress)
     # The study's own jobs are threads, beside which those of BLAS would only spin.
     with one_blas_thread():
-        chooser = Chooser(
-            data, settings, Validation(data, settings), _court(data, settings), started
-        )
-        chooser.run(progress)
-        advance = progress("Training and testing", 2)
-        tested = _train_and_test(data, settings, chooser)
-        advance(1)
-        results = results_of(data, settings, chooser, tested, command)
+        chooser, tested = _search(data, settings, started, progress)
+        leaks, without_leaks = find_leaks(data), None
+        if leaks and (rest := without_columns(data, {leak.column for leak in leaks})):
+            without_leaks = _search(rest, settings, started, progress)[1].predicted
+        advance = progress("Comparing", 1)
+        results = results_of(data, settings, chooser, tested, leaks, without_leaks, command)
         advance(1)
     target, trained = data.target, tested.trained
     rows = data.train.values.rows[trained.origins]
@@ -72,12 +71,23 @@ def run_study(
     return Findings(results, pl.DataFrame(predictions), model)
 
 
+def _search(
+    data: Dataset, settings: Settings, started: float, progress: Progress
+) -> tuple[Chooser, Tested]:
+    chooser = Chooser(data, settings, Validation(data, settings), _court(data, settings), started)
+    chooser.run(progress)
+    advance = progress("Training and testing", 1)
+    tested = _train_and_test(data, settings, chooser)
+    advance(1)
+    return chooser, tested
+
+
 def _train_and_test(data: Dataset, settings: Settings, chooser: Chooser) -> Tested:
     best = chooser.best
     trained = train(best.recipe, data.train, data, settings)
-    estimator = chooser.court.estimator(best.rule, best.recipe.metric).fit(
-        trained.matrix, trained.y
-    )
+    estimator = chooser.court.estimator(best.rule, best.recipe.metric)
+    estimator.metric_params = metric_params(best.recipe.metric, trained.steps, trained.matrix)
+    estimator.fit(trained.matrix, trained.y)
     queries = prepared(trained.steps, data.test.values)
     if settings.test is not None:
         data.notes.extend(unknown_categories(trained.steps, data.test.values))

@@ -7,19 +7,20 @@ from importlib.metadata import version
 import numpy as np
 
 from nearkin import __version__
+from nearkin.estimators.copies import joined
 from nearkin.search.space import sample
 from nearkin.studies import checks, pictures
 from nearkin.studies.choose import Chooser
 from nearkin.studies.dataset import Dataset
-from nearkin.studies.judge import Judge, class_results, confusion_matrix
+from nearkin.studies.judge import HeldOut, Judge, class_results, confusion_matrix
 from nearkin.studies.linear import linear_predictions
 from nearkin.studies.mistakes import worst_mistakes
-from nearkin.studies.results import Best, ClassResult, Results, RowCounts, Twins
+from nearkin.studies.results import Best, ClassResult, Leak, Results, RowCounts, Twins
 from nearkin.studies.scores import NAMES, formatted
 from nearkin.studies.settings import Settings
-from nearkin.studies.split import joined, time_blocks
+from nearkin.studies.split import time_blocks
 from nearkin.studies.validation import Tested
-from nearkin.studies.verdict import Rival, verdict
+from nearkin.studies.verdict import Rival, on_new_rows, verdict, with_leaks
 from nearkin.utils.errors import listed, quoted
 
 _MOST_CLASSES_WITH_CONFUSION = 500
@@ -27,25 +28,37 @@ _RESIDUALS = 2000
 
 
 def results_of(
-    data: Dataset, settings: Settings, chooser: Chooser, tested: Tested, command: str
+    data: Dataset,
+    settings: Settings,
+    chooser: Chooser,
+    tested: Tested,
+    leaks: list[Leak],
+    without_leaks: np.ndarray | None,
+    command: str,
 ) -> Results:
+    """`without_leaks` has the test answers of a model that lacks those columns, if any are left."""
     best, validation, predicted = chooser.best, chooser.validation, tested.predicted
     names, truth, times = data.target.names, data.test.y, data.test.times
     draws = data.test.groups if times is None else joined(data.test.groups, time_blocks(times))
     judge, (guess_name, guessed) = Judge(truth, draws, bool(names)), _guess(data)
-    guess, linear = (
-        Rival(name, judge.scores(answers), judge.gains(predicted, answers))
-        for name, answers in (
-            (guess_name, guessed),
-            linear_predictions(data, best.recipe, validation),
-        )
-    )
+    held_out = HeldOut(validation.truth, best.hearing.predict(best.rule), guessed[0])
+    guess = Rival(guess_name, judge.scores(guessed), judge.gains(predicted, guessed, held_out))
+    linear_name, answers = linear_predictions(data, best.recipe, validation)
+    linear = Rival(linear_name, judge.scores(answers), judge.gains(predicted, answers))
     classes = class_results(names, data.train.y, truth, predicted) if names else []
     has_matrix = 0 < len(names) <= _MOST_CLASSES_WITH_CONFUSION
-    intervals, leaks = judge.intervals(predicted), checks.find_leaks(data)
+    intervals = judge.intervals(predicted, held_out)
     # NumPy 2.0's other kind overflows on large hashes.
     is_new = ~np.isin(data.test.identities, data.train.identities, kind="sort")
     twins = Twins(int((~is_new).sum()), judge.scores(predicted, is_new) if is_new.any() else None)
+    found = verdict(data.score, intervals, guess, linear, classes)
+    if data.has_copies and twins.rows:
+        new = Judge(truth[is_new], draws[is_new], bool(names))
+        gains = new.gains(predicted[is_new], guessed[is_new]) if is_new.any() else None
+        found = on_new_rows(found, data.score, guess.name, gains)
+    honest = judge.scores(guessed if without_leaks is None else without_leaks) if leaks else None
+    if honest:
+        found = with_leaks(found, data.score, leaks, honest, intervals, guess)
     contrast, curves = (
         checks.contrast(tested),
         pictures.error_curves(data, chooser, tested, guessed),
@@ -82,7 +95,7 @@ def results_of(
         intervals=intervals,
         gain=guess.gains,
         linear_gain=linear.gains,
-        verdict=verdict(data.score, intervals, guess, linear, classes, leaks),
+        verdict=found,
         curves=curves,
         slider=pictures.slider(data, chooser, tested.trained, curves.k),
         classes=classes,
@@ -90,6 +103,7 @@ def results_of(
         residuals=np.column_stack([truth, predicted])[shown].tolist(),
         mistakes=worst_mistakes(data, tested),
         leaks=leaks,
+        without_leaks=honest,
         twins=twins,
         contrast=contrast,
         columns=data.columns,
@@ -155,7 +169,7 @@ def _notes(
         without = (
             twins.test and f" Without them: {NAMES[name]} {formatted(name, twins.test[name])}."
         )
-        notes.append(f"Test rows with an identical row in training: {twins.rows:,}.{without or ''}")
+        notes.append(f"Test rows with a copy in training: {twins.rows:,}.{without or ''}")
     if contrast is not None and contrast > checks.LOW_CONTRAST:
         notes.append(
             f"Distances have lost their contrast: the nearest row is {contrast:.0%} as far as a "

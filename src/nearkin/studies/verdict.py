@@ -28,7 +28,6 @@ def verdict(
     guess: Rival,
     linear: Rival,
     classes: list[ClassResult],
-    leaks: list[Leak],
 ) -> Verdict:
     """Claim a difference only where its 95% interval excludes zero. One score decides."""
     main = judged_by(score)
@@ -45,9 +44,6 @@ def verdict(
             f"The model misses most test rows of {len(missed)} of the {len(classes)} classes: "
             f"{listed(missed, 8)}."
         )
-    if leaks:
-        columns = listed([leak.column for leak in leaks])
-        details.append(f"Check before trusting this: {columns} may give the answer away.")
 
     gain = guess.gains[main]
     if gain.sign < 0:
@@ -66,6 +62,34 @@ def verdict(
             "slightly better", f"The model is only slightly better than {guess.name}.", details
         )
     return Verdict("better", f"The model beats {guess.name}.", details)
+
+
+def on_new_rows(
+    found: Verdict, score: Score, guess: str, gains: dict[str, Interval] | None
+) -> Verdict:
+    """Take back a gain that the test rows with no copy in training do not bear out."""
+    if found.outcome in ("worse", "unclear") or (gains and gains[judged_by(score)].sign > 0):
+        return found
+    headline = f"The model beats {guess} only on test rows that have a copy in training."
+    return Verdict("unclear", headline, found.details)
+
+
+def with_leaks(
+    found: Verdict,
+    score: Score,
+    leaks: list[Leak],
+    without: Scores,
+    intervals: dict[str, Interval],
+    guess: Rival,
+) -> Verdict:
+    name, them = judged_by(score), "them" if leaks[1:] else "it"
+    headline = (
+        f"{listed([leak.column for leak in leaks])} may leak the answer: {_in_a_sentence(name)} is "
+        f"{formatted(name, without[name])} without {them} and "
+        f"{formatted(name, intervals[name].value)} with {them}, where guessing gets "
+        f"{formatted(name, guess.scores[name])}."
+    )
+    return Verdict(found.outcome, headline, [found.headline, *found.details])
 
 
 def _in_a_sentence(name: str) -> str:
