@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pytest
 
-from nearkin.readers import delimited
 from nearkin.readers.options import Reading
 from nearkin.readers.sources import read_table
 from nearkin.utils.errors import InputError
@@ -48,6 +47,13 @@ SAVED_AS = {
     "no header": BODY,
     "title and no header": "Drinks\n" + BODY,
     "numbers for names": "0,1,2\n" + BODY,
+    "double colons": BODY.replace(",", "::"),
+    "a row of units": HEADER + "m,g,\n" + BODY,
+    "a survey's three rows": HEADER
+    + "Long?,Heavy?,Which?\n"
+    + ",".join(['"{""ImportId"":1}"'] * 3)
+    + "\n"
+    + BODY,
     "repeated header": CLEAN.replace("4.75", HEADER + "4.75"),
 }
 
@@ -129,9 +135,9 @@ def test_na_is_missing_except_among_country_codes(read):
 
 
 def test_quotes(read):
-    assert read('ham\t"Hi\nspam\tWin" it\nham\tOk\nham\tNo\n', header=False).cells.height == 4
-    assert read('x,note\n1,"two\nlines, ""quoted"""\n2,b\n').cells[0, 1] == 'two\nlines, "quoted"'
-    assert read("1,2,'-1'\n3,4,'1'\n5,6,'-1'\n").cells[0, 2] == "'-1'"
+    assert read('ham\t"Hi\nspam\tWin" it\nham\tOk\nham\tNo\n', header=False).frame.height == 4
+    assert read('x,note\n1,"two\nlines, ""quoted"""\n2,b\n').frame[0, 1] == 'two\nlines, "quoted"'
+    assert read("1,2,'-1'\n3,4,'1'\n5,6,'-1'\n").frame[0, 2] == "'-1'"
 
 
 def test_row_names_without_a_heading_do_not_shift_the_header(read):
@@ -153,33 +159,6 @@ def test_columns_by_name_or_number(read):
         table.column("5")
 
 
-@pytest.mark.parametrize(
-    "odd",
-    [
-        "",
-        " 7 , ,x ",
-        ",,",
-        HEADER.strip(),
-        "Source: our own scales,,",
-        "1,2",
-        "1,2,3,4\n1,2",
-        '1,2,"a,b"',
-        "Total,1,",
-    ],
-)
-def test_a_long_file_reads_as_it_would_line_by_line(read, monkeypatch, odd):
-    def outcome():
-        try:
-            table = read(CLEAN + BODY * 50 + odd + "\n" + BODY * ("Total" not in odd))
-        except InputError as error:
-            return str(error)
-        return table.cells.rows(), table.lines.tolist(), table.notes
-
-    quick = outcome()
-    monkeypatch.setattr(delimited, "_plain_rows", lambda *_: None)
-    assert quick == outcome()
-
-
 def test_sums_without_a_label_are_totals(read):
     table = read(HEADER + BODY * 3 + "31.5,20250,\n")
     assert len(table) == 15
@@ -198,3 +177,47 @@ def test_years_are_names(read):
 def test_accountants_numbers(read):
     table = read('a,b\n$ -,x\n($5.50),x\n"$12,00,000",x\n')
     assert table.numbers("a")[0].tolist() == [0, -5.5, 1_200_000]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_numpys_header(read, separator):
+    table = read("# made by us\n# a b\n1 2\n3 4\n5 7\n".replace(" ", separator).replace("#,", "# "))
+    assert (table.columns, len(table)) == (["a", "b"], 3)
+
+
+def test_one_column_of_names_is_not_split_at_spaces(read):
+    names = ["Microsoft Corp", "Apple Inc", "Tesla Motors"]
+    assert read("\n".join(["name", *names])).cells("name").to_list() == names
+
+
+def test_a_quoted_line_break_among_commas(read):
+    table = read('age,address,kind\n31,"12 High St, Flat 3\nLeeds, UK",a\n40,York,b\n')
+    assert table.cell("address", 0) == "12 High St, Flat 3\nLeeds, UK"
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_a_row_with_nothing_but_a_name_is_kept(read, place):
+    rows = ["Heat,170,8.3", "Casino,178,8.2", "Up,96,8.3"]
+    rows.insert(place, "The Big Sleep,,")
+    assert read("\n".join(["title,minutes,score", *rows])).cell("title", place) == "The Big Sleep"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("shift_jis", "りんご 果物 にんじん 野菜"),
+        ("gbk", "苹果 水果 胡萝卜 蔬菜"),
+        ("cp1251", "яблоко фрукт морковь овощ"),
+        ("cp1252", "£5 5°C José Zoë"),
+    ],
+)
+def test_other_scripts(read, encoding, words):
+    text = "n,word\n" + "".join(f"{n},{word}\n" for n, word in enumerate(words.split()))
+    assert read(text, encoding).cells("word").to_list() == words.split()
+
+
+def test_an_encoding_can_be_given(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes("n,town\n1,Plzeň\n".encode("cp1250"))
+    assert read_table(path, Reading(encoding="cp1250")).cell("town", 0) == "Plzeň"
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path, Reading(encoding="klingon"))

@@ -1,10 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
-from nearkin.readers.images import HEIGHT, WIDTH, find_images, grey_pixels, read_images
-from nearkin.readers.table import Table
+import nearkin
+from nearkin.readers.images import HEIGHT, WIDTH, find_images, grey_pixels, open_image, read_images
+from nearkin.readers.table import new_table
 from nearkin.utils.errors import InputError
 
 
@@ -20,7 +21,7 @@ def find(folder, files, cells):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
     rows = np.arange(1, len(cells) + 1)
-    table = Table("list.csv", pl.DataFrame({"image": cells}), rows, rows + 1)
+    table = new_table("list.csv", pl.DataFrame({"image": cells}), rows + 1)
     return [path.relative_to(folder).as_posix() for path in find_images(table, "image", folder)]
 
 
@@ -86,3 +87,30 @@ def test_threads_keep_the_order(tmp_path):
     assert pixels.dtype == np.uint8
     assert pixels[:, 0].tolist() == shades
     assert sum(counts) == 140
+
+
+def test_dim_sixteen_bit_images_differ(tmp_path):
+    for label, value in (("dark", 30), ("bright", 120)):
+        (tmp_path / "data" / label).mkdir(parents=True)
+        for n in range(6):
+            Image.fromarray(np.full((8, 8), value + n, np.uint16)).save(
+                tmp_path / f"data/{label}/{n}.png"
+            )
+    (tmp_path / "data/dark/cut.png").write_bytes(b"\x89PNG")
+    with pytest.raises(InputError, match="--missing drop"):
+        nearkin.study(tmp_path / "data")
+    nearkin.study(tmp_path / "data", missing="drop", out=tmp_path / "out")
+    model = nearkin.load(tmp_path / "out/model.nearkin")
+    assert [model.predict(tmp_path / f"data/{n}/0.png")[0] for n in ("dark", "bright")] == [
+        "dark",
+        "bright",
+    ]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("mode", "suffix"), [("L", "tif"), ("RGBA", "tif"), ("RGB", "png")])
+def test_every_orientation(mode, suffix, orientation, tmp_path):
+    image = Image.fromarray(np.arange(24, dtype=np.uint8).reshape(4, 6)).convert(mode)
+    image.getexif()[274] = orientation
+    image.save(path := tmp_path / f"turned.{suffix}", exif=image.getexif())
+    np.testing.assert_array_equal(open_image(path), ImageOps.exif_transpose(image).convert("RGB"))

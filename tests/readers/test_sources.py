@@ -51,6 +51,7 @@ FORMATS = {
     "zip": written(zipped),
     "excel": written(workbook),
     "parquet": written(FRAME.write_parquet),
+    "arrow": written(FRAME.write_ipc),
     "json lines": written(FRAME.write_ndjson),
     "compressed json": gzip.compress(written(FRAME.write_json)),
 }
@@ -68,8 +69,8 @@ def read(tmp_path):
 def assert_is_the_frame(table):
     assert table.columns == FRAME.columns
     np.testing.assert_array_equal(table.numbers("size")[0], FRAME["size"])
-    assert table.cells["count"].to_list() == ["1", "2", "30"]
-    assert table.cells["kind"].to_list() == FRAME["kind"].to_list()
+    assert table.cells("count").to_list() == ["1", "2", "30"]
+    assert table.cells("kind").to_list() == FRAME["kind"].to_list()
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -87,7 +88,7 @@ def test_frames_and_folders_of_parquet(tmp_path):
 def test_a_list_of_numbers_becomes_columns(read):
     frame = pl.DataFrame({"v": [[1, 2], [3, 4]]})
     for table in (read_table(frame), read(written(frame.write_ndjson))):
-        assert table.cells.to_dict(as_series=False) == {"v.1": ["1", "3"], "v.2": ["2", "4"]}
+        assert table.frame.to_dict(as_series=False) == {"v.1": [1, 3], "v.2": [2, 4]}
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -165,7 +166,7 @@ def test_stray_quotes_are_refused_and_proper_ones_are_not(read):
     frame = pl.DataFrame(
         {"n": [1, 2], "said": ["Great.\nCheap, fast, and good.", "Bad"], "k": ["a", "b"]}
     )
-    assert read(frame.write_csv().encode()).cells["said"].equals(frame["said"])
+    assert read(frame.write_csv().encode()).cells("said").equals(frame["said"])
 
 
 @pytest.mark.parametrize(
@@ -188,10 +189,10 @@ def test_a_short_header_and_empty_cells_are_never_silent(read):
 
 
 def test_partitions_become_columns(tmp_path):
-    FRAME[:, :2].with_columns(k=pl.Series(["a", "a", "b"])).write_parquet(
+    FRAME[:, :2].with_columns(k=pl.Series(["a", None, "b"])).write_parquet(
         tmp_path, partition_by="k"
     )
-    assert read_table(tmp_path).cells["k"].to_list() == ["a", "a", "b"]
+    assert read_table(tmp_path).text("k").sort().to_list() == [None, "a", "b"]
 
 
 def test_a_cell_merged_down_a_column_holds_for_its_rows(read):
@@ -203,7 +204,7 @@ def test_a_cell_merged_down_a_column_holds_for_its_rows(read):
             for cell, row in {"B3": ["kind", "a", "b"], "C4": [1, 2], "C5": [3, 4]}.items():
                 sheet.write_row(cell, row)
 
-    assert read(written(merged)).cells.rows() == [("oak", "1", "2"), ("oak", "3", "4")]
+    assert read(written(merged)).frame.rows() == [("oak", 1, 2), ("oak", 3, 4)]
 
 
 @pytest.mark.parametrize(
@@ -224,13 +225,13 @@ def test_more_spellings_of_time(cells):
 def test_a_pandas_frame_keeps_its_named_index_and_types():
     columns = {"grade": pd.Categorical([1, 2]), "wait": pd.to_timedelta([1, 2], "min"), "ok": True}
     table = read_table(pd.DataFrame(columns, pd.Index([7, 8], name="patient")))
-    assert table.cells.row(1) == ("8", "2", "120.0", "True")
-    assert table.types == {"patient": "int", "grade": "category", "wait": "float", "ok": "bool"}
+    assert [table.cell(name, 1) for name in table.columns] == ["8", "2", "120.0", "True"]
+    assert [*map(table.type_of, table.columns)] == ["int", "category", "float", "bool"]
 
 
 def test_a_duration_is_its_seconds_or_a_gap():
     waits = pd.to_timedelta([-90.5, None, 200_000], "s")
-    assert read_table(pd.DataFrame({"wait": waits})).cells["wait"].to_list() == [
+    assert read_table(pd.DataFrame({"wait": waits})).cells("wait").to_list() == [
         "-90.5",
         "",
         "200000.0",
@@ -242,4 +243,54 @@ def test_parts_come_in_the_order_of_their_names(tmp_path, monkeypatch):
     (tmp_path / "_temporary").mkdir()
     for name in ("Rome10", "Amsterdam", "Rome9", "_temporary/left"):
         pl.DataFrame({"name": [name]}).write_parquet(f"{name}.parquet")
-    assert read_table(".").cells["name"].to_list() == ["Amsterdam", "Rome9", "Rome10"]
+    assert read_table(".").cells("name").to_list() == ["Amsterdam", "Rome9", "Rome10"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "hours"),
+    [
+        (["2023-11-05 01:30 EDT", "2023-11-05 01:10 EST"], 2 / 3),
+        (["2024-01-01 12:00 UTC+03:00", "2024-01-01 10:00 UTC"], 1),
+        (["13/01/76", "14/01/77"], 367 * 24),
+        (["13/01/68", "14/01/78"], 3654 * 24),
+    ],
+)
+def test_zones_and_centuries(cells, hours):
+    assert np.diff(read_times(read_table(pl.DataFrame({"t": cells})), "t")) == hours * 3600
+
+
+def test_a_hidden_sheet_is_passed_over_and_errors_are_counted(read):
+    def book_with_both(file):
+        with xlsxwriter.Workbook(file) as book:
+            shown, hidden = book.add_worksheet(), book.add_worksheet()
+            hidden.write_column("A1", range(99))
+            hidden.hide()
+            for line, row in enumerate([["a", "b"], [1.234, "1,5"], [None, "2,5"]]):
+                shown.write_row(line, 0, row)
+            shown.write_formula("A3", "=#REF!", None, "#REF!")
+
+    table = read(written(book_with_both))
+    np.testing.assert_array_equal(table.numbers("a")[0], [1.234, np.nan])
+    assert table.notes == ("Read as gaps: 1 cell of '#REF!'.",)
+
+
+def far_cell(file):
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 1)
+        sheet.write("XFD1000000", 1)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        far_cell,
+        lambda file: pl.select(a=pl.repeat(True, 60_000_000)).write_parquet(file),
+        lambda file: pl.DataFrame({"a": ["x" * 17_000_000]}).write_parquet(file),
+        lambda file: pl.DataFrame({"a": ["x" * 17_000_000]}).write_ndjson(file),
+        lambda file: pl.DataFrame({"a": ["x" * 17_000_000], "b": 1}).write_csv(file),
+    ],
+)
+def test_a_small_file_past_a_limit_is_refused(read, write):
+    with pytest.raises(InputError, match="limit"):
+        read(written(write))

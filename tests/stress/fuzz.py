@@ -89,6 +89,12 @@ def tables():
         gzip.compress(csv.encode()),
         written(FRAME.write_parquet),
         written(FRAME.write_excel),
+        written(FRAME.write_ipc),
+        written(FRAME.to_pandas().to_json),
+        written(lambda file: np.save(file, np.eye(9))),
+        written(lambda file: np.savez(file, X=np.eye(9), y=np.arange(9))),
+        b"@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n" + b"1,x\n?,y\n" * 9,
+        b"+1 1:0.5 3:1\n-1 2:0.7\n" * 9,
     ]
     return [text.encode() for text in texts] * 2 + others
 

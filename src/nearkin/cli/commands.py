@@ -23,7 +23,9 @@ _FLAT = Parameter(name="*")
 _COUNT = Parameter(validator=validators.Number(gte=1))
 Out = Annotated[
     Path | None,
-    Parameter(help="File to write: .csv, .tsv, .jsonl or .parquet. By default, CSV is printed."),
+    Parameter(
+        help="File to write, such as .csv, .xlsx, .jsonl or .parquet. By default, CSV is printed."
+    ),
 ]
 Device = Annotated[str, Parameter(help="Where to search: cpu or cuda.")]
 Scheduler = Annotated[
@@ -64,7 +66,7 @@ def study(
     Parameters
     ----------
     data
-        A table (CSV and its relatives, Excel, Parquet, JSON lines), or a folder with a subfolder of
+        A table (CSV, Excel, Parquet, JSON, ARFF, NumPy and more), or a folder with a subfolder of
         images or documents for each class.
     out
         Folder for the report, the model, the results and the test predictions. By default
@@ -217,7 +219,7 @@ def impute(
     /,
     *,
     out: Out = None,
-    k: Annotated[int, _COUNT] = 5,
+    k: Annotated[int | None, _COUNT] = None,
     weights: str = "uniform",
     scale: Literal["standard", "minmax", "robust", "none"] = "standard",
     columning: Annotated[Columning | None, _FLAT] = None,
@@ -229,7 +231,7 @@ def impute(
     data
         A table.
     k
-        Number of neighbours. By default 5.
+        Number of neighbours. By default 5, or half the rows of a tiny table.
     weights
         Weight of each neighbour: uniform (the default) or distance.
     scale
@@ -240,9 +242,10 @@ def impute(
     from nearkin.jobs import imputing
     from nearkin.readers.sources import read_table
 
-    columning, lending = columning or Columning(), Lending(k, weights).checked()
+    columning, lending = columning or Columning(), Lending(k or 5, weights).checked()
     with job(out, data) as (_, finish):
-        table = read_table(data, columning)
+        table = read_table(data, columning, for_rewriting=True)
+        lending = lending._replace(k=k or min(5, max(2, len(table) // 2)))
         finish(imputing.impute(table, columning, lending, None if scale == "none" else scale))
 
 
@@ -266,7 +269,7 @@ def recommend(
     Parameters
     ----------
     data
-        A table with a row for each time that a user had or rated an item.
+        A table with a row for each time that a user had or rated an item, or a basket a line.
     user
         Column of users. By default it is found by its name.
     item
@@ -284,8 +287,12 @@ def recommend(
     """
     from nearkin.cli.running import job
     from nearkin.jobs import recommending
-    from nearkin.readers.sources import read_table
+    from nearkin.readers.sources import read_interactions
 
     columns = {"user": user, "item": item, "rating": rating}
     with job(out, data) as (_, finish):
-        finish(recommending.recommend(read_table(data, reading), columns, list(for_), n, kind, k))
+        finish(
+            recommending.recommend(
+                read_interactions(data, reading or Reading()), columns, list(for_), n, kind, k
+            )
+        )

@@ -8,7 +8,8 @@ from typing import Any
 from nearkin.cli.progress import shown_progress
 from nearkin.cli.streams import tell, write_result
 from nearkin.jobs import Output
-from nearkin.report.tables import TYPED_FORMATS, as_csv, check_table_destination, write_table
+from nearkin.report.tables import TYPED_FORMATS, check_table_destination, file_content
+from nearkin.storage.replacing import replacing
 from nearkin.studies.progress import Progress
 from nearkin.studies.settings import Settings
 
@@ -45,13 +46,20 @@ def job(
     with shown_progress() as progress:
         yield progress, outputs.append
     for output in outputs:
-        has_types = out is not None and out.suffix.lower() in TYPED_FORMATS
-        frame = output.frame.with_columns(output.numbers * has_types)
+        content = _content(output, "" if out is None else out.suffix.lower())
         if out is None:
-            write_result(as_csv(frame, header=output.header))
+            write_result(content)
         else:
-            write_table(frame, out, output.header)
+            with replacing(out) as (staged,):
+                staged.write_bytes(content)
         show_notes(output.notes)
+
+
+def _content(output: Output, suffix: str) -> bytes:
+    if output.own_format and suffix in output.own_format[0]:
+        return output.own_format[1]()
+    frame = output.frame.with_columns(output.numbers * (suffix in TYPED_FORMATS))
+    return file_content(frame, suffix, output.header)
 
 
 def show_notes(notes: list[str]) -> None:

@@ -34,6 +34,7 @@ from nearkin.search.devices import (
 from nearkin.search.encoding import number_types
 from nearkin.search.index import Index
 from nearkin.search.queries import Stored
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
 
@@ -160,7 +161,7 @@ class NeighborsBase(Transactional, BaseEstimator):
 
             validate_data(self, example_of(X), reset=reset, skip_check_array=True)
             return X
-        X = unwrapped(X)
+        X = with_vectors_spread(unwrapped(X))
         # A plain array needs none of scikit-learn's conversions, which outlast a small search.
         if type(X) in _PLAIN and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
             if reset:

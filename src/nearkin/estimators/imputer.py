@@ -17,6 +17,7 @@ from nearkin.estimators.tables import Layout
 from nearkin.estimators.weighting import Weights
 from nearkin.search.devices import on_host
 from nearkin.search.encoding import as_frame
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 
 
@@ -69,7 +70,7 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
     def _read(self, X: Any, reset: bool) -> tuple[Any, np.ndarray]:
         """Return the frame or the array to fill, and its cells as float64 with NaN for gaps."""
         X, marker = on_host(X), None if self._gaps_are_nan() else self.missing_values
-        if (frame := as_frame(X)) is not None and len(frame):
+        if (frame := as_frame(X := with_vectors_spread(X))) is not None and len(frame):
             validate_data(self, X, reset=reset, skip_check_array=True)
             if reset:
                 self._layout = Layout.of(frame, marker).as_scikit_learn_reads_it()

@@ -14,6 +14,7 @@ from nearkin.estimators.parameters import check_between, check_choice, check_cou
 from nearkin.search.catalogue import column_ranges
 from nearkin.search.devices import all_on_host
 from nearkin.search.threads import stop_if_abandoned
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.search.whitening import check_no_underflow, variances
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import one_blas_thread
@@ -144,7 +145,9 @@ class MetricLearner(
         check_choice("kind", self.kind, ("full", "diagonal"))
         check_choice("task", self.task, ("auto", "classification", "regression"))
         check_between("learning_rate", self.learning_rate, 0, np.inf)
-        X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2)
+        X, y = validate_data(
+            self, with_vectors_spread(X), y, multi_output=True, ensure_min_samples=2
+        )
         batch = min(max(2, check_count("batch_size", self.batch_size)), len(X))
         passes = 40 * -(-len(X) // _QUERIES_PER_STEP)
         steps, slopes = min(check_count("max_iter", self.max_iter), passes), self._slopes(y)
@@ -228,7 +231,7 @@ class MetricLearner(
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        centred = validate_data(self, X, reset=False) - self.mean_
+        centred = validate_data(self, with_vectors_spread(X), reset=False) - self.mean_
         if self.components_.ndim == 1:
             return centred * self.components_
         with one_blas_thread():

@@ -25,6 +25,7 @@ from nearkin.search.domains import Domain
 from nearkin.search.encoding import as_frame
 from nearkin.search.index import Index
 from nearkin.search.threads import thread_count
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.identifiers import exact_array
 from nearkin.utils.locks import cached_property
@@ -161,7 +162,7 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         layout = None
-        if (frame := as_frame(X)) is not None:
+        if (frame := as_frame(X := with_vectors_spread(X))) is not None:
             validate_data(self, X, skip_check_array=True)
             numbers = (layout := Layout.of(frame)).numbers(frame)
         else:

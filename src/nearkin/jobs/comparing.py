@@ -17,7 +17,15 @@ from nearkin.studies.recipes import Recipe
 from nearkin.studies.results import ColumnUse
 from nearkin.studies.roles import assign_roles
 from nearkin.studies.settings import Featuring, Scale, Settings
-from nearkin.studies.steps import Categories, Number, Step, metric_params, prepared, sources_of
+from nearkin.studies.steps import (
+    Categories,
+    Number,
+    Step,
+    metric_params,
+    prepared,
+    read_for,
+    sources_of,
+)
 from nearkin.studies.values import read_values
 from nearkin.utils.errors import listed
 
@@ -47,16 +55,20 @@ def vectors_of(
 ) -> Vectors:
     """Read the columns as a study would. With no target to choose by, all of them count."""
     settings = Settings(**vars(featuring))
-    settled = [ColumnUse(folders.LABEL, "left out", "")] if table.holds else []
+    settled = (
+        [ColumnUse(folders.LABEL, "left out", "")]
+        if table.holds or (table.matrices and folders.LABEL in table.columns)
+        else []
+    )
     roles = assign_roles(table, settings, settled)
-    rich = ("embedding",) if "embedding" in roles.parts else ("descriptors", "words")
+    rich = ("embedding",) if "embedding" in roles.parts else ("descriptors", "words", "sparse")
     view = (
         roles.views[0]
         if settings.features
         else tuple(p for p in roles.parts if p in ("columns", *rich))
     )
     recipe = Recipe(view, "standard" if "descriptors" in view and scale == "none" else scale)
-    recipe = replace(recipe, metric=metric or ("cosine" if recipe.is_sparse else "euclidean"))
+    recipe = replace(recipe, metric=metric or ("cosine" if recipe.has_terms else "euclidean"))
     values = read_values(
         table, [s for part in view for s in roles.parts[part]], settings.images, progress, device
     )
@@ -78,7 +90,7 @@ def named(table: Table, name: str, positions: np.ndarray) -> dict[str, pl.Series
     """Rows go by their number from 1, and files by their path too."""
     columns = {name: pl.Series(table.rows[positions])}
     if table.holds:
-        columns["file" if name == "row" else f"{name}_file"] = table.cells[folders.FILE][positions]
+        columns["file" if name == "row" else f"{name}_file"] = table.cells(folders.FILE)[positions]
     return columns
 
 
@@ -91,7 +103,7 @@ def neighbours(
         sources = sources_of(vectors.steps)
         asked = read_matching(queries, featuring, vectors.table.columns, "", sources)
         matrix = prepared(
-            vectors.steps, read_values(asked, sources, featuring.images, progress, device)
+            vectors.steps, read_for(vectors.steps, asked, featuring.images, progress, device)
         )
         notes = [*notes, *asked.notes]
     distances, ids = vectors.index(device).search(matrix, k)

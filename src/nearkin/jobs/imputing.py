@@ -1,6 +1,8 @@
-"""Fill the gaps in a table from each row's neighbours."""
+"""Fill the gaps in a table from each row's neighbours, and change nothing else."""
 
-from dataclasses import replace
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,66 +10,147 @@ import polars as pl
 from nearkin.estimators.donors import Donors, Lending
 from nearkin.estimators.tables import Layout
 from nearkin.jobs import Output
-from nearkin.readers.cells import unify_spellings
-from nearkin.readers.table import Table
+from nearkin.readers.cells import SURE_GAPS, unify_spellings
+from nearkin.readers.table import Fills, Table
+from nearkin.readers.times import read_dates
 from nearkin.search.encoding import as_frame
-from nearkin.studies.roles import assign_roles
+from nearkin.studies.columns import CONSTANT, DATES, use_of
+from nearkin.studies.roles import named_columns
 from nearkin.studies.settings import Columning, Settings
-from nearkin.studies.target import spelt
 from nearkin.studies.values import read_numbers
-from nearkin.utils.errors import InputError, counted, listed
+from nearkin.utils.errors import InputError, counted, listed, quoted
 
 
 def impute(table: Table, columning: Columning, lending: Lending, scale: str | None) -> Output:
-    """Return the table with only its gaps changed. Ids, dates and prose take no part."""
-    roles = assign_roles(table, Settings(**vars(columning)), [], finds_images=False)
-    known = {}
-    for source in roles.parts.get("columns", []):
-        is_code = table.cells[source.column].str.contains(r"^0\d+$").any()  # such as a postcode
-        if source.kind == "category" or (is_code and source.column not in columning.number):
-            known[source.column] = unify_spellings(table.text(source.column))[0]
-        else:
-            values = read_numbers(table, source.column, source.kind == "number")
-            known[source.column] = pl.Series(values, nan_to_null=True)
+    """Dates and vectors count in the distance, and are not filled. Ids and prose take no part."""
+    notes, (known, others) = [*table.notes], _usable_columns(table, columning)
     if not known:
         raise InputError(f"{table.name} has no column of numbers or categories to impute from.")
-    layout = Layout.of(frame := as_frame(pl.DataFrame(known)))
+    for name, column in known.items():
+        if column.dtype == pl.String:
+            known[name] = _with_doubtful_words(table, column, known, notes)
+    frame = as_frame(pl.DataFrame(known | others))
+    layout = Layout([_categories(column) for column in (known | others).values()])
     numbers = layout.numbers(frame)
-    filled = Donors(numbers, layout, scale).filled(numbers, lending)
-    cells, notes, count = table.cells, list(table.notes), 0
-    for j, (name, column) in enumerate(known.items()):
-        if 0 < column.null_count() < len(column):
-            count += column.null_count()
-            whole = layout.with_cells(frame[name], j, np.arange(len(filled)), filled[:, j])
-            cells = cells.with_columns(_with_gaps_filled(cells[name], column, whole))
-    untouched = [n for n in table.columns if n not in known and table.text(n).null_count()]
-    notes.append(f"Filled {counted(count, 'gap')}.")
-    if untouched:
-        notes.append(f"Gaps stay in columns that took no part: {listed(untouched)}.")
-    if bare := [
-        n for n, c in known.items() if c.dtype.is_numeric() and c.null_count() and table.unit(n)
+    filled, is_known = Donors(numbers, layout, scale).filled(numbers, lending), ~np.isnan(numbers)
+    fills: Fills = {}
+    lonely = 0
+    for j, name in enumerate(known):
+        if len(gaps := np.flatnonzero(~is_known[:, j])) and is_known[:, j].any():
+            cells = _new_cells(table, name, filled[gaps, j], layout.categories[j])
+            fills[name] = dict(zip(gaps.tolist(), cells, strict=True))
+            lonely += int(
+                (~is_known[gaps][:, is_known[is_known[:, j]].any(axis=0)].any(axis=1)).sum()
+            )
+    notes.append(f"Filled {counted(sum(map(len, fills.values())), 'gap')}.")
+    if lonely:
+        notes.append(
+            f"For {counted(lonely, 'gap')}, the row shares no column with any other, so it gets "
+            "the column's mean or commonest value."
+        )
+    if untouched := [
+        n for n in table.columns if n not in fills and n not in known and _has_gaps(table, n)
     ]:
-        notes.append(f"Written as plain numbers, without their unit or sign: {listed(bare)}.")
-    result = replace(table, cells=cells)
-    amounts = [n for n in table.columns if table.was_numbers(n)] or [
-        name for name, column in known.items() if column.dtype.is_numeric()
+        notes.append(f"Gaps stay in columns that are not filled: {listed(untouched)}.")
+    if unread := [name for name in table.columns if table.type_of(name) == "other"]:
+        notes.append(f"Passed through unread: {listed(unread)}.")
+    result, origin = table.filled(fills), table.origin
+    amounts = [
+        _as_numbers(result[name], filled[:, j].round() if _is_whole(column) else filled[:, j])
+        for j, (name, column) in enumerate(known.items())
+        if table.separator and column.dtype.is_numeric()
     ]
-    return Output(cells, notes, table.header, [_as_numbers(result, name) for name in amounts])
+    own = origin and (origin.suffixes, partial(origin.rewrite, table, fills))
+    return Output(result, notes, table.header, amounts, own)
 
 
-def _as_numbers(table: Table, name: str) -> pl.Series:
-    whole = table.cells[name].cast(pl.Int64, strict=False)
-    values = pl.Series(name, table.numbers(name)[0], nan_to_null=True)
-    return whole if whole.null_count() == values.null_count() else values
+def _usable_columns(
+    table: Table, columning: Columning
+) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+    """Return the columns that can be filled, and those that only count in the distance."""
+    named, own = named_columns(table, Settings(**vars(columning))), set(table.given.columns)
+    known, others = {}, {}
+    for name in (name for name in table.columns if named.get(name) not in ("ignore", "text")):
+        role, reason = named.get(name), ""
+        if role in (None, "keep"):
+            _, role, reason = vars(use_of(table, name, keep=role == "keep")).values()
+        is_constant = reason == CONSTANT and _has_gaps(table, name)
+        if role == "number" or (is_constant and not len(table.numbers(name)[1])):
+            is_code = (
+                not table.was_numbers(name)
+                and table.cells(name).str.contains(r"^0\d+$|^\d{16,}$").any()
+            )
+            role = "category" if is_code and name not in named else "number"
+        if role == "number":
+            values = read_numbers(table, name, name not in columning.number)
+            (known if name in own else others)[name] = pl.Series(name, values, nan_to_null=True)
+        elif role == "category" or is_constant:
+            (known if name in own else others)[name] = unify_spellings(table.text(name))[0]
+        elif reason == DATES:
+            with suppress(InputError):  # Such dates take no part.
+                others[name] = pl.Series(name, read_dates(table, name), nan_to_null=True)
+    return known, others
 
 
-def _with_gaps_filled(cells: pl.Series, known: pl.Series, filled: pl.Series) -> pl.Series:
-    is_kept = known.is_not_null()
-    if filled.dtype.is_numeric():
-        is_whole = (known.drop_nulls() % 1 == 0).all()
-        # One column gets one spelling, so numbers with commas or units are all written anew.
-        if not cells.cast(pl.Float64, strict=False).eq_missing(known).filter(is_kept).all():
-            is_kept = is_kept & False
-        values = filled.round().to_numpy() if is_whole else filled.round_sig_figs(12).to_numpy()
-        filled = pl.Series(spelt(np.where(known.is_null(), values, filled), []))
-    return cells.zip_with(is_kept, filled)
+def _is_whole(column: pl.Series) -> bool:
+    return not (column % 1 != 0).any()
+
+
+def _has_gaps(table: Table, name: str) -> bool:
+    if table.was_numbers(name):
+        return bool(np.isnan(table.numbers(name)[0]).any())
+    return table.type_of(name) != "other" and table.text(name).null_count() > 0
+
+
+def _with_doubtful_words(
+    table: Table, column: pl.Series, known: dict[str, pl.Series], notes: list[str]
+) -> pl.Series:
+    """A word such as NA is a gap if it is one among the numbers too, or unlike the other values."""
+    cells = table.cells(column.name)
+    words = {*cells.filter(column.is_null()).unique()} - {*SURE_GAPS}
+    for name, other in known.items() if words else ():
+        if other.dtype.is_numeric() and not table.was_numbers(name):
+            words -= {*table.cells(name).filter(other.is_null()).unique()}
+    if not words or (table.separator and not column.str.contains(r"^\p{Lu}").any()):
+        return column
+    notes.append(f"In {quoted(column.name)}, {listed(sorted(words))} may be a value, so it stays.")
+    return cells.zip_with(cells.is_in([*words]), column)
+
+
+def _categories(column: pl.Series) -> list[Any] | None:
+    if column.dtype != pl.String:
+        return None
+    known = column.drop_nulls()
+    order = np.argsort(-known.unique_counts().to_numpy().astype(int), kind="stable")
+    return known.unique(maintain_order=True)[order].to_list()
+
+
+def _new_cells(
+    table: Table, name: str, values: np.ndarray, categories: list[Any] | None
+) -> list[Any]:
+    """Return cells of the column's own type and spelling."""
+    given, numbers = table.given[name], None if categories else table.number_column(name)
+    if categories:
+        firsts = table.cells(name).arg_unique()
+        own = given if table.type_of(name) else table.cells(name)
+        spelt = dict(zip(table.cells(name)[firsts], own[firsts], strict=True))
+        return [spelt[categories[int(code)]] for code in values]
+    assert numbers is not None
+    is_known = ~np.isnan(numbers.values)
+    is_whole = not (numbers.values[is_known] % 1).any() and not given.dtype.is_float()
+    values = np.rint(values) if is_whole else pl.Series(values).round_sig_figs(12).to_numpy()
+    if given.dtype == pl.Duration:
+        return (pl.Series(values) * 1e6).cast(pl.Int64).cast(pl.Duration("us")).to_list()
+    if given.dtype.is_integer():  # Rounding to a float may have passed the largest that fits.
+        low, high = given.min(), given.max()
+        return [min(max(int(value), low), high) for value in values]  # type: ignore[type-var]
+    if given.dtype.is_numeric():
+        return values.tolist()
+    cells = table.cells(name).filter(is_known)
+    return numbers.spelt(values, cells[int(cells.str.count_matches(r"[^-\d.,]").arg_max() or 0)])
+
+
+def _as_numbers(cells: pl.Series, values: np.ndarray) -> pl.Series:
+    """For a format that has types."""
+    whole = cells.str.strip_chars().cast(pl.Int64, strict=False)
+    return pl.Series(cells.name, values) if whole.null_count() else whole

@@ -20,7 +20,7 @@ from nearkin.jobs.predicting import predict
 from nearkin.readers import parquet
 from nearkin.readers.options import Reading
 from nearkin.readers.parquet import Part
-from nearkin.readers.typed import flattened, from_frame
+from nearkin.readers.typed import from_frame
 from nearkin.report.tables import check_not_an_input, file_content
 from nearkin.search.cluster.blocks import (
     Blocks,
@@ -174,12 +174,13 @@ def _roles(parts: list[Part], lengths: list[int], featuring: Featuring) -> dict[
 
 
 def _numbers(part: Part, columns: list[str]) -> np.ndarray:
-    frame = flattened(part.frame(), name := part.path.name)
+    frame = from_frame(part.frame(), name := part.path.name).frame
     if missing := [column for column in columns if column not in frame.columns]:
         raise InputError(f"{name} lacks the columns {listed(missing)}.")
     is_narrow = all(frame.schema[column] == pl.Float32 for column in columns)
     with parquet.parquet_errors(name):
-        frame = frame.with_columns(pl.col(pl.String).replace("", None))
+        seconds = pl.col(pl.Duration).dt.total_microseconds() / 1e6
+        frame = frame.with_columns(pl.col(pl.String).replace("", None), seconds)
         return frame[columns].cast(pl.Float32 if is_narrow else pl.Float64).to_numpy(order="c")
 
 

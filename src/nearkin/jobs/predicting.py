@@ -37,7 +37,7 @@ def predict(
     answers = model.answer(matrix := prepared(model.steps, values))
     columns: dict[str, Any] = {"row": table.rows}
     if table.holds:
-        columns[folders.FILE] = table.cells[folders.FILE]
+        columns[folders.FILE] = table.cells(folders.FILE)
     if answers.ndim == 1:
         columns["prediction"] = answers.tolist()
     else:

@@ -68,7 +68,7 @@ def recommend(
     if rating is not None:
         table = table.only(~np.isnan(read_numbers(table, rating)), "with no rating")
     ratings = None if rating is None else read_numbers(table, rating)
-    (users, respelt), (items, more) = _ids(table.cells[user]), _ids(table.cells[item])
+    (users, respelt), (items, more) = _ids(table.cells(user)), _ids(table.cells(item))
     events = Events.of(users.to_numpy(), items.to_numpy(), ratings)
     wanted = [respelt.get(each, each) for each in wanted]
     used = f"Users are in {quoted(user)} and items in {quoted(item)}"

@@ -1,33 +1,30 @@
-"""What the text in a column means: a gap, a number, a date or a category."""
+"""What the text in a column means: a gap, a date, a category or a formula."""
 
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 import polars as pl
-
-from nearkin.readers.options import DecimalMark
 
 _GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
 # These can be real categories, but never numbers.
 _GAPS_AMONG_NUMBERS = [*_GAPS, "none", "missing", "nil", "-", "--", "–", "—", "."]
-_MAGNITUDES = {"k", "m", "b", "bn", "mn"}
-_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|SGD|HKD"
-_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_CODES})"
+# These mean nothing else, where "NA" may be North America, "Na" sodium and "Null" a surname.
+SURE_GAPS = ["", "?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
+# pandas reads all of these as a gap, so a model must not tell them apart.
+GAP_LIKE = [*SURE_GAPS, "NA", "N/A", "n/a", "#NA", "None"]
+_FORMULA = r"(?s)^[=@+\-\t\r]."
+# Signs, numbers and amounts, such as '++', '-1' and '-5 °C', are nothing that a spreadsheet runs.
+_AMOUNT = r"(\p{Sc}|[A-Z]{3} )?[\d.,][\d., ]*([eE][+-]?\d+)? ?([%\p{Sc}]|[°\p{L}][\p{L}²³]*)?"
+_HARMLESS = f"^([+-]+|[+-]{_AMOUNT})$"
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), "1"),
     **dict.fromkeys(("false", "f", "no", "n", "0"), "0"),
 }
 
 
-def _number_pattern(decimal: str, thousands: str) -> str:
-    grouped = f"[1-9][0-9]{{0,2}}(?:[{thousands} '’][0-9]{{3}})+"
-    grouped += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" * (decimal == ".")  # India's 12,00,000
-    digits = f"(?:(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return f"^[+-]?{digits}(?:[eE][+-]?[0-9]+)?$"
-
-
-_NUMBER = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d|\d{1,2}:\d\d"
@@ -36,62 +33,40 @@ _DATE = (
 )
 
 
+def _flagged(cells: pl.Series, test: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Test each short spelling once, since a long column repeats few of them."""
+    short = cells.filter(cells.str.len_bytes() < 8).unique()
+    return cells.is_in(short.filter(test(short)).to_list())
+
+
 def gaps_among_numbers(cells: pl.Series) -> pl.Series:
     """Flag the cells that stand for a missing value in a column of numbers."""
-    return cells.str.to_lowercase().is_in(_GAPS_AMONG_NUMBERS)
+    return _flagged(cells, lambda short: short.str.to_lowercase().is_in(_GAPS_AMONG_NUMBERS))
 
 
 def gaps_among_text(cells: pl.Series) -> pl.Series:
     """Flag the cells that stand for a missing value in a column of text."""
-    lower = cells.str.to_lowercase()
-    gaps = lower.is_in(_GAPS)
-    others = cells.filter(~gaps)
-    # Among two-letter codes, NA is Namibia or North America.
-    among_codes = len(others) > 0 and others.str.contains("^[A-Z]{2}$").all()
-    return gaps & (lower != "na") if among_codes else gaps
+    gaps = _flagged(cells, lambda short: short.str.to_lowercase().is_in(_GAPS))
+    if not gaps.any() or gaps.all():
+        return gaps
+    # Among short codes, NA is Namibia or North America, and Na is sodium.
+    others = cells.filter(~gaps).unique()
+    among_codes = others.str.contains("^([A-Z]{2,5}|[A-Z][a-z]?)$").all()
+    among_codes = among_codes and (others.str.len_bytes() > 1).any() and "No" not in others
+    return gaps & (cells.str.to_lowercase() != "na") if among_codes else gaps
 
 
-def parse_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """Return each cell's value, or null where it is not a finite number with that decimal mark."""
-    bare = (
-        cells.str.replace("−", "-", literal=True)
-        .str.replace_all(r"\s", " ")
-        .str.replace(rf"^{_CURRENCY} *-$", "0")  # An accountant's zero.
-        .str.replace(rf" *(?:%|{_CURRENCY}) *", "")
-        .str.replace(r"^\((.*)\)$", "-$1")  # An accountant's minus sign.
-    )
-    digits = bare.str.replace_all("[, '’]" if decimal == "point" else "[. '’]", "")
-    values = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    valid = bare.str.contains(_NUMBER[decimal]) & values.is_finite()
-    return pl.select(pl.when(valid).then(values)).to_series()
+def would_run(cells: Any) -> Any:
+    """Flag the cells, of a series or an expression, that a spreadsheet would take for formulas."""
+    return cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
 
 
-def in_one_unit(cells: pl.Series) -> tuple[pl.Series, str]:
-    """Take 'mm' off '39.1 mm', if most cells end in a unit and it is always the same one.
-
-    Also return the unit or sign. A cell with another one than the rest is made unreadable.
-    """
-    units = cells.str.extract(r"^[-+−]?[\d.,\s]*\d\s?([\p{L}°][\p{L}/²³]*)$")
-    marks, known, unit = cells.str.extract(f"(%|{_CURRENCY})"), units.drop_nulls(), ""
-    if len(known) > len(cells) / 2 and known.n_unique() == 1:
-        cells = cells.str.strip_suffix(unit := known[0]).str.strip_chars()
-        marks = units if unit.lower() in _MAGNITUDES else marks
-    if not (seen := set(marks.drop_nulls())):
-        return cells, unit
-    # A bare 5 beside $5 is dollars, but beside 5% or 5k it may be anything.
-    is_sized = cells.str.contains("[1-9]") if any(map(changes_size, seen)) else marks.is_not_null()
-    usual = marks.fill_null("").filter(is_sized).mode().sort().last()
-    is_usual = ~is_sized | (marks.fill_null("") == usual)
-    return cells.zip_with(is_usual, cells + "?"), unit or str(usual or "")
-
-
-def changes_size(unit: str) -> bool:
-    return unit == "%" or unit.lower() in _MAGNITUDES
-
-
-def are_numbers(cells: pl.Series) -> pl.Series:
-    """Flag the cells that are numbers with either decimal mark."""
-    return parse_numbers(cells, "point").is_not_null() | parse_numbers(cells, "comma").is_not_null()
+def without_guards(cells: pl.Series) -> pl.Series:
+    """Take off the apostrophe that keeps a formula text. Those round a label, as in '-1', stay."""
+    if not (is_marked := cells.str.starts_with("'")).any():
+        return cells
+    bare = cells.str.slice(1)
+    return bare.zip_with(is_marked & would_run(bare.str.strip_suffix("'")), cells)
 
 
 def are_dates(cells: pl.Series) -> pl.Series:
@@ -128,7 +103,12 @@ def respelt_like(cells: pl.Series, known: list[str]) -> pl.Series:
     folds = bool(truths) or any(len(spelling) > 2 for spelling in known)
 
     def keys(spellings: pl.Series) -> list[str]:
-        bare = (_spelling_key(each) if folds else each for each in without_padding(spellings))
+        bare = (
+            _spelling_key(each) if folds else each
+            for each in without_padding(spellings).str.replace(
+                r"^\+(\d)|^(-?\d+\.\d*[1-9])0+$", "$1$2"
+            )
+        )
         return [truths.get(each, each) for each in bare]
 
     own = keys(pl.Series(known))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.extras import needing
-from nearkin.readers.images import open_image
+from nearkin.readers.images import WHITE, open_image
 from nearkin.utils.caches import cache_folders, sealed, unsealed
 from nearkin.utils.errors import InputError, listed, quoted
 from nearkin.utils.locks import cached_property
@@ -85,9 +85,11 @@ class Encoder:
             weights.update(tensor.cpu().numpy().tobytes())
         return not self._is_whole or fingerprint == weights.hexdigest()[:32]
 
-    def encode(self, items: Sequence[Any], advance: Callable[[int], None]) -> np.ndarray:
+    def encode(
+        self, items: Sequence[Any], advance: Callable[[int], None], white: int = WHITE
+    ) -> np.ndarray:
         """Return a float32 row for each image file or text."""
-        keys = [_key(item) for item in items]
+        keys, self._white = [_key(item) + white.to_bytes(2) for item in items], white
         with closing(self._open_store()) as store:
             vectors = self._through(store, dict(zip(keys, items, strict=True)), advance)
         advance(len(keys) - len(vectors))
@@ -130,7 +132,9 @@ class Encoder:
 
     def _run(self, items: list[Any]) -> np.ndarray:
         if self._reads_images:
-            inputs = self._prepare([open_image(path) for path in items], return_tensors="pt")
+            inputs = self._prepare(
+                [open_image(path, self._white) for path in items], return_tensors="pt"
+            )
         else:
             most = min(_MOST_TOKENS, self._prepare.model_max_length)
             inputs = self._prepare(

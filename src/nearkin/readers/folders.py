@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin.readers.contents import as_text, read_bytes
 from nearkin.readers.images import EXTENSIONS
-from nearkin.readers.table import Table, typed_table
+from nearkin.readers.table import Table, new_table
 from nearkin.utils.errors import InputError, counted, listed
 
 FILE, TEXT, LABEL = "file", "text", "label"
@@ -38,7 +38,7 @@ def _kind(file: PurePosixPath) -> str | None:
     return "documents" if is_document and file.stem.lower() not in _ABOUT_THE_FOLDER else None
 
 
-def read_folder(folder: Path) -> Table:
+def read_folder(folder: Path, encoding: str | None = None) -> Table:
     files, name = files_below(folder), folder.resolve().name
     kinds = [_kind(file) for file in files]
     # An image often comes with a text file of notes, and seldom the other way round.
@@ -46,27 +46,29 @@ def read_folder(folder: Path) -> Table:
     used = [file for file, kind in zip(files, kinds, strict=True) if kind == holds]
     if not used:
         raise InputError(f"The folder {folder} has no images or text documents.")
-    table, notes = read_files(folder, used, holds, name), []
+    table, notes = read_files(folder, used, holds, name, encoding), []
     if skipped := [str(file) for file, kind in zip(files, kinds, strict=True) if kind != holds]:
         notes.append(
             f"Skipped {counted(len(skipped), 'file')} besides the {holds}: {listed(skipped)}."
         )
     subfolders = {path.name for path in folder.iterdir() if path.is_dir()}
     if empty := sorted(
-        s for s in subfolders - set(table.cells[LABEL]) if not s.startswith(_HIDDEN)
+        s for s in subfolders - set(table.cells(LABEL)) if not s.startswith(_HIDDEN)
     ):
         notes.append(f"Folders with no {holds}: {listed(empty)}.")
     return replace(table, notes=tuple(notes))
 
 
-def read_files(folder: Path, files: list[PurePosixPath], holds: str, name: str) -> Table:
+def read_files(
+    folder: Path, files: list[PurePosixPath], holds: str, name: str, encoding: str | None = None
+) -> Table:
     try:
         cells = {FILE: pl.Series([str(file) for file in files])}
     except UnicodeError as error:
         raise InputError(f"A file in {folder} has a name that is not UTF-8. Rename it.") from error
     if holds == "documents":
-        cells[TEXT] = pl.Series([as_text(read_bytes(folder / file), str(file)) for file in files])
+        cells[TEXT] = pl.Series(
+            [as_text(read_bytes(folder / file), str(file), encoding).strip() for file in files]
+        )
     cells[LABEL] = pl.Series([file.parts[0] if file.parts[1:] else "" for file in files])
-    table = typed_table(name, pl.DataFrame(cells))
-    exact = table.cells.with_columns(cells[FILE].alias(FILE))  # A name may begin with a space.
-    return replace(table, cells=exact, folder=folder, holds=holds)
+    return new_table(name, pl.DataFrame(cells), folder=folder, holds=holds)

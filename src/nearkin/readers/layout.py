@@ -1,12 +1,15 @@
 """Where a table starts in its file: title lines, then perhaps a header, then data."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import are_numbers, fold, gaps_among_numbers
+from nearkin.readers.cells import are_dates, fold, gaps_among_numbers
+from nearkin.readers.numbers import are_numbers
 
 Row = list[str]
 _MOST_TITLE_ROWS = 50
@@ -20,6 +23,11 @@ class Layout:
     titles: int
     header: Row | None
     starts_with_names: bool = False  # If so, a few words in the first cell need be no remark.
+    subheadings: int = 0  # rows of units or descriptions under the header
+
+    @property
+    def first_row(self) -> int:
+        return self.titles + (self.header is not None) + self.subheadings
 
 
 def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
@@ -31,24 +39,69 @@ def find_layout(rows: list[Row], has_header: bool | None) -> Layout:
             0,
             rows[0][:1] if has_header or (has_header is None and _is_header(rows, 1)) else None,
         )
+    rows, comments = _uncommented(rows, width)
     used = sum(any(column) for column in zip(*(r for r in rows if len(r) == width), strict=True))
     # A title fills few cells, whether or not a spreadsheet has padded it with separators.
-    full = (i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _filled(row) > max(1, used / 2))
+    full = (
+        i
+        for i, row in enumerate(rows[:_MOST_TITLE_ROWS])
+        if _filled(row) > max(1, used / 2) and i >= comments
+    )
     start = next(full, 0)
     while len(rows[start]) != width and _is_header(rows[start + 1 :], width):
         start += 1
 
     first, body = _widened(rows[start], rows[start + 1 :], width), rows[start + 1 :]
-    has_names = any(len(row[0].split()) > 1 and _filled(row) > 1 for row in body[:-1])
+    has_names = _are_names([row[0] for row in body if _filled(row) > 1])
     if has_header is not False and _continues_header(first, body, width):
         header = [lower or upper for upper, lower in zip(first, body[0], strict=True)]
         return Layout(width, start + 1, header, has_names)
     if has_header or (has_header is None and _is_header([first, *body], width)):
-        return Layout(width, start, first, has_names)
+        return Layout(width, start, first, has_names, _count_subheadings(body, width))
     # With no header to mark the start, a sparse row of the right width may be data with gaps.
     while start and len(rows[start - 1]) == width and not is_remark(rows[start - 1]):
         start -= 1
     return Layout(width, start, None, has_names)
+
+
+def _uncommented(rows: list[Row], width: int) -> tuple[list[Row], int]:
+    """NumPy writes its header as the last comment above the numbers. Also count the others."""
+    count = next((i for i, row in enumerate(rows) if not re.match("#( |$)", row[0])), 0)
+    if not count or not are_numbers(pl.Series(rows[count])).all():
+        return rows, 0
+    names = rows[count - 1]
+    if names[0] == "#" and len(names) == width + 1:
+        names = names[1:]
+    elif names[0] != "#" and not names[0].startswith("# of "):
+        names = [names[0][2:], *names[1:]]
+    return [*rows[: count - 1], names, *rows[count:]], count - (len(names) == width)
+
+
+def _are_names(cells: list[str]) -> bool:
+    """Tell whether a column has words that seldom repeat, or several words to a cell."""
+    are_words = not (
+        are_numbers(series := pl.Series(cells, dtype=pl.String)) | are_dates(series)
+    ).any()
+    return are_words and (len({*cells}) > len(cells) / 2 or any(" " in cell for cell in cells))
+
+
+def _count_subheadings(body: list[Row], width: int) -> int:
+    """Count the first rows that are out of place in every column of numbers or of categories."""
+    if len(body) < 5 or any(len(row) != width for row in body[:2]):
+        return 0
+    if all(cell.startswith('{"ImportId"') for cell in body[1]):  # Qualtrics' third row
+        return 2
+    data = [row for row in body[2:] if len(row) == width]
+    numbers, words = _numbers_and_words([*body[:2], *data], width)
+    is_numeric = numbers[2:].any(axis=0) & ~words[2:].any(axis=0)
+    is_heading = (is_numeric.sum() > 1) & words[:2, is_numeric].all(axis=1)
+    return int(np.cumprod(is_heading).sum())
+
+
+def _numbers_and_words(rows: list[Row], width: int) -> tuple[np.ndarray, np.ndarray]:
+    cells = pl.Series([cell for row in rows for cell in row])
+    numbers = are_numbers(cells).to_numpy().reshape(-1, width)
+    return numbers, ~numbers & ~gaps_among_numbers(cells).to_numpy().reshape(-1, width)
 
 
 def is_remark(row: Row) -> bool:
@@ -76,9 +129,7 @@ def _continues_header(first: Row, body: list[Row], width: int) -> bool:
     """Under a row that names groups of columns, the next has a name for each column of numbers."""
     if all(first) or len(body) < 3 or {len(first), *map(len, body[:3])} != {width}:
         return False
-    cells = pl.Series([cell for row in (first, *body[:3]) for cell in row])
-    numbers = are_numbers(cells).to_numpy().reshape(4, width)
-    words = ~numbers & ~gaps_among_numbers(cells).to_numpy().reshape(4, width)
+    numbers, words = _numbers_and_words([first, *body[:3]], width)
     is_unnamed = numbers[2] & numbers[3] & ~words[0]
     return not numbers[:2].any() and is_unnamed.any() and words[1, is_unnamed].all()
 
@@ -90,9 +141,7 @@ def _is_header(rows: list[Row], width: int) -> bool:
     first, body = rows[0], [row for row in rows[1:] if len(row) == width]
     if not body or first == [str(number) for number in range(width)]:
         return True
-    cells = pl.Series([cell for row in [first, *body] for cell in row])
-    numbers = are_numbers(cells).to_numpy().reshape(-1, width)
-    words = ~numbers & ~gaps_among_numbers(cells).to_numpy().reshape(-1, width)
+    numbers, words = _numbers_and_words([first, *body], width)
     numeric = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
     names_over_numbers = words[0, numeric].sum()
 

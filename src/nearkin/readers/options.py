@@ -20,10 +20,13 @@ class Reading:
     dates
         The order of day, month and year, for a file that leaves it in doubt.
     sheet
-        The sheet of a workbook. By default the largest.
+        The sheet of a workbook. By default the largest visible one.
+    encoding
+        The encoding of a text file, such as cp1250. By default this is worked out.
     """
 
     header: bool | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
     sheet: str | None = None
+    encoding: str | None = None

@@ -1,33 +1,47 @@
-"""A table of text cells that remembers where each row came from."""
+"""A table that keeps what it was given, and says what each column means."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import (
-    fold,
-    gaps_among_numbers,
-    gaps_among_text,
-    in_one_unit,
-    parse_numbers,
-)
+from nearkin.readers.cells import fold, gaps_among_text, without_guards
+from nearkin.readers.numbers import AmbiguousNumber, Numbers, common_mark, read_number_cells
 from nearkin.readers.options import DateOrder, DecimalMark
+from nearkin.search.vectors import spread_vectors
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.locks import cached_property
 
-_ROWS_FOR_DECIMAL_MARK = 5000
 MOST_COLUMNS = 100_000
+MOST_ROWS = 50_000_000
+LONGEST_CELL = 1 << 24
+_ROWS_FOR_DECIMAL_MARK = 5000
+_STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")  # of pandas and Dask
+
+Fills = dict[str, dict[int, Any]]  # new cells, by column and then by position
+
+
+class Origin(NamedTuple):
+    """How to write a table's own file again, with some cells changed and nothing else."""
+
+    suffixes: tuple[str, ...]  # of the files of this format
+    rewrite: Callable[["Table", Fills], bytes]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as trimmed text, with each data row's number and its line in the file."""
+    """Columns in their own types, with each data row's number and its line in the file.
+
+    `given` has the source's columns, and `frame` the same with vectors and records spread out.
+    """
 
     name: str
-    cells: pl.DataFrame
+    given: pl.DataFrame
+    frame: pl.DataFrame
     rows: np.ndarray
     lines: np.ndarray
     notes: tuple[str, ...] = ()
@@ -35,30 +49,43 @@ class Table:
     dates: DateOrder | None = None
     separator: str | None = None  # of delimited text
     usual_decimal: DecimalMark | None = None  # for where the table itself leaves it in doubt
-    types: dict[str, str] = field(default_factory=dict)  # "int", "float", "bool" or "category"
     header: tuple[str, ...] | None = None  # as the file spelt it, blanks and repeats included
     folder: Path | None = None  # where the files that it lists may be
     holds: str | None = None  # "images" or "documents", if the table is a listing of that folder
+    # Sparse matrices by name. The column of that name has each row's place in the matrix.
+    matrices: dict[str, Any] = field(default_factory=dict)
+    origin: Origin | None = None
 
     def __len__(self) -> int:
-        return self.cells.height
+        return self.frame.height
 
-    @property
+    @cached_property
+    def _series(self) -> dict[str, pl.Series]:
+        return self.frame.to_dict()
+
+    @cached_property
     def columns(self) -> list[str]:
-        return self.cells.columns
+        return self.frame.columns
 
     @property
     def has_names(self) -> bool:
         """If not, the columns are called 'column 1' and so on."""
         return self.header != ()
 
-    @cached_property
-    def _names(self) -> set[str]:
-        return set(self.columns)
+    def type_of(self, column: str) -> str | None:
+        """Return "int", "float", "bool", "category", "time", "other", or None for text."""
+        dtype = self._series[column].dtype
+        if dtype.is_numeric() or dtype == pl.Duration:
+            return "int" if dtype.is_integer() else "float"
+        if dtype in (pl.String, pl.Null):
+            return None
+        if dtype in (pl.Categorical, pl.Enum):
+            return "category"
+        return "bool" if dtype == pl.Boolean else "time" if dtype.is_temporal() else "other"
 
     def was_numbers(self, column: str) -> bool:
         """Say whether a source that has types had numbers there."""
-        return self.types.get(column) in ("int", "float")
+        return self.type_of(column) in ("int", "float")
 
     def only(self, kept: np.ndarray, why: str) -> "Table":
         """Keep the flagged rows, and note the others."""
@@ -70,11 +97,37 @@ class Table:
         )
         return replace(
             self,
-            cells=self.cells.filter(kept),
+            given=self.given.filter(kept),
+            frame=self.frame.filter(kept),
             rows=self.rows[kept],
             lines=self.lines[kept],
             notes=(*self.notes, note),
         )
+
+    def filled(self, fills: Fills) -> pl.DataFrame:
+        """Return the columns as they were given, but for some new cells."""
+        columns = self.given.to_dict()
+        for name, cells in fills.items():
+            dtype = columns[name].dtype
+            plain = columns[name].cast(pl.String if self.type_of(name) == "category" else dtype)
+            new = pl.Series([*cells.values()], dtype=dtype if dtype.is_integer() else None).cast(
+                plain.dtype
+            )
+            places = np.arange(len(plain))
+            places[[*cells]] = len(plain) + np.arange(len(new))
+            columns[name] = pl.concat([plain, new]).gather(places).cast(dtype)
+        return pl.DataFrame(columns)
+
+    def renamed(self, names: dict[str, str]) -> "Table":
+        matrices = {names.get(name, name): matrix for name, matrix in self.matrices.items()}
+        return replace(self, frame=self.frame.rename(names), matrices=matrices)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key: dict[str, list[str]] = {}
+        for name in self.columns:
+            by_key.setdefault(_name_key(name), []).append(name)
+        return by_key
 
     def named(self, wanted: str) -> str:
         """Resolve a name that a model or another table has, which is never a place."""
@@ -83,9 +136,9 @@ class Table:
     def column(self, wanted: str | int, takes_number: bool = True) -> str:
         """Resolve a name, in any letter case, or a number counted from 1. A name comes first."""
         wanted = str(wanted).strip()
-        if wanted in self._names:
+        if wanted in self._series:
             return wanted
-        alike = [name for name in self.columns if _name_key(name) == _name_key(wanted)]
+        alike = self._by_key.get(_name_key(wanted), [])
         if len(alike) == 1:
             return alike[0]
         if alike:
@@ -107,87 +160,69 @@ class Table:
         row, line = self.rows[position], self.lines[position]
         return f"{self.name}, line {line} (data row {row}), column {quoted(column)}"
 
+    @cached_property
+    def _known(self) -> dict[tuple[str, str], Any]:
+        return {}
+
+    def _once(self, topic: str, column: str, work_out: Callable[[str], Any]) -> Any:
+        if (topic, column) not in self._known:
+            self._known[topic, column] = work_out(column)
+        return self._known[topic, column]
+
+    def cells(self, column: str) -> pl.Series:
+        """Return a column as trimmed text, with "" for an empty cell."""
+        return self._once("cells", column, self._as_text)
+
+    def cell(self, column: str, position: int) -> str:
+        return self._as_text(column, slice(position, position + 1))[0]
+
+    def _as_text(self, column: str, rows: slice = slice(None)) -> pl.Series:
+        series, kind = self._series[column][rows], self.type_of(column)
+        if kind == "other":
+            return pl.Series(column, [""]).new_from_index(0, len(series))
+        text = (_as_floats(series) if kind == "float" else series).cast(pl.String).fill_null("")
+        if kind == "bool":
+            return text.str.to_titlecase()
+        if self.holds or kind in ("int", "float"):  # A file's name may begin with a space.
+            return text
+        return without_guards(text.str.strip_chars()) if self.separator else text.str.strip_chars()
+
     def text(self, column: str) -> pl.Series:
         """Return a column as text, with null for a missing value."""
-        cells = self.cells[column]
-        return pl.select(pl.when(~gaps_among_text(cells)).then(cells)).to_series()
+        cells = self.cells(column)
+        return self._once("text", column, lambda _: cells.set(gaps_among_text(cells), None))
 
     def numbers(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a column's values, NaN where there is none, and the positions of other text."""
-        if column not in self._numbers:
-            values = self._parse(column).to_numpy()
-            unread = np.flatnonzero(np.isnan(values))
-            if len(unread):
-                unread = unread[~gaps_among_numbers(self.cells[column][unread]).to_numpy()]
-            self._numbers[column] = values, unread
-        return self._numbers[column]
-
-    @cached_property
-    def _numbers(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        return {}
+        return self.number_column(column)[:2]
 
     def unit(self, column: str) -> str:
         """Return the unit, or the currency or per cent sign, of a column of numbers."""
-        self.numbers(column)
-        return self._units.get(column, "")
+        return self.number_column(column).unit
 
-    @cached_property
-    def _units(self) -> dict[str, str]:
-        return {}
+    def number_column(self, column: str) -> Numbers:
+        return self._once("numbers", column, self._as_numbers)
 
-    def _parse(self, column: str) -> pl.Series:
-        cells = self.cells[column]
-        # Most columns are plain digits, which need none of the patterns.
-        plain = cells.cast(pl.Float64, strict=False)
-        if self.was_numbers(column) and plain.is_finite().all():
-            return plain
-        has_all = not plain.null_count()
-        is_plain = has_all or gaps_among_numbers(cells.filter(plain.is_null())).all()
-        digits = cells if has_all else cells.filter(plain.is_not_null())
-        if is_plain and plain.is_finite().all() and not self._point_may_group(digits):
-            return plain
-        if not cells.str.contains("[0-9]").any():
-            return plain.clear(len(cells))
-        cells, self._units[column] = in_one_unit(cells)
-        if self.decimal:
-            return parse_numbers(cells, self.decimal)
-        point, comma = parse_numbers(cells, "point"), parse_numbers(cells, "comma")
-        if point.null_count() != comma.null_count():
-            return min(point, comma, key=pl.Series.null_count)
-        differ = (point != comma).arg_true()
-        if not len(differ) or self.decimal_mark == "point":
-            return point
-        if self.decimal_mark == "comma":
-            return comma
-        # Where semicolons separate the cells, a point may well separate thousands.
-        if self.separator != ";" and not cells.str.contains(",", literal=True).any():
-            return point
-        at = differ[0]
-        raise InputError(
-            f"{self.place(column, at)}: {quoted(cells[at])} could be {point[at]:.10g} or "
-            f"{comma[at]:.10g}. Give --decimal point or --decimal comma."
-        )
-
-    def _point_may_group(self, cells: pl.Series) -> bool:
-        """Say whether there is a point, and three digits follow each. Most tell by their start."""
-        return all(
-            self.decimal == "comma" or some.str.contains(r"^[^.]*(\.\d{3})?$").all()
-            for some in (cells.head(50), cells)
-        ) and bool(cells.str.contains(".", literal=True).any())
+    def _as_numbers(self, column: str) -> Numbers:
+        if self.was_numbers(column):
+            values = _as_floats(self._series[column], False).to_numpy()
+            endless = np.flatnonzero(is_endless := np.isinf(values))
+            return Numbers(
+                np.where(is_endless, np.nan, values) if len(endless) else values, endless
+            )
+        try:
+            return read_number_cells(
+                self.cells(column), self.decimal, lambda: self.decimal_mark, self.separator
+            )
+        except AmbiguousNumber as doubt:
+            raise InputError(f"{self.place(column, doubt.position)}: {doubt}") from None
 
     @cached_property
     def decimal_mark(self) -> DecimalMark | None:
         """The mark given, or that which the unambiguous cells of the table use, if they agree."""
-        if self.decimal:
-            return self.decimal
-        sample = pl.concat(self.cells.head(_ROWS_FOR_DECIMAL_MARK).get_columns())
-        sample = sample.filter(sample.str.contains("[.,]")).unique()
-        point = parse_numbers(sample, "point").is_not_null()
-        comma = parse_numbers(sample, "comma").is_not_null()
-        only_point, only_comma = (point & ~comma).any(), (comma & ~point).any()
-        if only_point == only_comma:
-            return None if self.separator in (None, ",") else self.usual_decimal
-        return "point" if only_point else "comma"
+        texts = self.frame.head(_ROWS_FOR_DECIMAL_MARK).select(pl.col(pl.String)).get_columns()
+        usual = None if self.separator in (None, ",") else self.usual_decimal
+        return self.decimal or (common_mark(pl.concat(texts)) if texts else None) or usual
 
     @property
     def decimal_of_its_source(self) -> DecimalMark | None:
@@ -196,7 +231,15 @@ class Table:
 
 
 def _name_key(name: str) -> str:
+    """pandas counts the columns that have no name from 0."""
+    name = re.sub(r"^Unnamed: (\d+)$", lambda unnamed: f"column {int(unnamed[1]) + 1}", name)
     return re.sub("[ _-]+", " ", fold(name))
+
+
+def _as_floats(series: pl.Series, drops_nan: bool = True) -> pl.Series:
+    if series.dtype == pl.Duration:
+        return series.dt.total_microseconds() / 1e6
+    return series.cast(pl.Float64).fill_nan(None) if drops_nan else series.cast(pl.Float64)
 
 
 def unique_names(header: list[str]) -> list[str]:
@@ -208,29 +251,43 @@ def unique_names(header: list[str]) -> list[str]:
     return list(names)
 
 
-def check_width(name: str, width: int) -> None:
-    if width > MOST_COLUMNS:
-        raise InputError(f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+def check_shape(name: str, rows: int, columns: int) -> None:
+    for count, most, what in ((columns, MOST_COLUMNS, "columns"), (rows, MOST_ROWS, "rows")):
+        if count > most:
+            raise InputError(f"{name} has {count:,} {what}, and the limit is {most:,}.")
 
 
-def typed_table(name: str, cells: pl.DataFrame) -> Table:
-    """Make a table of cells whose source says where each row and column is."""
-    check_width(name, cells.width)
-    if cells.is_empty():
+def new_table(name: str, given: pl.DataFrame, lines: Any = None, **facts: Any) -> Table:
+    """Make a table of some columns. Without `lines`, row n is on line n."""
+    check_shape(name, *given.shape)
+    if given.is_empty():
         raise InputError(f"{name} has no data rows.")
-    rows = np.arange(1, len(cells) + 1)
-    cells.columns = unique_names(cells.columns)
-    text = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
-    truths = text.select(cells.select(pl.col(pl.Boolean)).columns).select(
-        pl.all().str.to_titlecase()
+    facts.setdefault("header", tuple(given.columns))
+    given = given.clone()
+    given.columns = unique_names(given.columns)
+    for column in () if facts.get("holds") else given.select(pl.col(pl.String)):
+        if _is_too_long(column):
+            raise InputError(
+                f"A cell in column {quoted(column.name)} of {name} has over {LONGEST_CELL:,} "
+                "characters, which is the limit."
+            )
+    columns = [part for c in given if c.name not in _STORED_INDEXES for part in _spread(c)]
+    check_shape(name, 0, len(columns))
+    if len({column.name for column in columns}) < len(columns):
+        raise InputError(f"{name} has two columns of one name.")
+    rows = np.arange(1, len(given) + 1)
+    frame = given if facts.get("holds") else pl.DataFrame(columns)
+    return Table(name, given, frame, rows, rows if lines is None else np.asarray(lines), **facts)
+
+
+def _is_too_long(column: pl.Series) -> bool:
+    return bool(
+        (column.filter(column.str.len_bytes() > LONGEST_CELL).str.len_chars() > LONGEST_CELL).any()
     )
-    types = {column.name: kind for column in cells if (kind := _type_name(column.dtype))}
-    return Table(name, text.with_columns(truths.get_columns()), rows, rows, types=types)
 
 
-def _type_name(dtype: pl.DataType) -> str | None:
-    if dtype.is_numeric():
-        return "int" if dtype.is_integer() else "float"
-    if dtype == pl.Boolean:
-        return "bool"
-    return "category" if dtype in (pl.Categorical, pl.Enum) else None
+def _spread(column: pl.Series) -> list[pl.Series]:
+    if column.dtype != pl.Struct:
+        return spread_vectors(column) or [column]
+    fields = (part.alias(f"{column.name}.{part.name}") for part in column.struct.unnest())
+    return [leaf for part in fields for leaf in _spread(part)]

@@ -1,69 +1,108 @@
 """A column of dates or times, as numbers that put the rows in order."""
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 from dateutil import parser
 
+from nearkin.readers.cells import gaps_among_numbers
+from nearkin.readers.options import DateOrder
 from nearkin.readers.table import Table
 from nearkin.utils.errors import InputError, quoted
 
 _DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d\d"
-_RUN_TOGETHER = r"^[0-3]?\d[0-3]\d(19|20)\d\d$"  # 31122023 or 12312023
-_YEAR_FIRST = r"^(19|20)\d\d(0\d|1[0-2])[0-3]\d$"
-_WEEKS = r"^(19|20)\d\d\.([0-4]?\d|5[0-3])$"
 _SHORT_YEAR_FIRST = r"^\d\d[-/.](0\d|1[0-2])[-/.]([0-2]\d|3[01])\b"  # as in 19-12-30
-_NO_YEAR = 4
-_MONTHS = {
-    r"^(?P<year>\d{4})[-/.](?P<month>0?[1-9]|1[0-2])$": "{year}-{month}-1",
-    r"^(?P<month>0?[1-9]|1[0-2])[-/.](?P<year>\d{4})$": "{year}-{month}-1",
-    r"^(?P<month>[A-Za-z]{3,9})[- ']+(?P<year>\d\d)$": "1 {month} {year}",
-    r"^(?P<year>\d{4})[- ]?Q(?P<month>[1-4])$": "{year}-{month}-1",  # Only the order matters.
-    r"^Q(?P<month>[1-4])[- /]?(?P<year>\d{4})$": "{year}-{month}-1",
+# If a whole column has one of these forms, it is respelt so that dateutil cannot mistake it.
+_RESPELLINGS = {
+    r"^((?:19|20)\d\d)(0\d|1[0-2])([0-3]\d)$": "$1-$2-$3",
+    r"^([0-3]?\d)([0-3]\d)((?:19|20)\d\d)$": "$1/$2/$3",
+    r"^(\d{4})[-/.](0?[1-9]|1[0-2])$": "$1-$2-01",
+    r"^(0?[1-9]|1[0-2])[-/.](\d{4})$": "$2-$1-01",
+    r"^([A-Za-z]{3,9})[- ']+(\d\d)$": "1 $1 $2",
+    r"^(?:(\d{4})[- ]?)?(Q[1-4])(?:[- /]?(\d{4}))?$": "$1$3-$2-01",
 }
+_QUARTERS = {"-Q1-": "-01-", "-Q2-": "-04-", "-Q3-": "-07-", "-Q4-": "-10-"}
+_WEEKS = r"^(19|20)\d\d\.([0-4]?\d|5[0-3])$"
+# Hours east of Greenwich. CST and IST are left out, since each names several zones.
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_NO_YEAR = 4
+_YEAR = 365.2425 * 86400
 
 
 def read_times(table: Table, column: str) -> np.ndarray:
-    """Return numbers as they are, and dates as seconds."""
-    (values, other_text), cells = table.numbers(column), table.cells[column]
-    if cells.str.contains(_RUN_TOGETHER).all() and not cells.str.contains(_YEAR_FIRST).all():
-        parted = cells.str.zfill(8).str.replace(r"(..)(..)(.*)", "$1/$2/$3")
-        return read_times(replace(table, cells=table.cells.with_columns(parted)), column)
-    # Months first, since 12.2019 would pass for a number, and Jan-19 for a day.
-    if pattern := next((each for each in _MONTHS if cells.str.contains(each).all()), None):
-        values = _each(cells, lambda cell: _seconds(_first_day(pattern, cell), "mdy"))
-    elif cells.str.contains(_WEEKS).all():
-        years, weeks = cells.str.split_exact(".", 1).struct.unnest().cast(pl.Float64)
-        values = (years + weeks / 54).to_numpy()
-    elif len(other_text):
-        iso = cells.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-        values, order = np.array(iso.dt.epoch("us") / 1e6), table.dates or _order(table, column)
-        values[np.isnan(values)] = _each(
-            cells.filter(np.isnan(values)), lambda cell: _seconds(cell, order)
-        )
+    """Return numbers as they are, and dates as seconds. Every cell must have one."""
+    values = read_dates(table, column)
+    if table.type_of(column) != "time" and np.isnan(values).all():
+        values = table.numbers(column)[0]
+        if table.cells(column).str.contains(_WEEKS).all():
+            years, weeks = table.cells(column).str.split_exact(".", 1).struct.unnest().cast(float)
+            values = (years + weeks / 54).to_numpy()
     if np.isnan(values).any():
         at = int(np.isnan(values).argmax())
         raise InputError(
-            f"{table.place(column, at)}: {quoted(cells[at])} is not a date with a year, or a time."
+            f"{table.place(column, at)}: {quoted(table.cell(column, at))} is not a date with a "
+            "year, or a time."
         )
     return values
 
 
-def _each(cells: pl.Series, read: Callable[[str], float]) -> np.ndarray:
-    seconds = {cell: read(cell) for cell in cells.unique()}
-    return np.array([seconds[cell] for cell in cells], np.float64)
+def read_dates(table: Table, column: str, order: DateOrder | None = None) -> np.ndarray:
+    """Return seconds since 1970, or NaN. A time of day alone counts from midnight in 2000."""
+    if (series := table.frame[column]).dtype in (pl.Date, pl.Datetime):
+        return (series.dt.epoch("us") / 1e6).to_numpy()
+    cells = _respelt(table, column)
+    iso = cells.str.replace("T", " ").str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00")
+    values = np.array(
+        iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False).dt.epoch("us") / 1e6
+    )
+    is_left = (
+        np.isnan(values)
+        & cells.str.contains(r"\d.*[^\d.,]|\..*\.|^[A-Za-z].*\d").fill_null(False).to_numpy()
+    )
+    values[cells.str.contains(_DAY_AND_MONTH).fill_null(False).to_numpy()] = np.nan
+    is_left |= cells.str.contains(_DAY_AND_MONTH).fill_null(False).to_numpy()
+    if is_left.any():
+        order = table.dates or order or date_order(table, column)
+        rest = cells.filter(is_left)
+        zones = {*rest.str.extract(r":\d\d\s*(?:[AP]M\s*)?\b([A-Z]{3,5})$").drop_nulls()}
+        if len(zones) > 1 and (
+            unknown := sorted(zones - _ZONES.keys() - ({"CST"} if "CDT" in zones else set()))
+        ):
+            raise InputError(
+                f"Column {quoted(column)} of {table.name} mixes time zones, and {unknown[0]} does "
+                "not settle one. Write offsets such as +02:00."
+            )
+        seconds = {cell: _seconds(cell, order, zones) for cell in rest.unique()}
+        values[is_left] = [seconds[cell] for cell in rest]
+    return values if cells.str.contains(r"\d{4}").any() else _in_one_century(values)
 
 
-def _first_day(pattern: str, cell: str) -> str:
-    return re.sub(pattern, lambda parts: _MONTHS[pattern].format(**parts.groupdict()), cell)
+def _respelt(table: Table, column: str) -> pl.Series:
+    cells = (
+        table.cells(column).str.strip_suffix(".0")
+        if table.was_numbers(column)
+        else table.cells(column)
+    )
+    cells = cells.set(gaps_among_numbers(cells), None)
+    for pattern, spelling in _RESPELLINGS.items():
+        if cells.head(100).str.contains(pattern).all() and cells.str.contains(pattern).all():
+            return cells.str.replace(pattern, spelling).str.replace_many(_QUARTERS)
+    return cells
 
 
-def _order(table: Table, column: str) -> str:
-    cells = table.cells[column]
+def _in_one_century(seconds: np.ndarray) -> np.ndarray:
+    """Two-digit years are cut into centuries at a fixed year, which may fall among them."""
+    known = np.unique(seconds[~np.isnan(seconds)])
+    if len(known) < 2 or np.diff(known).max() < 50 * _YEAR:
+        return seconds
+    return np.where(seconds > known[np.diff(known).argmax()], seconds - 36525 * 86400, seconds)
+
+
+def date_order(table: Table, column: str) -> DateOrder:
+    cells = _respelt(table, column)
     first, mark, second = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest()
     first, second = first.cast(pl.Int8, strict=False), second.cast(pl.Int8, strict=False)
     day_first, month_first = (first > 12).any(), (second > 12).any()
@@ -82,22 +121,19 @@ def _order(table: Table, column: str) -> str:
     )
 
 
-def _seconds(cell: str, order: str) -> float:
-    """Return NaN for a date with no year. A time of day alone counts from midnight."""
+def _seconds(cell: str, order: str, zones: set[str]) -> float:
+    """Return NaN for a date with no year."""
     order = order if re.match(_DAY_AND_MONTH, cell) else "mdy"
+    hours = _ZONES | ({"CST": -6} if "CDT" in zones else {})
     try:
-        start = datetime(2000 if re.match(r"\d\d?:", cell) else _NO_YEAR, 1, 1)
         moment = parser.parse(
-            cell,
-            default=start,
+            re.sub(r"(UTC|GMT) ?(?=[+-]\d)", "", cell),  # dateutil would turn that sign round.
+            default=datetime(2000 if re.match(r"\d\d?:", cell) else _NO_YEAR, 1, 1),
             dayfirst=order == "dmy",
             yearfirst=order == "ymd",
-            tzinfos=lambda name, offset: offset or 0,
+            tzinfos=lambda name, offset: offset or 3600 * hours.get(name, 0),
         )
-        return (
-            np.nan
-            if moment.year == _NO_YEAR
-            else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        )
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return np.nan
+    return np.nan if moment.year == _NO_YEAR else seconds

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import parse_numbers
+from nearkin.readers.numbers import parse_numbers
 
 _SUM = r"(?i)^(.{0,30} |sub-?)?(totale?s?|totaal|sum|summe|gesamt\w*|somme|suma)\b.{0,20}$"
 _PLAINLY_SUM = r"(?i)^((grand )?totals?|sum):?$"
@@ -23,7 +23,9 @@ def find_totals(cells: pl.DataFrame) -> np.ndarray:
     if not is_suspect.any():
         return is_suspect
     sums, means = _matching_columns(cells, is_suspect)
-    has_gap = cells.select(pl.any_horizontal(pl.all() == "")).to_series().to_numpy()
+    has_gap = (
+        cells.select(pl.any_horizontal(pl.all().str.strip_chars() == "")).to_series().to_numpy()
+    )
     is_total = np.where(says_sum, sums > 0, sums + has_gap > 1) | (says_statistic & (means > 0))
     # Among many rows of a category such as 'Total loss', a few add up by chance.
     is_total &= np.count_nonzero(is_total) >= np.count_nonzero(says_sum) / 2
@@ -34,13 +36,13 @@ def find_totals(cells: pl.DataFrame) -> np.ndarray:
 
 
 def _says(cells: pl.DataFrame, pattern: str) -> np.ndarray:
-    found = pl.any_horizontal(pl.all().str.contains(pattern))
+    found = pl.any_horizontal(pl.all().str.strip_chars().str.contains(pattern))
     return cells[:, :_COLUMNS_WITH_LABELS].select(found).to_series().to_numpy(writable=True)
 
 
 def _readings(cells: pl.DataFrame) -> list[np.ndarray]:
     """The decimal mark is not settled yet, so sums may hold under either. Text counts as 0."""
-    flat = pl.concat(cells[:, :_COLUMNS_WITH_SUMS].get_columns())
+    flat = pl.concat(cells[:, :_COLUMNS_WITH_SUMS].get_columns()).str.strip_chars()
     values = parse_numbers(flat, "point"), parse_numbers(flat, "comma")
     return [each.fill_null(0).to_numpy().reshape(-1, len(cells)) for each in values]
 

@@ -1,6 +1,7 @@
 """Results as a table in a file, where the user's text stays text."""
 
 import io
+import json
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -8,24 +9,45 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.storage.replacing import replacing
+from nearkin.readers.cells import would_run
+from nearkin.readers.sheets import set_cell
 from nearkin.utils.errors import InputError
 
-TYPED_FORMATS = (".parquet", ".jsonl", ".ndjson")
-_FORMULA = r"(?s)^[=@+\-\t\r]."
-# Signs and numbers such as '-1' and '++' are common labels, and a spreadsheet cannot run them.
-_HARMLESS = r"^([+-]+|[+-]\p{Sc}?[\d.,]+([eE][+-]?\d+)? ?[%\p{Sc}]?)$"
+_WRITERS = {
+    **dict.fromkeys((".parquet", ".pq"), pl.DataFrame.write_parquet),
+    **dict.fromkeys((".feather", ".arrow"), pl.DataFrame.write_ipc),
+    **dict.fromkeys((".jsonl", ".ndjson"), pl.DataFrame.write_ndjson),
+    ".json": pl.DataFrame.write_json,
+}
+TYPED_FORMATS = (*_WRITERS, ".xlsx")
+_ONLY_AS_INPUT = (".npy", ".arff")
+_UNWRITTEN = (".xls", ".ods", ".gz", ".bz2", ".xz", ".zip", ".npz", ".mat", ".libsvm")
+_MOST_SHEET_ROWS = 1_048_575
 
 
 def _as_text(cells: pl.Expr) -> pl.Expr:
     """An apostrophe stops a spreadsheet from running a cell as a formula."""
-    would_run = cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)
-    return pl.when(would_run).then("'" + cells).otherwise(cells).name.keep()
+    return pl.when(would_run(cells)).then("'" + cells).otherwise(cells).name.keep()
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """Text files have no place for lists, records or bytes, so those are spelt out."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
+        return column
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        return column.cast(pl.String)
+    cells = (None if c is None else json.dumps(c, default=str) for c in column.to_list())
+    return pl.Series(column.name, cells, pl.String)
 
 
 def as_csv(frame: pl.DataFrame, separator: str = ",", header: Sequence[str] | None = None) -> bytes:
     """The header is written as a row, since it may repeat a name. An empty one is left out."""
     names = frame.columns if header is None else header
+    frame = pl.DataFrame([*map(_flat, frame)])
     parts = [pl.DataFrame([names], orient="row"), frame] if names else [frame]
     safe = (part.with_columns(_as_text(pl.col(pl.String).replace("", None))) for part in parts)
     return b"".join(p.write_csv(separator=separator, include_header=False).encode() for p in safe)
@@ -52,19 +74,38 @@ def check_table_destination(path: Path | None, inputs: Sequence[Path | None]) ->
         )
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise InputError(f"--out must be a file in a folder that exists, and {path} is not.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json"):
-        raise InputError(f"--out cannot write {path.suffix}. Use .csv, .tsv, .jsonl or .parquet.")
+    if path.suffix.lower() in _UNWRITTEN:
+        raise _cannot_write(path.suffix)
+
+
+def _cannot_write(suffix: str) -> InputError:
+    return InputError(f"--out cannot write {suffix}. Use .csv, .tsv, .xlsx, .jsonl or .parquet.")
 
 
 def file_content(frame: pl.DataFrame, suffix: str, header: Sequence[str] | None = None) -> bytes:
     """Python is to write these bytes, since polars reports a full disk as one of its own errors."""
+    if suffix in _ONLY_AS_INPUT:
+        raise _cannot_write(suffix)
     if suffix not in TYPED_FORMATS:
         return as_csv(frame, "\t" if suffix == ".tsv" else ",", header)
-    (frame.write_parquet if suffix == ".parquet" else frame.write_ndjson)(content := io.BytesIO())
+    if "json" in suffix:
+        frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+    _WRITERS.get(suffix, _write_workbook)(frame, content := io.BytesIO())  # type: ignore[operator]
     return content.getvalue()
 
 
-def write_table(frame: pl.DataFrame, path: Path, header: Sequence[str] | None = None) -> None:
-    """Write Parquet, JSON lines, TSV or CSV, by the extension."""
-    with replacing(path) as (staged,):
-        staged.write_bytes(file_content(frame, path.suffix.lower(), header))
+def _write_workbook(frame: pl.DataFrame, file: io.BytesIO) -> None:
+    import openpyxl
+
+    if len(frame) > _MOST_SHEET_ROWS:
+        raise InputError(f"A sheet holds {_MOST_SHEET_ROWS:,} rows, not {len(frame):,}.")
+    frame = pl.DataFrame([*map(_flat, frame)]).with_columns(
+        pl.col(pl.String).str.replace_all(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " "),
+        pl.col(pl.Datetime(time_zone="*")).cast(pl.String),
+    )
+    book = openpyxl.Workbook()
+    for i, row in enumerate([frame.columns, *frame.rows()], 1):
+        for j, value in enumerate(row, 1):
+            is_long = isinstance(value, int) and abs(value) > 10**15  # Excel would round it.
+            set_cell(book.active.cell(i, j), str(value) if is_long else value)
+    book.save(file)

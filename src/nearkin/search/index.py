@@ -31,6 +31,7 @@ from nearkin.search.options import APPROXIMATE, Preference, check_suits
 from nearkin.search.queries import Stored, checked_queries, matrix_like
 from nearkin.search.segments import Contents, Settings, id_array
 from nearkin.search.threads import thread_count
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
 from nearkin.utils.memory import NEIGHBOUR_BYTES, available_bytes, fits
@@ -148,7 +149,7 @@ class Index:
         self._fill(X, copy, settings)
 
     def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
-        self._home, X = home_of(X), unwrapped(X)
+        self._home, X = home_of(X), with_vectors_spread(unwrapped(X))
         encoding = encoding_for(settings["metric"], X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
         if (count := values.shape[0]) == 0:
@@ -364,7 +365,7 @@ class Index:
         return lock_of(self)
 
     def _new_rows(self, X: Any) -> tuple[Contents, Matrix]:
-        contents = self._contents
+        contents, X = self._contents, with_vectors_spread(X)
         if contents.encoding:
             contents = replace(contents, encoding=contents.encoding.extended(X))
         values = matrix_like(contents, X, "X")

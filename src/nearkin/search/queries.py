@@ -11,6 +11,7 @@ from nearkin.search.arrays import Matrix, as_matrix, check_all, take_rows
 from nearkin.search.devices import on_host, unwrapped
 from nearkin.search.segments import Contents
 from nearkin.search.twins import first_twins
+from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.identifiers import exact_array
 
@@ -69,7 +70,7 @@ def repeats_among(values: Any, threads: int) -> np.ndarray | None:
 
 def matrix_like(contents: Contents, data: Any, name: str) -> Matrix:
     """Turn the user's rows into numbers with the index's columns."""
-    data = unwrapped(data)
+    data = with_vectors_spread(unwrapped(data))
     values = as_matrix(contents.encoding.encode(data, name) if contents.encoding else data, name)
     if values.shape[1] != (width := contents.no_rows.shape[1]):
         raise InputError(f"{name} has {values.shape[1]} columns, but the index has {width}")

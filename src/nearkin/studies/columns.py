@@ -12,7 +12,7 @@ from nearkin.utils.errors import InputError, counted, listed, quoted
 
 CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
 MANY_VALUES = "It is text with "
-_DATES = "It holds dates or times. --time can split by it."
+DATES = "It holds dates or times. --time can split by it."
 _FEW_CATEGORIES = 50
 _MOST_GRADES = 10
 _MOST_FLAGS = 3
@@ -21,24 +21,33 @@ _WORDS_IN_PROSE = 3
 
 def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
     """Decide what a column is. `keep` makes it a feature even if it looks like an id or a date."""
+    if table.type_of(name) == "other":
+        return left_out(name, "It holds neither numbers, text nor complete vectors of one length.")
+    if name in table.matrices:
+        return ColumnUse(name, "sparse", f"{table.matrices[name].shape[1]:,} sparse features.")
     if not keep and is_id(table, name):
         return left_out(name, "It looks like an id.")
-    if table.types.get(name) == "category" and table.cells[name].n_unique() <= _FEW_CATEGORIES:
+    if table.type_of(name) == "category" and table.cells(name).n_unique() <= _FEW_CATEGORIES:
         return _text_column(name, table.text(name), keep=True)
     values, other_text = table.numbers(name)
     n_numbers = np.count_nonzero(~np.isnan(values))
     if n_numbers and not len(other_text):
         return _number_column(name, values, keep)
 
-    cells = table.text(name)
-    if n_numbers > len(other_text) and not _are_grades(cells, len(other_text)):
-        at = int(other_text[0])
+    cells, n_words = table.text(name), len(other_text)
+    if n_numbers <= n_words or _are_grades(cells, n_words):
+        return _text_column(name, cells, keep)
+    at = int(other_text[0])
+    if n_words < max(3, len(cells) / 20, min(10, len(cells) / 10)):
         raise InputError(
-            f"{table.place(name, at)}: {quoted(table.cells[name][at])} is not a number, though "
-            f"most of the column is. Correct or empty {counted(len(other_text), 'such cell')}, "
+            f"{table.place(name, at)}: {quoted(table.cell(name, at))} is not a number, though "
+            f"most of the column is. Correct or empty {counted(n_words, 'such cell')}, "
             "or name the column with --number, --category or --ignore."
         )
-    return _text_column(name, cells, keep)
+    if keep or (cells[other_text].n_unique() > 2 and not np.nanmax(values % 1)):
+        return _text_column(name, cells, keep)  # codes, such as tickets
+    mixture = f"numbers with text such as {quoted(table.cell(name, at))}"
+    return left_out(name, f"It mixes {mixture}. --number takes that text for gaps.")
 
 
 def left_out(name: str, reason: str) -> ColumnUse:
@@ -56,7 +65,7 @@ def _number_column(name: str, values: np.ndarray, keep: bool) -> ColumnUse:
     if not keep and is_row_number(name, values):
         return left_out(name, ROW_NUMBER)
     if not keep and is_date_number(name, values):
-        return left_out(name, _DATES)
+        return left_out(name, DATES)
     gaps = int(np.isnan(values).sum())
     return ColumnUse(
         name, "number", f"Numbers, with {counted(gaps, 'gap')}." if gaps else "Numbers."
@@ -72,11 +81,12 @@ def _is_prose(cells: pl.Series) -> bool:
 def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     present = cells.drop_nulls()
     if not keep and are_dates(present).sum() > len(present) / 2:
-        return left_out(name, _DATES)
-    if not keep and len(present) < len(cells) / 4 and present.n_unique() > _MOST_FLAGS:
+        return left_out(name, DATES)
+    is_varied = present.n_unique() > max(_MOST_FLAGS, len(present) / 4)
+    if not keep and len(present) < len(cells) / 4 and is_varied and _is_prose(present):
         return left_out(name, "It is text that most rows lack, like a comment.")
     if present.n_unique() > min(_FEW_CATEGORIES, len(present) / 2) and _is_prose(present):
-        return ColumnUse(name, "text", "Its cells have several words, and most differ.")
+        return ColumnUse(name, "text", f"It has {present.n_unique():,} texts of several words.")
     cells, respelt = unify_spellings(cells)
     categories = cells.drop_nulls().unique(maintain_order=True).to_list()
     if not categories or cells.n_unique() == 1:

@@ -18,7 +18,9 @@ def find_copies(
     roles: Roles, sides: list[Values], y: np.ndarray, has_classes: bool
 ) -> np.ndarray | None:
     """Number the sets of copies among the rows of one table or two, if there are any to mind."""
-    view = tuple(part for part in ("columns", "descriptors", "words") if part in roles.parts)
+    view = tuple(
+        part for part in ("columns", "descriptors", "words", "sparse") if part in roles.parts
+    )
     recipe = Recipe(view, "standard") if view else Recipe(roles.views[0])
     steps, matrix = learn_features(recipe, roles.parts, sides[0])
     if sides[1:]:

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.estimators.copies import joined, numbered
 from nearkin.readers.cells import fold, without_padding
 from nearkin.readers.folders import FILE
+from nearkin.readers.images import are_readable, find_images
 from nearkin.readers.table import Table
 from nearkin.readers.times import read_times
 from nearkin.studies import split
@@ -20,7 +21,7 @@ from nearkin.studies.roles import Roles, View, assign_roles, named_columns
 from nearkin.studies.scores import Score, choose_score
 from nearkin.studies.settings import Settings, option
 from nearkin.studies.target import Target, choose_target, labelled_rows, read_like, read_target
-from nearkin.studies.values import Values, read_values
+from nearkin.studies.values import Values, image_folder, read_values
 from nearkin.utils.errors import InputError, counted, quoted
 
 _SIDES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
@@ -85,7 +86,12 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     ]
 
     is_kept = _is_complete(table, roles, settings)
-    table, y = table.only(is_kept, "with gaps"), y[is_kept]
+    table, y = (
+        table.only(
+            is_kept, "with gaps or a damaged image" if "pixels" in roles.parts else "with gaps"
+        ),
+        y[is_kept],
+    )
     times = read_times(table, time) if time else None
     test_table = None
     if settings.test is not None:
@@ -108,14 +114,23 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
         train, test = rows.take(sides.train), rows.take(sides.test)
         if time and times is not None:
             first, last = (
-                table.cells[time][int(sides.test[f(times[sides.test])])]
+                table.cells(time)[int(sides.test[f(times[sides.test])])]
                 for f in (np.argmin, np.argmax)
             )
             notes.append(f"The test runs from {quoted(first)} to {quoted(last)}.")
     else:
         test_groups = _test_groups(table, test_table, groups.column, notes)
         test_times = read_times(test_table, test_table.named(time)) if time else None
-        test = _rows(test_table, roles, test_y, test_groups, test_times, settings, progress)
+        test = _rows(
+            test_table,
+            roles,
+            test_y,
+            test_groups,
+            test_times,
+            settings,
+            progress,
+            rows.values.white,
+        )
         (train, test), copies = _with_near_twins([rows, test], roles, target)
         if times is not None and test_times is not None and test_times.min() < times.max():
             notes.append(
@@ -156,8 +171,8 @@ def _with_near_twins(
 
 
 def _refuse_split_folder(table: Table, target: str) -> None:
-    is_deep = table.holds and (table.cells[FILE].str.count_matches("/") > 1).any()
-    if is_deep and {*map(fold, table.cells[target].unique())} <= {"", *_SIDES}:
+    is_deep = table.holds and (table.cells(FILE).str.count_matches("/") > 1).any()
+    if is_deep and {*map(fold, table.cells(target).unique())} <= {"", *_SIDES}:
         raise InputError(
             f"{table.name} is already split. Study its training folder, and give the other with "
             "--test."
@@ -176,6 +191,8 @@ def _is_complete(table: Table, roles: Roles, settings: Settings) -> np.ndarray:
     for use in roles.uses if settings.missing == "drop" else ():
         if use.role == "number":
             is_complete &= ~np.isnan(table.numbers(table.named(use.name))[0])
+        elif use.role == "image" and (folder := image_folder(table, settings.images)):
+            is_complete &= are_readable(find_images(table, table.named(use.name), folder))
         elif use.role in ("category", "text", "time"):
             is_complete &= table.text(table.named(use.name)).is_not_null().to_numpy()
     if not is_complete.any():
@@ -211,7 +228,10 @@ def _read_test(table: Table, target: str, roles: Roles, settings: Settings) -> T
     test = labelled_rows(
         replace(test, usual_decimal=table.decimal_of_its_source), test.named(target)
     )
-    return test.only(_is_complete(test, roles, settings), "with gaps")
+    return test.only(
+        _is_complete(test, roles, settings),
+        "with gaps or a damaged image" if "pixels" in roles.parts else "with gaps",
+    )
 
 
 def _test_groups(table: Table, test: Table, group: str | None, notes: list[str]) -> np.ndarray:
@@ -239,6 +259,7 @@ def _rows(
     times: np.ndarray | None,
     settings: Settings,
     progress: Progress,
+    white: int | None = None,
 ) -> Rows:
-    values = read_values(table, roles.sources, settings.images, progress, settings.device)
+    values = read_values(table, roles.sources, settings.images, progress, settings.device, white)
     return Rows(values, y, groups, values.identities(), times)

@@ -57,7 +57,7 @@ def possible_groups(table: Table, uses: list[ColumnUse], groups: Groups) -> list
     return [
         f"If rows of one {quoted(name)} are related, the scores may be too good. See --group."
         for name in codes
-        if table.cells[name].n_unique() < len(table) / 2
+        if table.cells(name).n_unique() < len(table) / 2
     ]
 
 

@@ -37,17 +37,16 @@ def is_id(table: Table, column: str) -> bool:
     joined = "".join(words_of(column))
     if says_id(column) or _NUMBERED_THING.fullmatch(joined):
         return True
-    cells = table.cells[column]
     return (
         re.fullmatch(f"{_THINGS}(name)?|pid|mrn|ssn", joined) is not None
-        and cells.n_unique() > _MOST_VALUES_OF_A_CATEGORY
+        and (cells := table.cells(column)).n_unique() > _MOST_VALUES_OF_A_CATEGORY
         and not cells.str.contains(r"^-?\d*[.,]\d*[1-9]").any()
     )
 
 
 def is_row_number(column: str, values: np.ndarray) -> bool:
     """Recognise an exported index, which gives away the label if the file is sorted by it."""
-    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
+    if any((v % 1 != 0).any() or len(np.unique(v)) < len(v) for v in (values[:1000], values)):
         return False
     steps = np.diff(values)
     in_order = len(values) >= _FEWEST_ROWS_IN_A_RUN and ((steps > 0).all() or (steps < 0).all())

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from nearkin.readers.cells import gaps_among_text, unify_spellings
+from nearkin.readers.cells import GAP_LIKE, gaps_among_text, unify_spellings
 from nearkin.search.arrays import Matrix
 from nearkin.search.space import sample
 from nearkin.search.whitening import deviation, variances
@@ -62,6 +62,8 @@ def _spread(block: Matrix) -> float:
 def _stretched(step: Any, factor: float, width: int) -> steps.Encoding:
     if isinstance(step, steps.Terms):
         return replace(step, length=factor)
+    if isinstance(step, steps.Sparse):
+        return replace(step, scales=step.scales * factor)
     if step.mean is None:
         step = replace(step, mean=np.zeros(width), deviation=np.ones(width))
     return replace(step, deviation=step.deviation / factor)
@@ -72,6 +74,8 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
     if source.kind == "category":
         # Not standardised: that would put a rare category far from everything.
         cells = pl.select(pl.when(~gaps_among_text(cells)).then(cells)).to_series()
+        if not recipe.compares_codes and len(words := cells.filter(cells.is_in(GAP_LIKE))):
+            cells = cells.set(cells.is_in(GAP_LIKE), None).fill_null(words.mode().min())
         counts = unify_spellings(cells)[0].rename("value").value_counts()
         commonest = counts.sort("count", "value", descending=[True, False])["value"].to_list()
         if recipe.compares_codes:
@@ -79,6 +83,10 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
         return steps.Categories(column, commonest[:MOST_CATEGORIES])
     if isinstance(cells, Counts):
         return _terms(source, cells)
+    if source.kind == "sparse":
+        is_scaled = recipe.scale != "none" and cells.shape[1] < 1 << 24
+        largest = abs(cells).max(axis=0).toarray().ravel() if is_scaled else np.ones(1)
+        return steps.Sparse(column, cells.shape[1], 1 / np.where(largest > 0, largest, 1))
     if cells.ndim == 1:
         unit = values.table.unit(column)
         return None if np.isnan(cells).all() else replace(_number(source, cells, recipe), unit=unit)
@@ -87,9 +95,15 @@ def _learn(source: Source, values: Values, recipe: Recipe) -> steps.Encoding | N
     )
     if source.model:
         return steps.Embedding(
-            column, mean, spread, source.kind, source.model, values.encoder.fingerprint
+            column,
+            mean,
+            spread,
+            values.white,
+            source.kind,
+            source.model,
+            values.encoder.fingerprint,
         )
-    return _BLOCKS[source.kind](column, mean, spread)
+    return _BLOCKS[source.kind](column, mean, spread, values.white)
 
 
 def _terms(source: Source, counts: Counts) -> steps.Terms | None:

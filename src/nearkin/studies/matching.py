@@ -40,9 +40,7 @@ def read_matching(
         needed if not needed[1:] else [],
     ):
         if len(names) == len(table.columns):
-            return replace(
-                table, cells=table.cells.rename(dict(zip(table.columns, names, strict=True)))
-            )
+            return table.renamed(dict(zip(table.columns, names, strict=True)))
     raise InputError(
         f"{table.name} has {counted(len(table.columns), 'column')} and the training data had "
         f"{len(columns)}. Without names on both sides, they are matched by place."
@@ -67,7 +65,7 @@ def _as_listing(table: Table, target: str, sources: list[Source]) -> Table:
     kinds = IMAGE_KINDS if table.holds == "images" else TEXT_KINDS
     if any(source.kind not in kinds or source.column != sources[0].column for source in sources):
         raise InputError(f"{table.name} holds {table.holds}, but the model needs other features.")
-    cells = table.cells.with_columns(
-        table.cells[own].alias(sources[0].column), table.cells[folders.LABEL].alias(target)
+    frame = table.frame.with_columns(
+        table.cells(own).alias(sources[0].column), table.cells(folders.LABEL).alias(target)
     )
-    return replace(table, cells=cells)
+    return replace(table, frame=frame)

@@ -50,7 +50,7 @@ def _example(data: Dataset, rows: Rows, row: int, distance: float | None = None)
     shown = sorted(shown, key=lambda use: use.role not in ("text", "image"))[:_CELLS]
     cells = [
         ("" if use.role in ("text", "image") else f"{use.name}: ")
-        + (" ".join(table.cells[use.name][position][: 2 * _CHARACTERS].split()) or "(empty)")
+        + (" ".join(table.cell(use.name, position)[: 2 * _CHARACTERS].split()) or "(empty)")
         for use in shown
         if use.name in table.columns
     ]
@@ -59,6 +59,6 @@ def _example(data: Dataset, rows: Rows, row: int, distance: float | None = None)
         row=int(table.rows[position]),
         label=data.target.spelt(rows.y[[row]])[0],
         preview=preview if len(preview) <= _CHARACTERS else preview[: _CHARACTERS - 1] + "…",
-        thumbnail=thumbnail(paths[position]) if paths else None,
+        thumbnail=thumbnail(paths[position], rows.values.white) if paths else None,
         distance=distance if distance is None or np.isfinite(distance) else None,
     )

@@ -1,5 +1,6 @@
 """What a study leaves behind: the preparation that it learned, and its estimator."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -12,8 +13,8 @@ from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix
 from nearkin.studies.matching import read_matching
 from nearkin.studies.progress import Progress, no_progress
-from nearkin.studies.steps import Step, prepared, sources_of
-from nearkin.studies.values import Values, read_values
+from nearkin.studies.steps import Step, prepared, read_for, sources_of, unknown_categories
+from nearkin.studies.values import Values
 
 Folder = str | PathLike[str] | None
 
@@ -32,7 +33,7 @@ class StudyModel:
     columns: list[str] = field(default_factory=list)  # of the training file
     rows: np.ndarray | None = None  # for each of the estimator's rows, its number in that file
     decimal: DecimalMark | None = None  # the mark in that file
-    label_type: str | None = None  # as in `Table.types`
+    label_type: str | None = None  # as in `Table.type_of`
 
     def read(self, data: Any, reading: Reading | None = None) -> Table:
         sources = sources_of(self.steps)
@@ -41,13 +42,14 @@ class StudyModel:
 
     def values(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Values:
         folder = None if images is None else Path(images)
-        return read_values(
-            self.read(data), sources_of(self.steps), folder, progress, self.estimator.device
-        )
+        return read_for(self.steps, self.read(data), folder, progress, self.estimator.device)
 
     def prepare(self, data: Any, images: Folder = None) -> Matrix:
         """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""
-        return prepared(self.steps, self.values(data, images))
+        values = self.values(data, images)
+        for note in unknown_categories(self.steps, values):
+            warnings.warn(note, stacklevel=3)
+        return prepared(self.steps, values)
 
     def answer(self, matrix: Matrix) -> np.ndarray:
         answers = self.estimator.predict(matrix)

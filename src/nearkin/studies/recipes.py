@@ -8,6 +8,7 @@ _PARTS = {
     "columns": "the columns",
     "words": "TF-IDF of words",
     "letters": "TF-IDF of runs of letters",
+    "sparse": "the sparse features",
     "grey": "grey pixels",
     "pixels": "colour pixels at 28 × 28",
     "descriptors": "colour and texture descriptors",
@@ -54,6 +55,10 @@ class Recipe:
     @property
     def is_sparse(self) -> bool:
         """Say whether the features are, before they are reduced."""
+        return self.has_terms or "sparse" in self.features
+
+    @property
+    def has_terms(self) -> bool:
         return bool({"words", "letters"} & set(self.features))
 
     @property

@@ -17,7 +17,9 @@ class RowCounts:
 @dataclass(frozen=True)
 class ColumnUse:
     name: str
-    role: Literal["target", "group", "time", "image", "number", "category", "text", "left out"]
+    role: Literal[
+        "target", "group", "time", "image", "number", "category", "text", "sparse", "left out"
+    ]
     reason: str
 
 

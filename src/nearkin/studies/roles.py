@@ -94,11 +94,13 @@ def _image_column(
             (
                 n
                 for n in others
-                if folder and any(is_file_below(folder, c) for c in table.cells[n].head(20))
+                if folder
+                and not table.was_numbers(n)
+                and any(is_file_below(folder, c) for c in table.cells(n).head(20))
             ),
             None,
         )
-    distinct = [name for name in others if table.cells[name].n_unique() > len(table) / 2]
+    distinct = [name for name in others if table.cells(name).n_unique() > len(table) / 2]
     if len(fitting := [n for n in distinct if _lists_images(table, n, settings.images)]) != 1:
         raise InputError(
             f"Say with --image-column which column names the images in {settings.images}."
@@ -128,6 +130,7 @@ def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings:
             for kind in ("pixels", "descriptors", "grey")
         },
         **{kind: [Source(kind, n) for n in names("text")] for kind in ("words", "letters")},
+        "sparse": [Source("sparse", name) for name in names("sparse")],
     }
     if not any(parts.values()):
         why = [f"{quoted(use.name)}: {use.reason}" for use in uses if use.role == "left out"]
@@ -135,7 +138,7 @@ def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings:
             " ".join([f"{table.name} has no column to use as a feature.", *why[:5]])
             + " Features are numbers, categories, text or, with --images, the images that it lists."
         )
-    size = sum(table.cells[name].str.len_bytes().sum() for name in names("text"))
+    size = sum(table.cells(name).str.len_bytes().sum() for name in names("text"))
     if size > _MOST_CHARACTERS_FOR_LETTERS and settings.features is None:
         del parts["letters"]
     if (model := settings.embedding) is not None:
@@ -158,10 +161,14 @@ def _views(parts: Parts, settings: Settings) -> list[View]:
             )
         return [tuple(name for name in parts if name in wanted)]
     if settings.textbook:
-        plain = ("columns", "embedding") if "embedding" in parts else ("columns", "grey", "words")
+        plain = (
+            ("columns", "embedding")
+            if "embedding" in parts
+            else ("columns", "grey", "words", "sparse")
+        )
         return [tuple(name for name in parts if name in plain)]
     views: list[View] = [
-        (name,) for name in ("pixels", "descriptors", "words", "letters") if name in parts
+        (name,) for name in ("pixels", "descriptors", "words", "letters", "sparse") if name in parts
     ]
     if "descriptors" in parts and "words" in parts:
         views.append(("descriptors", "words"))

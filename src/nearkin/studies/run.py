@@ -61,7 +61,7 @@ def run_study(
         table.columns,
         rows,
         table.decimal_of_its_source,
-        table.types.get(target.column),
+        table.type_of(target.column),
     )
     predictions = {
         "row": data.test.values.rows,

@@ -35,7 +35,7 @@ class Stages:
 
     def _recipe(self, features: tuple[str, ...], scale: Scale) -> Recipe:
         settings, recipe = self.settings, Recipe(features)
-        is_angular = recipe.is_sparse or (settings.weights or "").startswith("similarity")
+        is_angular = recipe.has_terms or (settings.weights or "").startswith("similarity")
         metric = settings.metric or ("cosine" if is_angular else "euclidean")
         impute = "median" if recipe.is_sparse and settings.impute == "knn" else settings.impute
         reduce = settings.reduce or "none"
@@ -135,7 +135,7 @@ class Stages:
         # Documents are all of one length, so Euclidean distance would order them as cosine does.
         is_text = set(best.features) <= {"words", "letters"} and best.reduce == "none"
         if not (is_text or (self.settings.weights or "").startswith("similarity")):
-            metrics = ["euclidean", "cosine", *["manhattan"] * (not best.is_sparse)]
+            metrics = ["euclidean", "cosine", *["manhattan"] * (not best.has_terms)]
             yield from (replace(best, metric=m) for m in self._among("metric", *metrics))
 
     def votes(self, recipe: Recipe, all_of_them: bool = False) -> list[Rule]:

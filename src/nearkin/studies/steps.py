@@ -7,17 +7,21 @@ mapping step then changes the whole matrix.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from nearkin.readers.cells import changes_size, respelt_like
+from nearkin.readers.cells import GAP_LIKE, respelt_like
+from nearkin.readers.images import WHITE
+from nearkin.readers.numbers import changes_size
 from nearkin.readers.table import Table
 from nearkin.search.arrays import Matrix, as_dense, row_blocks
 from nearkin.search.catalogue import column_ranges
-from nearkin.studies.values import Counts, Source, Values
+from nearkin.studies.progress import Progress
+from nearkin.studies.values import Counts, Source, Values, read_values
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.memory import check_fits
 
@@ -97,7 +101,8 @@ class Categories(Encoding):
     def codes(self, values: pl.Series) -> np.ndarray:
         places = {category or "": place for place, category in enumerate(self.categories)}
         cells = respelt_like(values, [*filter(None, places)]).fill_null("")
-        cells = cells if "NA" in places else cells.replace("NA", "")
+        if gap := next(([each] for each in places if each in GAP_LIKE), None):
+            cells = cells.replace([each for each in GAP_LIKE if each not in places], gap)
         return cells.replace_strict(places, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
@@ -132,12 +137,31 @@ class Terms(Encoding):
 
 
 @dataclass(frozen=True)
+class Sparse(Encoding):
+    """A sparse matrix. `scales` has a factor for each of its columns, or one for all."""
+
+    width: int
+    scales: np.ndarray
+
+    @property
+    def source(self) -> Source:
+        return Source("sparse", self.column)
+
+    def encode(self, values: Any) -> Matrix:
+        values = values.copy()
+        values.resize(values.shape[0], self.width)  # A file ends at the last column that it uses.
+        values.data *= self.scales[values.indices] if len(self.scales) > 1 else self.scales[0]
+        return values
+
+
+@dataclass(frozen=True)
 class Block(Encoding):
     """Many numbers for each row, scaled if there is a mean."""
 
     kind: ClassVar[str]
     mean: np.ndarray | None = None
     deviation: np.ndarray | None = None
+    white: int = WHITE  # the value that stands for white in a 16-bit image
 
     @property
     def source(self) -> Source:
@@ -218,6 +242,7 @@ STEPS: dict[str, Any] = {
     "number": Number,
     "categories": Categories,
     "terms": Terms,
+    "sparse": Sparse,
     "grey_image": GreyImage,
     "pixels": Pixels,
     "descriptors": Descriptors,
@@ -230,6 +255,14 @@ STEPS: dict[str, Any] = {
 
 def sources_of(steps: Sequence[Step]) -> list[Source]:
     return [step.source for step in steps if isinstance(step, Encoding)]
+
+
+def read_for(
+    steps: Sequence[Step], table: Table, images: Path | None, progress: Progress, device: str
+) -> Values:
+    """Read what some learned steps need."""
+    white = next((step.white for step in steps if isinstance(step, Block)), None)
+    return read_values(table, sources_of(steps), images, progress, device, white)
 
 
 def metric_params(metric: str, steps: Sequence[Step], matrix: Matrix) -> dict[str, Any] | None:
@@ -245,7 +278,17 @@ def metric_params(metric: str, steps: Sequence[Step], matrix: Matrix) -> dict[st
 
 def unknown_categories(steps: Sequence[Step], values: Values) -> list[str]:
     """Return notes. A column that is coded anew, as Y and N for yes and no, would pass unseen."""
-    notes = []
+    empty = [
+        step.column
+        for step in steps
+        if isinstance(step, Number | Categories) and len(values) > 1
+        if (
+            np.isnan(values[step.source])
+            if isinstance(step, Number)
+            else values[step.source].is_null()
+        ).all()
+    ]
+    notes = [f"No row has a value in {listed(empty)}."] * bool(empty)
     for step in (each for each in steps if isinstance(each, Categories)):
         cells = values[step.source]
         if len(unknown := cells.filter(step.codes(cells) < 0).drop_nulls()):

@@ -84,7 +84,7 @@ def read_like(table: Table, target: Target) -> tuple[Target, np.ndarray]:
     if not target.names:
         return target, read_numbers(table, column)
     cells, (values, other_text) = (
-        respelt_like(table.cells[column], target.names),
+        respelt_like(table.cells(column), target.names),
         table.numbers(column),
     )
     known = pl.Series(target.names).cast(pl.Float64, strict=False)
@@ -100,7 +100,7 @@ def read_like(table: Table, target: Target) -> tuple[Target, np.ndarray]:
 def _read_classes(table: Table, target: str, reason: str) -> tuple[Target, np.ndarray]:
     """Number the classes in sorted order: by value if all are numbers, or else as text."""
     values, other_text = table.numbers(target)
-    cells, respelt = unify_spellings(table.cells[target])
+    cells, respelt = unify_spellings(table.cells(target))
     names = sorted(cells.unique())
     if not len(other_text) and not np.isnan(values).any():
         cells, respelt = _unify_whole_numbers(cells)

@@ -12,8 +12,16 @@ from scipy import sparse
 from nearkin.readers.cells import without_point_zero
 from nearkin.readers.descriptors import describe
 from nearkin.readers.embeddings import Encoder
-from nearkin.readers.images import find_images, grey_pixels, read_images, small_pixels
+from nearkin.readers.images import (
+    WHITE,
+    find_images,
+    grey_pixels,
+    read_images,
+    small_pixels,
+    white_of,
+)
 from nearkin.readers.table import Table
+from nearkin.search.twins import row_hashes
 from nearkin.studies.progress import Progress
 from nearkin.utils.errors import InputError, quoted
 
@@ -59,6 +67,7 @@ class Values:
     positions: np.ndarray  # in the table
     paths: list[Path] = field(default_factory=list)  # of the table's images
     encoder: Any = None  # of the embeddings, if there are any
+    white: int = WHITE
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -80,6 +89,8 @@ class Values:
         for source, cells in self.read.items():
             if source.kind in IMAGE_KINDS:
                 columns.setdefault(source.column, pl.Series([hash(row.tobytes()) for row in cells]))
+            elif source.kind == "sparse":
+                columns[source.column] = row_hashes(cells, 1)
             elif source.kind.endswith("number"):
                 columns[source.column] = cells + 0.0
             else:
@@ -93,41 +104,49 @@ def read_values(
     images: Path | None,
     progress: Progress,
     device: str = "cpu",
+    white: int | None = None,
 ) -> Values:
     sources = list(dict.fromkeys(sources))
     names, read = {s: table.named(s.column) for s in sources}, dict[Source, Any]()
     if renamed := {names[s]: s.column for s in sources if names[s] != s.column}:
-        table = replace(
-            table,
-            cells=table.cells.rename(renamed),
-            types={renamed.get(n, n): kind for n, kind in table.types.items()},
-        )
+        table = table.renamed(renamed)
     # What is quick to fail goes first.
     for source in sources:
         if source.kind.endswith("number"):
             read[source] = read_numbers(table, source.column, source.kind == "number")
+        elif source.kind == "sparse":
+            if source.column not in table.matrices:
+                raise InputError(f"The model needs a sparse matrix, and {table.name} has none.")
+            read[source] = table.matrices[source.column][table.frame[source.column].to_numpy()]
         elif source.kind == "category":
             # Whether NA is a gap or Namibia is for the training rows to say.
-            cells = table.cells[source.column]
-            read[source] = without_point_zero(
-                cells.zip_with(cells == "NA", table.text(source.column))
-            )
+            cells = table.cells(source.column)
+            cells = cells.zip_with(cells == "NA", table.text(source.column))
+            has_points = cells.str.contains_any([".0", ",0"]).any()
+            read[source] = without_point_zero(cells) if has_points else cells
     paths, encoder = [], None
     if listing := next((s.column for s in sources if s.kind in IMAGE_KINDS), None):
-        if (folder := table.folder if table.holds else images or table.folder) is None:
+        if (folder := image_folder(table, images)) is None:
             raise InputError("The rows name images, so give their folder with --images.")
         paths = find_images(table, listing, folder)
+    white = white or white_of(paths)
     for source in (s for s in sources if s.model):
         encoder = encoder or Encoder(source.model or "", source.kind in IMAGE_KINDS, device)
-        items = paths if source.kind in IMAGE_KINDS else table.cells[source.column].to_list()
-        read[source] = encoder.encode(items, progress("Encoding", len(items)))
+        items = paths if source.kind in IMAGE_KINDS else table.cells(source.column).to_list()
+        read[source] = encoder.encode(items, progress("Encoding", len(items)), white)
     if described := [source for source in sources if source.kind in _DESCRIBERS]:
         describers = [_DESCRIBERS[source.kind] for source in described]
-        matrices = read_images(paths, describers, progress("Reading images", len(paths)))
+        matrices = read_images(paths, describers, progress("Reading images", len(paths)), white)
         read.update(zip(described, matrices, strict=True))
     for source in (s for s in sources if s.kind in _TOKENS):
-        read[source] = _counted(table.text(source.column).fill_null(""), source.kind)
-    return Values(table, read, np.arange(len(table)), paths, encoder)
+        read[source] = _counted(
+            table.text(source.column).fill_null("").replace("None", ""), source.kind
+        )
+    return Values(table, read, np.arange(len(table)), paths, encoder, white)
+
+
+def image_folder(table: Table, images: Path | None) -> Path | None:
+    return table.folder if table.holds else images or table.folder
 
 
 def read_numbers(table: Table, column: str, is_strict: bool = True) -> np.ndarray:
@@ -141,7 +160,7 @@ def read_numbers(table: Table, column: str, is_strict: bool = True) -> np.ndarra
         )
     if len(wrong):
         at = int(wrong[0])
-        raise InputError(f"{table.place(column, at)}: {quoted(table.cells[column][at])} {fault}.")
+        raise InputError(f"{table.place(column, at)}: {quoted(table.cell(column, at))} {fault}.")
     return values
 
 
