@@ -99,24 +99,24 @@ def _tuned(searches, queries, truth):
     return min(found, key=lambda search: _timed(partial(search, queries, K))[0])
 
 
-def _descend(rows, neighbours, pipe):
+def _descend(rows, neighbors, pipe):
     from pynndescent import NNDescent
 
-    NNDescent(rows[:5000], n_neighbors=neighbours, n_jobs=-1)
+    NNDescent(rows[:5000], n_neighbors=neighbors, n_jobs=-1)
     pipe.send("compiled")
-    seconds, built = _timed(lambda: NNDescent(rows, n_neighbors=neighbours, n_jobs=-1))
+    seconds, built = _timed(lambda: NNDescent(rows, n_neighbors=neighbors, n_jobs=-1))
     pipe.send((seconds, built.neighbor_graph[1][:JUDGED, 1 : K + 1]))
 
 
 def _pynndescent(rows, truth, time_to_beat):
     """Return its time at the recall, or infinity once it is clear that it is not the fastest."""
     context = multiprocessing.get_context("spawn")
-    for neighbours in (K + 2, 20, 40, 80):
+    for neighbors in (K + 2, 20, 40, 80):
         ours, theirs = context.Pipe()
-        process = context.Process(target=_descend, args=(rows, neighbours, theirs))
+        process = context.Process(target=_descend, args=(rows, neighbors, theirs))
         process.start()
         ours.recv()
-        seconds, ids = ours.recv() if ours.poll(time_to_beat) else (np.inf, None)
+        seconds, ids = ours.recv() if ours.weighted(time_to_beat) else (np.inf, None)
         process.kill()
         if ids is None or _recall(ids, truth) >= RECALL:
             return seconds

@@ -83,12 +83,12 @@ CASES = [
     ),
     *(
         Case(
-            f"Table {name}, {'standardised' if standardise else 'raw'}, all rows",
-            partial(data.table, name, standardise),
+            f"Table {name}, {'standardised' if standardize else 'raw'}, all rows",
+            partial(data.table, name, standardize),
             peers=TREES + BRUTE if name == "cover" else BRUTE + TREES,
         )
         for name in ("letter", "cover", "campaign")
-        for standardise in (False, True)
+        for standardize in (False, True)
     ),
     *(
         Case(

@@ -25,11 +25,11 @@ def scaling():
     import dask.array as da
     from distributed import Client, wait
 
-    from nearkin.kernels.collect import Answers
-    from nearkin.kernels.ordering import Neighbours
-    from nearkin.search.cluster import shards
-    from nearkin.search.cluster.placing import holders_of
-    from nearkin.search.collector import Goal
+    from nearkin.kernels.topk.collect import Answers
+    from nearkin.kernels.topk.ordering import Neighbors
+    from nearkin.search.distributed import shards
+    from nearkin.search.distributed.placement import holders_of
+    from nearkin.search.engines.collector import QuerySpec
 
     random = da.random.default_rng(0)
     rows = random.standard_normal((ROWS, COLUMNS), chunks=(125_000, COLUMNS), dtype=np.float32)
@@ -61,9 +61,9 @@ def scaling():
         "Dask: two workers",
         f"{seconds[1] / seconds[2]:.2f}x one; {seconds[2] / local:.2f} of the local time",
     )
-    answers = Answers(np.arange(QUERIES + 1) * 10, Neighbours(*(each.ravel() for each in expected)))
-    part, goal = shards.Partial(answers, np.empty(0, np.int64)), Goal(10)
-    merging = best_seconds(lambda: shards.merge([part] * 8, goal)) / 8
+    answers = Answers(np.arange(QUERIES + 1) * 10, Neighbors(*(each.ravel() for each in expected)))
+    part, spec = shards.PartialAnswers(answers, np.empty(0, np.int64)), QuerySpec(10)
+    merging = best_seconds(lambda: shards.merge([part] * 8, spec)) / 8
     yield (
         "Dask: a shard's answer",
         f"{len(pickle.dumps(part)) / 1e6:.2f} MB, merged in {1000 * merging:.1f} ms",

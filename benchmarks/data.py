@@ -56,7 +56,7 @@ def _against_itself(values):
     return values, values
 
 
-def _standardised(values):
+def _standardized(values):
     return (values - values.mean(axis=0)) / np.where(values.std(axis=0), values.std(axis=0), 1)
 
 
@@ -96,9 +96,9 @@ def long_tail_events(events=10_000_000, users=200_000, items=50_000):
     ]
 
 
-def table(name, standardise):
+def table(name, standardize):
     values = (letter() if name == "letter" else outliers(name))[0]
-    return _against_itself(np.ascontiguousarray(_standardised(values) if standardise else values))
+    return _against_itself(np.ascontiguousarray(_standardized(values) if standardize else values))
 
 
 def cities():

@@ -72,7 +72,7 @@ def outliers():
     from pyod.models.knn import KNN
     from sklearnex import neighbors as intelex
 
-    X = data.table("cover", standardise=True)[0]
+    X = data.table("cover", standardize=True)[0]
     peers = {
         name: partial(m.LocalOutlierFactor(n_jobs=-1).fit, X)
         for name, m in (("intelex", intelex), ("scikit-learn", neighbors))
@@ -100,7 +100,7 @@ def outliers():
 
 
 def with_implicit(users, items):
-    from implicit.nearest_neighbours import CosineRecommender
+    from implicit.nearest_neighbors import CosineRecommender
 
     table = sparse.csr_matrix((np.ones(len(users)), (users, items)))
     table.data[:] = 1

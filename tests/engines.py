@@ -4,24 +4,24 @@ from unittest.mock import Mock
 
 import numpy as np
 
-from nearkin.search.coders import ShortCoder, placed_coders
-from nearkin.search.direct import Direct
-from nearkin.search.options import Lead, options
+from nearkin.search.engines.brute import BruteForce
+from nearkin.search.engines.candidates import Deferred, options
+from nearkin.search.engines.scan import Scan
 from nearkin.search.planner import Plan
-from nearkin.search.projection import Averages, Components
-from nearkin.search.scan import Scan
+from nearkin.search.quantization.projection import Averages, Components
+from nearkin.search.quantization.scalar import Int16Quantizer, scalar_quantizers
 
 
 def _all_engines(rows):
-    yield "direct", Direct()
+    yield "direct", BruteForce()
     for option in options(rows, k=10, queries=10**6):
-        if isinstance(option, Lead):
+        if isinstance(option, Deferred):
             option = option.follow()
         while option:
             yield option.name, option.build()
             option = option.finer
     if rows.metric.name == "manhattan" and not rows.is_sparse:
-        yield "averages", Scan(rows, placed_coders(rows)[0](rows, Averages(rows.space, 2)))
+        yield "averages", Scan(rows, scalar_quantizers(rows)[0](rows, Averages(rows.space, 2)))
     is_euclidean = rows.metric.geometry and rows.metric.geometry.p == 2 and not rows.is_sparse
     if is_euclidean and rows.space.width >= 16:
         space = rows.space
@@ -29,12 +29,12 @@ def _all_engines(rows):
             0
         ]
         for projection in (Averages(space, 1), Components(space, basis)):
-            yield str(projection), Scan(rows, ShortCoder(rows, projection))
+            yield str(projection), Scan(rows, Int16Quantizer(rows, projection))
 
 
 def planner_of(index):
-    (segment,) = index._contents.segments
-    with segment.opened(index._contents.settings) as planner:
+    (segment,) = index._snapshot.segments
+    with segment.opened(index._snapshot.settings) as planner:
         return planner
 
 

@@ -7,7 +7,7 @@ from examples import ROOT, run_examples
 from PIL import Image
 
 import nearkin
-from nearkin.readers import embeddings
+from nearkin.readers.media import embeddings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -18,7 +18,7 @@ def stand_ins(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NEARKIN_DATA", str(tmp_path))
     monkeypatch.setattr(embeddings, "cache_folders", lambda _: [tmp_path])
-    monkeypatch.setattr("nearkin.jobs.on_cluster._PATIENCE", 500)  # Workers may be slow to start.
+    monkeypatch.setattr("nearkin.jobs.distributed._PATIENCE", 500)  # Workers may be slow to start.
     Path("ham10000/images").mkdir(parents=True)
     rng, lines = np.random.default_rng(0), ["lesion_id,image_id,dx"]
     for i in range(24):

@@ -19,8 +19,8 @@ def between(rng, low, high):
 
 
 def _clusters(rng, n, d):
-    centres = rng.normal(size=(between(rng, 3, 300), d)) * rng.uniform(0.5, 6)
-    return centres[rng.integers(len(centres), size=n)] + rng.normal(size=(n, d))
+    centers = rng.normal(size=(between(rng, 3, 300), d)) * rng.uniform(0.5, 6)
+    return centers[rng.integers(len(centers), size=n)] + rng.normal(size=(n, d))
 
 
 def _low_rank(rng, n, d):

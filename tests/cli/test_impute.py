@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.cli import main
-from nearkin.readers.options import Reading
+from nearkin.readers.options import ReadOptions
 from nearkin.readers.sources import read_table
 
 
@@ -25,7 +25,7 @@ def imputed(content, suffix=".csv", options="--k 1"):
         source, out = Path(folder, f"in{suffix}"), Path(folder, f"out{suffix}")
         source.write_bytes(content.encode() if isinstance(content, str) else content)
         assert main(["impute", str(source), "--out", str(out), *options.split()]) == 0
-        return out.read_bytes(), *(read_table(p, Reading(header=True)) for p in (source, out))
+        return out.read_bytes(), *(read_table(p, ReadOptions(header=True)) for p in (source, out))
 
 
 @pytest.mark.parametrize(

@@ -228,8 +228,8 @@ def test_outliers_says_how_many_rows_tie(capsys):
 
 @pytest.mark.parametrize("metric", ["gower", "hamming"])
 def test_a_mismatch_of_categories_counts_once(run, metric):
-    colours = np.random.default_rng(0).choice(["red", "green", "blue", None], 60).tolist()
-    frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1].round(), "colour": colours})
+    colors = np.random.default_rng(0).choice(["red", "green", "blue", None], 60).tolist()
+    frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1].round(), "colour": colors})
     frame = frame.fill_null("none") if metric == "hamming" else frame
     frame.write_csv("mixed.csv")
     distances, ids = nearkin.Index(frame, metric).search(None, 5)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import nearkin
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from nearkin.search.cluster import placing
+from nearkin.search.distributed import placement
 
 rng = np.random.default_rng(0)
 X, Q = np.split(rng.integers(0, 4, (72, 3)) * 0.1, [60])
@@ -24,7 +24,7 @@ AMOUNTS = rng.normal(size=(60, 2))
 
 @pytest.fixture(autouse=True)
 def a_shard_for_each_chunk(monkeypatch):
-    monkeypatch.setattr(placing, "SHARD_BYTES", (1, 1))
+    monkeypatch.setattr(placement, "SHARD_BYTES", (1, 1))
     with dask.config.set(scheduler="synchronous"):
         yield
 

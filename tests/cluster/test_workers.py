@@ -23,8 +23,8 @@ from distributed import Client, LocalCluster, wait
 import nearkin
 from nearkin import Index
 from nearkin.cli import main
-from nearkin.jobs import on_cluster
-from nearkin.search.cluster import placing
+from nearkin.jobs import distributed as distributed_jobs
+from nearkin.search.distributed import placement
 
 pytestmark = pytest.mark.xdist_group("one cluster")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -41,8 +41,8 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
-    monkeypatch.setattr(placing, "SHARD_BYTES", (1, 1))
-    monkeypatch.setattr(on_cluster, "_PATIENCE", 500)  # for a busy machine
+    monkeypatch.setattr(placement, "SHARD_BYTES", (1, 1))
+    monkeypatch.setattr(distributed_jobs, "_PATIENCE", 500)  # for a busy machine
 
 
 def test_shards_are_built_once_and_stay_where_they_are(client):
@@ -100,7 +100,7 @@ def test_a_killed_worker_changes_nothing(client):
     queries = da.from_array(X[:200], (10, 8)).map_blocks(held_back, meta=X[:0])
     found = dask.persist(*index.search(queries, 5))
     wait(distributed.futures_of(found), return_when="FIRST_COMPLETED")
-    holder = placing.holders_of(index.shards)[0][0]
+    holder = placement.holders_of(index.shards)[0][0]
     psutil.Process(client.run(lambda: psutil.Process().pid)[holder]).kill()
     distributed.Event("killed").set()
     reference.assert_same(dask.compute(*found), Index(X).search(X[:200], 5))
@@ -112,7 +112,7 @@ def test_a_killed_worker_changes_nothing(client):
 @pytest.fixture
 def parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(on_cluster, "_ROWS_FOR_ROLES", 50)
+    monkeypatch.setattr(distributed_jobs, "_ROWS_FOR_ROLES", 50)
     (tmp_path / "data").mkdir()
     frame = pl.DataFrame(X[:300]).with_columns(
         id=np.arange(300),
@@ -163,7 +163,7 @@ def test_refusals(client, parts, tmp_path, capsys, options, message):
 
 
 def test_an_unreachable_scheduler(parts, monkeypatch, capsys):
-    monkeypatch.setattr(on_cluster, "_PATIENCE", 0.2)
+    monkeypatch.setattr(distributed_jobs, "_PATIENCE", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

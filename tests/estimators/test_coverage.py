@@ -5,7 +5,7 @@ import pytest
 
 import nearkin
 from nearkin import Index
-from nearkin.estimators.copies import copy_sets
+from nearkin.rules.copies import copy_sets
 
 CASES = {
     "plain": {},
@@ -17,7 +17,7 @@ CASES = {
 }
 SAMPLERS = {
     "SMOTE": {"sampler": nearkin.SMOTE(random_state=0)},
-    "editing": {"sampler": nearkin.EditedNearestNeighbours()},
+    "editing": {"sampler": nearkin.EditedNearestNeighbors()},
 }
 
 

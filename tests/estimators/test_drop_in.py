@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import sklearn.neighbors
 from imblearn.over_sampling import SMOTE
-from imblearn.under_sampling import EditedNearestNeighbours
+from imblearn.under_sampling import EditedNearestNeighbors
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
-from nearkin.search.collector import Collector
+from nearkin.search.engines.collector import Collector
 
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(120, 3)), rng.normal(size=(15, 3))
@@ -143,7 +143,7 @@ def test_transformer_feeds_scikit_learn(consumer):
 def test_nearest_neighbors_works_inside_imbalanced_learn():
     for make in (
         lambda nn: SMOTE(k_neighbors=nn, random_state=0),
-        lambda nn: EditedNearestNeighbours(n_neighbors=nn),
+        lambda nn: EditedNearestNeighbors(n_neighbors=nn),
     ):
         ours, theirs = (
             make(m.NearestNeighbors(n_neighbors=4)).fit_resample(X, LABELS) for m in (nearkin, peer)
@@ -151,12 +151,12 @@ def test_nearest_neighbors_works_inside_imbalanced_learn():
         np.testing.assert_array_equal(ours[0], theirs[0])
 
 
-def test_a_row_is_its_own_neighbour_among_duplicates():
-    twins = np.zeros((3, 1))
-    assert (nearkin.kneighbors_graph(twins, 1, include_self=True).toarray() == np.eye(3)).all()
-    assert nearkin.kneighbors_graph(twins, 1).diagonal().tolist() == [0, 0, 0]
+def test_a_row_is_its_own_neighbor_among_duplicates():
+    duplicates = np.zeros((3, 1))
+    assert (nearkin.kneighbors_graph(duplicates, 1, include_self=True).toarray() == np.eye(3)).all()
+    assert nearkin.kneighbors_graph(duplicates, 1).diagonal().tolist() == [0, 0, 0]
     transformer = nearkin.KNeighborsTransformer(n_neighbors=1, mode="connectivity")
-    assert (transformer.fit_transform(twins).toarray() == np.eye(3)).all()
+    assert (transformer.fit_transform(duplicates).toarray() == np.eye(3)).all()
 
 
 def test_textbook_example():

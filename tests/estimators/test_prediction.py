@@ -5,7 +5,7 @@ from sklearn import neighbors as peer
 from sklearn.exceptions import NotFittedError
 
 import nearkin
-from nearkin.estimators import batches
+from nearkin.rules import batches
 
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(300, 5)), rng.normal(size=(40, 5))

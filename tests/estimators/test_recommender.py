@@ -94,7 +94,7 @@ def test_errors_name_the_cause(call, message):
         call(KNNRecommender())
 
 
-def test_neighbours_are_the_highest_cosines_with_ties_to_the_first_item():
+def test_neighbors_are_the_highest_cosines_with_ties_to_the_first_item():
     has = np.random.default_rng(1).random((12, 40)) < 0.4
     has[0] = True
     shared = has.T.astype(int) @ has
@@ -152,13 +152,13 @@ def test_what_divides_opinion_goes_to_those_who_would_like_it(kind):
 
 def test_small_amounts_are_no_dislikes():
     plays = np.random.default_rng(0).geometric(0.5, len(USERS))
-    assert not KNNRecommender().fit(USERS, ITEMS, plays)._events.is_dislike.any()
+    assert not KNNRecommender().fit(USERS, ITEMS, plays)._interactions.is_dislike.any()
 
 
 @pytest.mark.parametrize("kind", ["item", "user"])
 @pytest.mark.parametrize("hub_size", [1, 10, 60])
-def test_hubs_change_no_neighbour(kind, hub_size, monkeypatch):
+def test_hubs_change_no_neighbor(kind, hub_size, monkeypatch):
     events = np.arange(400).repeat(4), np.random.default_rng(0).zipf(1.3, 1600) % 150
-    expected = KNNRecommender(kind=kind).fit(*events)._rankings.similarities
-    monkeypatch.setattr("nearkin.estimators.rankings._HUB_SIZE", hub_size)
-    assert (KNNRecommender(kind=kind).fit(*events)._rankings.similarities != expected).nnz == 0
+    expected = KNNRecommender(kind=kind).fit(*events)._top_n.similarities
+    monkeypatch.setattr("nearkin.rules.recommend.top_n._HUB_SIZE", hub_size)
+    assert (KNNRecommender(kind=kind).fit(*events)._top_n.similarities != expected).nnz == 0

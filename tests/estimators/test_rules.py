@@ -98,7 +98,7 @@ def test_zero_weights_from_a_function_make_a_uniform_vote():
     )
 
 
-def test_a_row_of_weight_zero_is_no_neighbour():
+def test_a_row_of_weight_zero_is_no_neighbor():
     model = KNeighborsClassifier(1).fit(column(0, 1, 5), list("abc"), [0, 1, 1])
     assert model.kneighbors([[0]], 2)[1].tolist() == [[1, 2]]
     assert model.predict(None).tolist() == list("bcb")
@@ -209,7 +209,7 @@ def test_explained_shares_add_up_to_the_prediction():
 
 
 @pytest.mark.parametrize("aggregate", ["mean", "median", "linear"])
-def test_no_neighbours_give_nan_with_a_warning(aggregate):
+def test_no_neighbors_give_nan_with_a_warning(aggregate):
     model = RadiusNeighborsRegressor(1, aggregate=aggregate).fit(column(0, 1), [3, 4])
     with pytest.warns(UserWarning, match="no neighbors"):
         np.testing.assert_array_equal(model.predict(column(9, 0.5)), [np.nan, 3.5])
@@ -263,7 +263,7 @@ def test_a_change_of_rule_takes_effect_without_a_new_fit():
 
 
 @pytest.mark.parametrize("noise", [0, 3])
-def test_a_plane_does_not_run_off_along_a_direction_in_which_neighbours_barely_vary(noise):
+def test_a_plane_does_not_run_off_along_a_direction_in_which_neighbors_barely_vary(noise):
     rng = np.random.default_rng(0)
     near = np.column_stack([rng.normal(size=20), 1e-4 * rng.uniform(-1, 1, 20)])
     rows = np.vstack([near, [[30, -1], [-30, 1]]])

@@ -19,7 +19,8 @@ from nearkin import (
     KNeighborsRegressorCV,
     MetricLearner,
 )
-from nearkin.estimators import grids, sweep
+from nearkin.estimators.model_selection import sweep
+from nearkin.rules import k_grid
 
 X, CODES = make_classification(150, 6, weights=[0.7], flip_y=0.1, random_state=0)
 LABELS = np.array(["ham", "spam"])[CODES]
@@ -45,9 +46,9 @@ def assert_same_results(ours, theirs):
         (make_scorer(f1_score, pos_label="spam"), splitters.TimeSeriesSplit(2)),
     ],
 )
-@pytest.mark.parametrize("keeps_neighbours", [True, False])
-def test_classifier_results_are_grid_searchs(scoring, cv, keeps_neighbours, monkeypatch):
-    monkeypatch.setattr(sweep, "_KEPT_NEIGHBOURS", 10**6 * keeps_neighbours)
+@pytest.mark.parametrize("keeps_neighbors", [True, False])
+def test_classifier_results_are_grid_searchs(scoring, cv, keeps_neighbors, monkeypatch):
+    monkeypatch.setattr(sweep, "_KEPT_NEIGHBOURS", 10**6 * keeps_neighbors)
     grid = {
         "n_neighbors": [1, 4, 9],
         "weights": ["distance", "triangular"],
@@ -178,7 +179,7 @@ def test_one_standard_error_smooths_and_the_elbow_comes_early(cv):
 
 
 def test_elbow():
-    assert grids.elbow(np.arange(1, 7), np.array([0.5, 0.7, 0.88, 0.89, 0.885, 0.9])) == 2
+    assert k_grid.elbow(np.arange(1, 7), np.array([0.5, 0.7, 0.88, 0.89, 0.885, 0.9])) == 2
 
 
 @pytest.mark.parametrize(

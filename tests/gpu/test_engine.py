@@ -8,9 +8,9 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.traps import TRAPS
 from nearkin import Index
-from nearkin.search.collector import Goal
+from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.gpu import driver, engine, screens
-from nearkin.search.gpu.measuring import points_of
+from nearkin.search.gpu.distances import points_of
 
 IS_REAL = torch.cuda.is_available()
 ROWS, QUERIES = (30_000, 700) if IS_REAL else (1100, 6)
@@ -86,10 +86,10 @@ def test_exclusions_changes_and_ties():
     assert_agree(*indexes, X[:QUERIES], 9, rng.random(cpu.next_id) < 0.3)
     groups, ids = rng.integers(0, 5, cpu.next_id), cpu.ids[:QUERIES]
     reference.assert_same(gpu.search_stored(ids, 5, groups), cpu.search_stored(ids, 5, groups))
-    got, wanted = (index.find(X[:QUERIES], Goal(4, keeps_ties=True)) for index in (gpu, cpu))
+    got, wanted = (index.find(X[:QUERIES], QuerySpec(4, keeps_ties=True)) for index in (gpu, cpu))
     assert np.diff(wanted.starts).max() > 4
     np.testing.assert_array_equal(got.starts, wanted.starts)
-    np.testing.assert_array_equal(got.neighbours.ids, wanted.neighbours.ids)
+    np.testing.assert_array_equal(got.neighbors.ids, wanted.neighbors.ids)
 
 
 def test_each_row_against_the_others():
@@ -128,17 +128,17 @@ def test_tensor_cores_keep_to_the_assumed_error(width):
     X = rng.random((256, width)) * 2.0 ** rng.integers(-14, 1, (256, width))
     index = Index(np.vstack([X, np.zeros((3000, width))]), device="cuda")  # The centre stays at 0.
     index.search(X[:1], 1)
-    space = index._contents.segments[0].built["gpu"]._space
+    space = index._snapshot.segments[0].built["gpu"]._space
     values = torch.tensor(X, device="cuda" if IS_REAL else "cpu")
     everyone = torch.arange(256, device=values.device)
     screen = screens.Screen(
-        screens.PRODUCTS, space, points_of(index._contents.settings.metric, values), everyone
+        screens.PRODUCTS, space, points_of(index._snapshot.settings.metric, values), everyone
     )
     lists = screens.Shortlists(
         screen, screen.codes, torch.full_like(everyone, np.inf, dtype=torch.float32), None, 256
     )
     lists.visit(slice(0, 256))
-    decoded = screen.codes.values.double() * screen.codes.facts[1, :, None]
+    decoded = screen.codes.values.double() * screen.codes.metadata[1, :, None]
     squares = (decoded**2).sum(1)
     true = (squares[:, None] + squares - 2 * decoded @ decoded.T).gather(1, lists._rows.long())
     slack = screen.cancelled * (squares[:, None] + squares[lists._rows.long()])

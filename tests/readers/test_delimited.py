@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from nearkin.readers.options import Reading
+from nearkin.readers.options import ReadOptions
 from nearkin.readers.sources import read_table
 from nearkin.utils.errors import InputError
 
@@ -63,7 +63,7 @@ def read(tmp_path):
     def read(text, encoding="utf-8", **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text.encode(encoding))
-        return read_table(path, Reading(**options))
+        return read_table(path, ReadOptions(**options))
 
     return read
 
@@ -218,6 +218,6 @@ def test_other_scripts(read, encoding, words):
 
 def test_an_encoding_can_be_given(tmp_path):
     (path := tmp_path / "t.csv").write_bytes("n,town\n1,Plzeň\n".encode("cp1250"))
-    assert read_table(path, Reading(encoding="cp1250")).cell("town", 0) == "Plzeň"
+    assert read_table(path, ReadOptions(encoding="cp1250")).cell("town", 0) == "Plzeň"
     with pytest.raises(InputError, match="--encoding"):
-        read_table(path, Reading(encoding="klingon"))
+        read_table(path, ReadOptions(encoding="klingon"))

@@ -12,7 +12,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 import nearkin
-from nearkin.readers.options import Reading
+from nearkin.readers.options import ReadOptions
 from nearkin.readers.sources import read_interactions, read_table
 from nearkin.utils.errors import InputError
 
@@ -81,7 +81,7 @@ def test_what_is_not_read_is_named(content, name, tmp_path):
 
 def test_baskets(tmp_path):
     (tmp_path / "data").write_text("tea,jam,bun\ntea\njam,bun\ntea,bun\n")
-    frame = read_interactions(tmp_path / "data", Reading()).frame
+    frame = read_interactions(tmp_path / "data", ReadOptions()).frame
     assert frame["user"].to_list() == [1, 1, 1, 2, 3, 3, 4, 4]
     assert frame["item"].to_list()[2:5] == ["bun", "tea", "jam"]
 

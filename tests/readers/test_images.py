@@ -4,7 +4,14 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 import nearkin
-from nearkin.readers.images import HEIGHT, WIDTH, find_images, grey_pixels, open_image, read_images
+from nearkin.readers.media.images import (
+    HEIGHT,
+    WIDTH,
+    find_images,
+    grey_pixels,
+    open_image,
+    read_images,
+)
 from nearkin.readers.table import new_table
 from nearkin.utils.errors import InputError
 
@@ -48,7 +55,7 @@ def test_an_ambiguous_name_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA"])
-def test_colour_modes_give_the_same_grey(tmp_path, mode):
+def test_color_modes_give_the_same_grey(tmp_path, mode):
     image = Image.fromarray(RAMP).convert(mode)
     np.testing.assert_array_equal(decoded(image, tmp_path / "a.png"), RAMP)
 

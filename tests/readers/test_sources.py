@@ -13,10 +13,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from nearkin.readers import contents
-from nearkin.readers.options import Reading
+from nearkin.readers.formats import decoding
+from nearkin.readers.inference.times import read_times
+from nearkin.readers.options import ReadOptions
 from nearkin.readers.sources import read_table
-from nearkin.readers.times import read_times
 from nearkin.utils.errors import InputError
 
 FRAME = pl.DataFrame(
@@ -61,7 +61,7 @@ FORMATS = {
 def read(tmp_path):
     def read(content, **options):
         (tmp_path / "data").write_bytes(content)
-        return read_table(tmp_path / "data", Reading(**options))
+        return read_table(tmp_path / "data", ReadOptions(**options))
 
     return read
 
@@ -103,7 +103,7 @@ def test_what_is_in_doubt_is_named(read, monkeypatch):
         read(FORMATS["excel"], sheet="third")
     with pytest.raises(InputError, match=r"holds 'a\.csv', 'b\.csv'"):
         read(written(lambda file: zipped(file, ["a.csv", "b.csv"])))
-    monkeypatch.setattr(contents, "MOST_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         read(gzip.compress(CSV * 100))
 
@@ -145,7 +145,7 @@ def test_dates_in_doubt():
     frame = pl.DataFrame({"t": ["01/02/2024", "02/01/2024"]})
     with pytest.raises(InputError, match="--dates dmy"):
         read_times(read_table(frame), "t")
-    assert read_times(read_table(frame, Reading(dates="dmy")), "t").argmax() == 0
+    assert read_times(read_table(frame, ReadOptions(dates="dmy")), "t").argmax() == 0
     with pytest.raises(InputError, match="'soon' is not a date"):
         read_times(read_table(pl.DataFrame({"t": ["2024-01-01", "soon"]})), "t")
 
@@ -178,7 +178,7 @@ def test_cells_in_another_unit_are_no_numbers(cells, odd):
 
 
 def test_typed_numbers_ignore_the_decimal_mark():
-    table = read_table(pl.DataFrame({"a": [1.234], "b": ["1,5"]}), Reading(decimal="comma"))
+    table = read_table(pl.DataFrame({"a": [1.234], "b": ["1,5"]}), ReadOptions(decimal="comma"))
     assert [table.numbers(name)[0].item() for name in "ab"] == [1.234, 1.5]
 
 

@@ -13,9 +13,9 @@ import nearkin
 from nearkin.readers.table import Table
 from nearkin.report.files import check_destination, write_study
 from nearkin.report.page import render_page
-from nearkin.storage.replacing import replacing
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
+from nearkin.utils.atomic import replacing
 from nearkin.utils.errors import InputError
 
 NAMES = ["report.html", "results.json", "test_predictions.csv", "model.nearkin"]

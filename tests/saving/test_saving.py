@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import nearkin
 from nearkin import Index, KNeighborsClassifier, KNeighborsClassifierCV
 from nearkin.cli import main
-from nearkin.storage import files
+from nearkin.saving import container
 
 rng = np.random.default_rng(0)
 X = np.asfortranarray(rng.random((60, 2)))
@@ -171,7 +171,7 @@ def test_every_cut_and_every_flipped_byte_gets_a_clear_error(path):
     flipped = (whole[:i] + bytes([whole[i] ^ 4]) + whole[i + 1 :] for i in range(len(whole)))
     for content in (*(whole[:i] for i in range(0, len(whole), 7)), *flipped, b"a,b\n1,2\n"):
         path.write_bytes(content)
-        with pytest.raises(files.FileFormatError, match=r"damaged|newer"):
+        with pytest.raises(container.FileFormatError, match=r"damaged|newer"):
             nearkin.load(path)
 
 
@@ -212,8 +212,8 @@ def test_a_private_file_stays_private(path):
 def test_rows_are_memory_mapped_when_asked(again, limit):
     rows = rng.normal(size=(20_000, 64))
     loaded = again(again(Index(rows, memory_limit=limit)), mmap=True)
-    assert not loaded._contents.segments[0].values.flags.writeable
-    assert len(loaded._contents.segments) > 1 if limit else len(loaded._contents.segments) == 1
+    assert not loaded._snapshot.segments[0].values.flags.writeable
+    assert len(loaded._snapshot.segments) > 1 if limit else len(loaded._snapshot.segments) == 1
     reference.assert_same(loaded.search(rows[:9]), Index(rows).search(rows[:9]))
 
 

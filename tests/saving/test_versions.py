@@ -10,8 +10,8 @@ import reference
 import specimens
 
 import nearkin
-from nearkin.readers import embeddings
-from nearkin.storage import files
+from nearkin.readers.media import embeddings
+from nearkin.saving import container
 
 VERSIONS = sorted(Path(__file__).with_name("files").iterdir())
 SPECIMENS = [path for folder in VERSIONS for path in sorted(folder.glob("every-kind/*.nearkin"))]
@@ -48,7 +48,7 @@ def test_the_other_jobs_of_version_1_still_open():
 
 def test_there_are_files_of_every_version():
     """The present version gets its files when it is released."""
-    every = [f"version-{v + 1}" for v in range(files.VERSION)]
+    every = [f"version-{v + 1}" for v in range(container.VERSION)]
     assert [folder.name for folder in VERSIONS] in (every, every[:-1])
 
 

@@ -8,8 +8,8 @@ from engines import each_engine
 from scipy.spatial.distance import cdist
 
 from nearkin import Index, RadiusNeighborsTransformer
-from nearkin.kernels.collect import Pairs
-from nearkin.search.collector import NOTHING_EXCLUDED, Collector, Goal
+from nearkin.kernels.topk.collect import Pairs
+from nearkin.search.engines.collector import NOTHING_EXCLUDED, Collector, QuerySpec
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50, 4))
@@ -96,11 +96,11 @@ def test_boundary_is_inside():
 
 
 def test_collector_can_keep_the_rows_tied_with_the_kth():
-    collector = Collector(Goal(k=2, keeps_ties=True), 1)
+    collector = Collector(QuerySpec(k=2, keeps_ties=True), 1)
     for rows, distances in ([3, 0, 1], [2.0, 5, 1]), ([2, 4], [2.0, 3]):
         found = Pairs(np.array([0, len(rows)]), np.array(rows, np.int32), np.array(distances))
         collector.add(found, np.arange(5), NOTHING_EXCLUDED)
-    assert collector.answers.neighbours.ids[: collector.answers.starts[1]].tolist() == [1, 2, 3]
+    assert collector.answers.neighbors.ids[: collector.answers.starts[1]].tolist() == [1, 2, 3]
 
 
 def test_no_queries_give_an_empty_answer():

@@ -134,7 +134,7 @@ def test_each_added_row_is_copied_only_a_few_times(monkeypatch):
     for _ in range(1000):
         index.add(np.zeros((10, 1)))
     assert sum(copied) < 30 * 10_000
-    assert len(index._contents.segments) <= 6
+    assert len(index._snapshot.segments) <= 6
 
 
 def test_added_categories_differ_from_each_other():
@@ -160,7 +160,7 @@ def test_a_file_is_searched_in_blocks(tmp_path, dtype, mode):
     if mode == "c":
         mapped[5] = values[5] = values[29_000]
     indexes = Index(mapped, memory_limit="16 MB"), Index(values)
-    assert len(indexes[0]._contents.segments) > 3
+    assert len(indexes[0]._snapshot.segments) > 3
     for index in indexes:
         index.remove([3, 20_000])
         index.add(values[:4])
@@ -235,4 +235,4 @@ def test_a_file_in_blocks_is_searched_exactly_whatever_the_recall(tmp_path):
     np.save(tmp_path / "rows.npy", rows := np.random.default_rng(0).normal(size=(30_000, 16)))
     index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), recall=0.5, memory_limit="16 MB")
     reference.assert_same(index.search(rows + 0.5), Index(rows).search(rows + 0.5))
-    assert len(index._contents.segments) > 1
+    assert len(index._snapshot.segments) > 1

@@ -19,7 +19,7 @@ from sklearn.neighbors import VALID_METRICS
 
 from benchmarks.traps import TRAPS
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor
-from nearkin.search.twins import first_twins
+from nearkin.search.rows.duplicates import first_duplicates
 
 BOOLEAN = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 PLAIN = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correlation"]
@@ -343,7 +343,7 @@ def test_precomputed_rows_and_queries_may_be_stored_differently():
 
 
 def test_repeated_queries_with_gaps_count_as_twins():
-    assert not first_twins(np.tile([1, np.nan], (5000, 1)), 1).any()
+    assert not first_duplicates(np.tile([1, np.nan], (5000, 1)), 1).any()
 
 
 def test_compiled_function_expands_only_a_few_sparse_rows_at_a_time():

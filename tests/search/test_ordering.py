@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.kernels.collect import Pairs
-from nearkin.search.collector import NOTHING_EXCLUDED, Collector, Goal
+from nearkin.kernels.topk.collect import Pairs
+from nearkin.search.engines.collector import NOTHING_EXCLUDED, Collector, QuerySpec
 
 
 @given(
@@ -17,12 +17,12 @@ from nearkin.search.collector import NOTHING_EXCLUDED, Collector, Goal
 def test_parts_of_any_length_merge_by_distance_and_id(lengths, values, come_sorted, seed):
     rng, total = np.random.default_rng(seed), sum(lengths)
     distances, ids = rng.integers(values, size=total) / 7, rng.permutation(total).astype(np.int32)
-    collector = Collector(Goal(), 1)
+    collector = Collector(QuerySpec(), 1)
     for part in np.split(np.arange(total), np.cumsum(lengths)[:-1]):
         part = part[np.lexsort((ids[part], distances[part]))] if come_sorted else part
         found = Pairs(np.array([0, len(part)]), ids[part], distances[part])
         collector.add(found, np.arange(total + 1), NOTHING_EXCLUDED)
     collector.trim()
     order = np.lexsort((ids, distances))
-    assert collector.answers.neighbours.ids.tolist() == ids[order].tolist()
-    assert collector.answers.neighbours.distances.tolist() == distances[order].tolist()
+    assert collector.answers.neighbors.ids.tolist() == ids[order].tolist()
+    assert collector.answers.neighbors.distances.tolist() == distances[order].tolist()

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from benchmarks import traps
 from nearkin import Index
-from nearkin.search.collector import Collector, Goal
+from nearkin.search.engines.collector import Collector, QuerySpec
 
 
 def engine_after(index, Q):
@@ -78,7 +78,7 @@ def test_crowds_at_no_distance_are_settled_by_their_first_rows(copies):
     distances = reference.distances(X, X[index.ids[some]], "cosine")
     skipped = np.isin(np.arange(len(X)), [1, 2]) | (np.arange(len(X)) == index.ids[some, None])
     reference.assert_same([part[some] for part in found], reference.nearest(distances, 4, skipped))
-    assert index.find(X[3:500], Goal(4, keeps_ties=True)).starts[-1] > 100_000
+    assert index.find(X[3:500], QuerySpec(4, keeps_ties=True)).starts[-1] > 100_000
 
 
 @pytest.mark.parametrize("to", [np.asarray, sparse.csr_array])

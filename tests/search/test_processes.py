@@ -13,7 +13,7 @@ import reference
 from threadpoolctl import threadpool_limits
 
 from nearkin import Index, KNeighborsClassifier, MetricLearner
-from nearkin.search.threads import for_each, thread_count
+from nearkin.utils.threads import for_each, thread_count
 
 
 def run_python(source, **environment):

@@ -83,6 +83,6 @@ def test_segments_merge_by_distance_and_id(monkeypatch):
     whole = Index(X)
     monkeypatch.setattr(segments, "MOST_ROWS", 4000)
     pieces = Index(X)
-    assert len(pieces._contents.segments) == 3
+    assert len(pieces._snapshot.segments) == 3
     reference.assert_same(pieces.search(None, 90), whole.search(None, 90))
     reference.assert_same(pieces.within(X[:50], 1), whole.within(X[:50], 1))

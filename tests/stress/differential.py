@@ -20,7 +20,7 @@ from scipy import sparse
 import nearkin
 from benchmarks.sweep.inputs import DISTRIBUTIONS, between
 from benchmarks.traps import TRAPS
-from nearkin.search.collector import Goal
+from nearkin.search.engines.collector import QuerySpec
 
 MAKERS = list((TRAPS | DISTRIBUTIONS).values())
 
@@ -119,7 +119,7 @@ class Round:
         queries, checked, k, ids, _, matrix = self.ask()
         queries, (distances, places) = self.wrap(queries[checked]), reference.nearest(matrix, k)
         inside, members = reference.within(matrix, radius := float(distances[0, -1]))
-        segments = self.index._contents.segments
+        segments = self.index._snapshot.segments
         for engine in (
             each_engine(self.index) if len(segments) == 1 and segments[0].is_resident else [""]
         ):
@@ -127,7 +127,7 @@ class Round:
             reference.assert_same(
                 self.index.within(queries, radius), (inside, [ids[m] for m in members]), engine
             )
-            tied = np.diff(self.index.find(queries, Goal(k, keeps_ties=True)).starts)
+            tied = np.diff(self.index.find(queries, QuerySpec(k, keeps_ties=True)).starts)
             np.testing.assert_array_equal(tied, (matrix <= distances[:, -1:]).sum(axis=1), engine)
 
     def predict(self):

@@ -23,10 +23,10 @@ import polars as pl
 from safetensors.numpy import load_file, save_file
 
 import nearkin
+from nearkin.features.column_types import use_of
+from nearkin.readers.inference.times import read_times
 from nearkin.readers.sources import read_table
-from nearkin.readers.times import read_times
-from nearkin.storage import files
-from nearkin.studies.columns import use_of
+from nearkin.saving import container
 from nearkin.utils.errors import InputError
 from nearkin.utils.memory import TooLarge
 
@@ -189,7 +189,9 @@ def forge(rng, path):
         ]
         tensors[name] = np.ascontiguousarray(changes[rng.integers(len(changes))])
     save_file(
-        tensors, path, {"format": files.FORMAT, "version": "1", "crc32": files._checksum(tensors)}
+        tensors,
+        path,
+        {"format": container.FORMAT, "version": "1", "crc32": container._checksum(tensors)},
     )
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearkin.studies.dataset import build_dataset
-from nearkin.studies.learning import learn_features
-from nearkin.studies.progress import no_progress
-from nearkin.studies.recipes import Recipe
+from nearkin.features.config import PipelineConfig
+from nearkin.features.old_steps import prepared
+from nearkin.features.pipeline import learn_features
+from nearkin.studies.data.dataset import build_dataset
 from nearkin.studies.settings import Settings
-from nearkin.studies.steps import prepared
 from nearkin.utils.errors import InputError
+from nearkin.utils.progress import no_progress
 
 X = np.random.default_rng(0).normal(size=40).round(2)
 LABEL = ["cat", "dog"] * 20
@@ -136,7 +136,7 @@ def test_preparation_learns_from_training_rows_only(table_of):
     data = build_dataset(table, Settings(keep=("c",)), no_progress)
     values = replace(data.train.values, positions=np.arange(7))
     steps, train = learn_features(
-        Recipe(("columns",), "standard"), data.parts, values.take(slice(5))
+        PipelineConfig(("columns",), "standard"), data.parts, values.take(slice(5))
     )
     deviation = np.std([0, 2, 2, 0])
     np.testing.assert_allclose(train[:, 0] * deviation, [-1, 1, 0, 1, -1])

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import nearkin
-from nearkin.readers import embeddings
+from nearkin.readers.media import embeddings
 from nearkin.utils.errors import InputError
 
 transformers = pytest.importorskip("transformers")
@@ -39,7 +39,7 @@ def test_a_stopped_run_resumes(tmp_path, monkeypatch):
     for shade, path in enumerate(paths):
         Image.new("L", (9, 9), 50 * shade).save(path)
     monkeypatch.setattr(embeddings, "_BATCH", 2)
-    encoder, batches = embeddings.Encoder(IMAGES, True), []
+    encoder, batches = embeddings.PretrainedEncoder(IMAGES, True), []
     run = encoder._run
 
     def stop_once(items):
@@ -58,9 +58,9 @@ def test_a_stopped_run_resumes(tmp_path, monkeypatch):
 
 def test_the_wrong_model_is_named(tmp_path):
     with pytest.raises(InputError, match="no model for images"):
-        embeddings.Encoder(TEXT, True)
+        embeddings.PretrainedEncoder(TEXT, True)
     with pytest.raises(InputError, match="Cannot use the model"):
-        embeddings.Encoder(str(tmp_path), False)
+        embeddings.PretrainedEncoder(str(tmp_path), False)
 
 
 @pytest.fixture
@@ -75,11 +75,11 @@ def classifier(tmp_path):
 
 
 def test_the_fingerprint_covers_the_files_and_the_preprocessing(classifier):
-    first, second = (embeddings.Encoder(str(classifier), True) for _ in range(2))
+    first, second = (embeddings.PretrainedEncoder(str(classifier), True) for _ in range(2))
     assert second.matches(first.fingerprint)
     settings = classifier / "preprocessor_config.json"
     settings.write_text(settings.read_text().replace("{", '{"do_normalize": false, '))
-    assert not embeddings.Encoder(str(classifier), True).matches(first.fingerprint)
+    assert not embeddings.PretrainedEncoder(str(classifier), True).matches(first.fingerprint)
 
 
 def test_pickled_weights_are_refused_before_transformers_sees_them(classifier, monkeypatch):
@@ -87,13 +87,13 @@ def test_pickled_weights_are_refused_before_transformers_sees_them(classifier, m
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: classifier)
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", None)
     with pytest.raises(InputError, match="no weights in the safetensors format"):
-        embeddings.Encoder("someone/model", True)
+        embeddings.PretrainedEncoder("someone/model", True)
 
 
 def test_the_device_is_obeyed_and_a_damaged_cache_is_passed_over(classifier, tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     Image.new("L", (9, 9), 50).save(path := tmp_path / "grey.png")
-    encoder = embeddings.Encoder(str(classifier), True, "cpu")
+    encoder = embeddings.PretrainedEncoder(str(classifier), True, "cpu")
     vectors = encoder.encode([path], lambda _: None)
     (cache,) = tmp_path.glob("*.sqlite")
     for damaged in (cache.read_bytes().replace(vectors.tobytes()[:8], bytes(8)), b"junk" * 999):

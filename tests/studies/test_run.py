@@ -20,15 +20,15 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from nearkin.estimators import grids
-from nearkin.estimators.grids import k_values
-from nearkin.studies.dataset import build_dataset
-from nearkin.studies.progress import no_progress
+from nearkin.rules import k_grid
+from nearkin.rules.k_grid import k_values
+from nearkin.studies.data.dataset import build_dataset
+from nearkin.studies.data.split import split_rows
 from nearkin.studies.run import run_study
 from nearkin.studies.settings import Settings
-from nearkin.studies.split import split_rows
-from nearkin.studies.validation import Validation
+from nearkin.studies.tuning.validation import Validation
 from nearkin.utils.errors import InputError
+from nearkin.utils.progress import no_progress
 
 Y = np.repeat([0, 1, 2], [30, 18, 12])
 X = (np.random.default_rng(0).normal(size=(60, 2)) + Y[:, None]) * [1, 50]
@@ -154,4 +154,4 @@ def test_k_is_dense_then_sparse_and_ties_go_to_the_largest():
     assert ks[-1] == 500
     assert len(ks) < 60
     assert k_values(7, 7) == [7]
-    assert grids.best(np.array([1, 3, 5, 7]), -np.array([0.1, 0.2, 0.1, 0.3])) == 2
+    assert k_grid.best(np.array([1, 3, 5, 7]), -np.array([0.1, 0.2, 0.1, 0.3])) == 2

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 import nearkin
-from nearkin.studies.dataset import build_dataset
-from nearkin.studies.progress import no_progress
+from nearkin.studies.data.dataset import build_dataset
 from nearkin.studies.settings import Settings
-from nearkin.studies.validation import Validation
+from nearkin.studies.tuning.validation import Validation
 from nearkin.utils.errors import InputError
+from nearkin.utils.progress import no_progress
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200, 8))
@@ -197,7 +197,7 @@ def test_images_in_folders_and_in_a_table(tmp_path):
     roles = [use.role for use in nearkin.study(listing, budget=1e-9).results.columns]
     assert roles == ["image", "left out", "target"]
     study = nearkin.study(table, images=tmp_path / "images", keep="age", features="columns+pixels")
-    assert study.results.mistakes[0].neighbours[0].thumbnail.startswith("data:image/jpeg")
+    assert study.results.mistakes[0].neighbors[0].thumbnail.startswith("data:image/jpeg")
     assert_repeats_its_test(study, table, tmp_path, images=tmp_path / "images")
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from nearkin.studies.judge import HeldOut, Judge
-from nearkin.studies.scores import Score
-from nearkin.studies.verdict import Rival, verdict
+from nearkin.rules.scores import Score
+from nearkin.studies.evaluation.intervals import HeldOut, TestMetrics
+from nearkin.studies.evaluation.verdict import Rival, verdict
 
 
 def judged(truth, predicted, score="accuracy"):
-    judge, guess = Judge(truth, np.arange(len(truth)), True), np.zeros_like(truth)
+    judge, guess = TestMetrics(truth, np.arange(len(truth)), True), np.zeros_like(truth)
     rival = Rival("guessing", judge.scores(guess), judge.gains(predicted, guess))
     return verdict(Score(score), judge.intervals(predicted), rival, rival, [])
 
@@ -41,7 +41,7 @@ def test_random_answers_seldom_claim_a_gain(n_rows):
 def test_copies_within_a_group_do_not_narrow_the_interval():
     truth, predicted = np.random.default_rng(0).integers(2, size=(2, 50))
     once, tenfold = (
-        Judge(truth.repeat(n), np.arange(50).repeat(n), True).gains(
+        TestMetrics(truth.repeat(n), np.arange(50).repeat(n), True).gains(
             predicted.repeat(n), np.zeros(50 * n)
         )
         for n in (1, 10)
@@ -56,12 +56,12 @@ def test_intervals_of_errors_and_gains_cover_the_truth(tail, repeats, rows):
     rng, covered = np.random.default_rng(0), []
     predicted = rng.normal(size=200_000)
     truth = predicted + getattr(rng, tail)(*[3] * (tail == "standard_t"), size=len(predicted))
-    everyone = Judge(truth, np.arange(len(truth)), False)
+    everyone = TestMetrics(truth, np.arange(len(truth)), False)
     ours, guess = everyone.scores(predicted), everyone.scores(0 * truth)
     for _ in range(100):
         test, more = rng.integers(len(truth), size=rows), rng.integers(len(truth), size=4 * rows)
         held_out, test = HeldOut(truth[more], predicted[more], 0), test.repeat(repeats)
-        judge = Judge(truth[test], np.arange(rows).repeat(repeats), False)
+        judge = TestMetrics(truth[test], np.arange(rows).repeat(repeats), False)
         errors = judge.intervals(predicted[test], held_out)
         gains = judge.gains(predicted[test], 0 * truth[test], held_out)
         covered.append(
@@ -74,7 +74,7 @@ def test_intervals_of_errors_and_gains_cover_the_truth(tail, repeats, rows):
 
 @pytest.mark.parametrize(("right", "rows"), [(20, 20), (59, 60), (0, 10)])
 def test_an_interval_of_accuracy_is_as_wide_as_the_exact_one(right, rows):
-    judge = Judge(np.ones(rows, int), np.arange(rows), True)
+    judge = TestMetrics(np.ones(rows, int), np.arange(rows), True)
     found, exact = (
         judge.intervals((np.arange(rows) < right) * 1),
         binomtest(right, rows).proportion_ci(),

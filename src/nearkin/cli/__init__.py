@@ -13,8 +13,8 @@ from cyclopts import CycloptsError
 
 from nearkin.cli.commands import app
 from nearkin.cli.streams import tell
-from nearkin.extras import MissingExtra
 from nearkin.utils.errors import InputError
+from nearkin.utils.extras import MissingExtra
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

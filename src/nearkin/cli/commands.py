@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
-from nearkin.readers.options import Reading
-from nearkin.studies.settings import Columning, Featuring, Scale, Settings
+from nearkin.features.options import ColumnOptions, FeatureOptions, Scale
+from nearkin.readers.options import ReadOptions
+from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError
 
 app = App(
@@ -43,8 +44,8 @@ def demo(*, out: Path = Path("nearkin-demo"), device: Device = "cpu", typed: Typ
     out
         Folder for the report, the model, the results and the test predictions.
     """
+    from nearkin.cli.demo import read_digits
     from nearkin.cli.running import run_and_report
-    from nearkin.readers.digits import read_digits
 
     run_and_report(read_digits(), Settings(target="digit", device=device), out, typed)
 
@@ -88,7 +89,7 @@ def predict(
     images: Path | None = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
-    reading: Annotated[Reading | None, _FLAT] = None,
+    read_options: Annotated[ReadOptions | None, _FLAT] = None,
 ) -> None:
     """Apply a saved model to new rows, in their order. Columns are matched by name.
 
@@ -104,19 +105,21 @@ def predict(
         Folder of the images that the table lists.
     """
     from nearkin.cli.running import job
-    from nearkin.jobs import predicting
+    from nearkin.jobs import predict
 
     if scheduler is not None:
-        from nearkin.jobs.on_cluster import connected, predict_parts
+        from nearkin.jobs.distributed import connected, predict_parts
 
-        loaded = predicting.load_model(model, device)
+        loaded = predict.load_model(model, device)
         with connected(scheduler, out, [model, data, images]) as folder:
-            predict_parts(loaded, data, reading, images, neighbors or 0, folder)
+            predict_parts(loaded, data, read_options, images, neighbors or 0, folder)
         return
     with job(out, model, data, images) as (progress, finish):
-        loaded = predicting.load_model(model, device)
+        loaded = predict.load_model(model, device)
         finish(
-            predicting.predict(loaded, loaded.read(data, reading), images, neighbors or 0, progress)
+            predict.predict(
+                loaded, loaded.read(data, read_options), images, neighbors or 0, progress
+            )
         )
 
 
@@ -132,7 +135,7 @@ def neighbors(
     scale: Scale = "none",
     device: Device = "cpu",
     scheduler: Scheduler = None,
-    featuring: Annotated[Featuring | None, _FLAT] = None,
+    feature_options: Annotated[FeatureOptions | None, _FLAT] = None,
 ) -> None:
     """List each row's nearest rows.
 
@@ -150,23 +153,23 @@ def neighbors(
         How numbers are scaled. By default they are not.
     """
     from nearkin.cli.running import job, show_notes
-    from nearkin.jobs import comparing
+    from nearkin.jobs import neighbors
     from nearkin.readers.sources import read_table
 
-    featuring = featuring or Featuring()
+    feature_options = feature_options or FeatureOptions()
     if scheduler is not None:
-        from nearkin.jobs.on_cluster import connected, neighbour_parts
+        from nearkin.jobs.distributed import connected, neighbor_parts
 
         if scale != "none":
             raise InputError("--scale does not go with --scheduler. See --metric seuclidean.")
         with connected(scheduler, out, [data, queries]) as folder:
-            show_notes(neighbour_parts(data, queries, k, metric, featuring, device, folder))
+            show_notes(neighbor_parts(data, queries, k, metric, feature_options, device, folder))
         return
-    with job(out, data, queries, featuring.images) as (progress, finish):
-        vectors = comparing.vectors_of(
-            read_table(data, featuring), featuring, scale, metric, device, progress
+    with job(out, data, queries, feature_options.images) as (progress, finish):
+        vectors = neighbors.vectors_of(
+            read_table(data, feature_options), feature_options, scale, metric, device, progress
         )
-        finish(comparing.neighbours(vectors, queries, k, featuring, device, progress))
+        finish(neighbors.neighbors(vectors, queries, k, feature_options, device, progress))
 
 
 @app.command
@@ -181,7 +184,7 @@ def outliers(
     metric: str | None = None,
     scale: Scale = "standard",
     device: Device = "cpu",
-    featuring: Annotated[Featuring | None, _FLAT] = None,
+    feature_options: Annotated[FeatureOptions | None, _FLAT] = None,
 ) -> None:
     """Score how far each row stands apart from the others.
 
@@ -202,15 +205,15 @@ def outliers(
         How numbers are scaled. By default they are standardised.
     """
     from nearkin.cli.running import job
-    from nearkin.jobs import comparing, outlying
+    from nearkin.jobs import neighbors, outliers
     from nearkin.readers.sources import read_table
 
-    featuring = featuring or Featuring()
-    with job(out, data, featuring.images) as (progress, finish):
-        vectors = comparing.vectors_of(
-            read_table(data, featuring), featuring, scale, metric, device, progress
+    feature_options = feature_options or FeatureOptions()
+    with job(out, data, feature_options.images) as (progress, finish):
+        vectors = neighbors.vectors_of(
+            read_table(data, feature_options), feature_options, scale, metric, device, progress
         )
-        finish(outlying.outliers(vectors, method, k, contamination, device))
+        finish(outliers.outliers(vectors, method, k, contamination, device))
 
 
 @app.command
@@ -222,7 +225,7 @@ def impute(
     k: Annotated[int | None, _COUNT] = None,
     weights: str = "uniform",
     scale: Literal["standard", "minmax", "robust", "none"] = "standard",
-    columning: Annotated[Columning | None, _FLAT] = None,
+    column_options: Annotated[ColumnOptions | None, _FLAT] = None,
 ) -> None:
     """Fill a table's gaps from each row's nearest rows.
 
@@ -238,15 +241,18 @@ def impute(
         How numbers are scaled, in the distance only. By default they are standardised.
     """
     from nearkin.cli.running import job
-    from nearkin.estimators.donors import Lending
-    from nearkin.jobs import imputing
+    from nearkin.jobs import impute
     from nearkin.readers.sources import read_table
+    from nearkin.rules.tables.imputation import ImputeParams
 
-    columning, lending = columning or Columning(), Lending(k or 5, weights).checked()
+    column_options, params = (
+        column_options or ColumnOptions(),
+        ImputeParams(k or 5, weights).checked(),
+    )
     with job(out, data) as (_, finish):
-        table = read_table(data, columning, for_rewriting=True)
-        lending = lending._replace(k=k or min(5, max(2, len(table) // 2)))
-        finish(imputing.impute(table, columning, lending, None if scale == "none" else scale))
+        table = read_table(data, column_options, for_rewriting=True)
+        params = params._replace(k=k or min(5, max(2, len(table) // 2)))
+        finish(impute.impute(table, column_options, params, None if scale == "none" else scale))
 
 
 @app.command
@@ -262,7 +268,7 @@ def recommend(
     n: Annotated[int, _COUNT] = 10,
     k: Annotated[int, _COUNT] = 20,
     kind: Literal["item", "user"] = "item",
-    reading: Annotated[Reading | None, _FLAT] = None,
+    read_options: Annotated[ReadOptions | None, _FLAT] = None,
 ) -> None:
     """List items that each user has not had yet, best first.
 
@@ -286,13 +292,18 @@ def recommend(
         Whether to use the neighbours of items (the default) or of users.
     """
     from nearkin.cli.running import job
-    from nearkin.jobs import recommending
+    from nearkin.jobs import recommend
     from nearkin.readers.sources import read_interactions
 
     columns = {"user": user, "item": item, "rating": rating}
     with job(out, data) as (_, finish):
         finish(
-            recommending.recommend(
-                read_interactions(data, reading or Reading()), columns, list(for_), n, kind, k
+            recommend.recommend(
+                read_interactions(data, read_options or ReadOptions()),
+                columns,
+                list(for_),
+                n,
+                kind,
+                k,
             )
         )

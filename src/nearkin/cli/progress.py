@@ -8,7 +8,7 @@ import rich.progress
 from rich.console import Console
 
 from nearkin.cli.streams import tell
-from nearkin.studies.progress import Advance, Progress
+from nearkin.utils.progress import Advance, Progress
 
 _LINES_PER_STAGE = 4
 

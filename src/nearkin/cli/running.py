@@ -9,9 +9,9 @@ from nearkin.cli.progress import shown_progress
 from nearkin.cli.streams import tell, write_result
 from nearkin.jobs import Output
 from nearkin.report.tables import TYPED_FORMATS, check_table_destination, file_content
-from nearkin.storage.replacing import replacing
-from nearkin.studies.progress import Progress
 from nearkin.studies.settings import Settings
+from nearkin.utils.atomic import replacing
+from nearkin.utils.progress import Progress
 
 
 def run_and_report(data: Any, settings: Settings, out: Path, command: str) -> None:

@@ -17,31 +17,31 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.estimators.batches import count_rows
-from nearkin.estimators.parameters import check_count
-from nearkin.kernels.votes import Neighbourhoods
-from nearkin.search.arrays import is_mapped
-from nearkin.search.devices import (
+from nearkin.kernels.rules.votes import Neighborhoods
+from nearkin.rules.batches import count_rows
+from nearkin.search.execution.queries import Stored
+from nearkin.search.index import Index
+from nearkin.utils.arrays import is_mapped
+from nearkin.utils.checks import check_count
+from nearkin.utils.devices import (
     GpuMatrix,
     all_on_host,
-    home_of,
     in_step,
     is_dask,
     on_host,
-    sent_home,
+    output_device,
+    to_device,
     unwrapped,
 )
-from nearkin.search.encoding import number_types
-from nearkin.search.index import Index
-from nearkin.search.queries import Stored
-from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
+from nearkin.utils.frames import number_types
 from nearkin.utils.locks import lock_of
+from nearkin.utils.vectors import with_vectors_spread
 
 _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 
 # scikit-learn reads an estimator's parameters from its constructor, which this writes.
-parameters = dataclass(eq=False, repr=False, kw_only=True)
+estimator_dataclass = dataclass(eq=False, repr=False, kw_only=True)
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -80,10 +80,12 @@ def answers_in_kind(method: Method) -> Method:
     def answer(self: Any, X: Any = None, *arguments: Any, **options: Any) -> Any:
         model = _snapshot(self)
         if not (is_dask(X) or _is_sharded(model)):
-            return sent_home(method(model, X, *arguments, **options), home_of(X))
-        from nearkin.estimators import cluster
+            return to_device(method(model, X, *arguments, **options), output_device(X))
+        from nearkin.estimators import distributed
 
-        return cluster.answer(partial(_undecorated, method.__name__, arguments, options), model, X)
+        return distributed.answer(
+            partial(_undecorated, method.__name__, arguments, options), model, X
+        )
 
     return cast(Method, answer)
 
@@ -120,7 +122,7 @@ class Transactional:
             self.__dict__ = fresh.__dict__
 
 
-@parameters
+@estimator_dataclass
 class NeighborsBase(Transactional, BaseEstimator):
     algorithm: str = "auto"
     leaf_size: int = 30
@@ -157,7 +159,7 @@ class NeighborsBase(Transactional, BaseEstimator):
 
     def _validated(self, X: Any, reset: bool) -> Any:
         if is_dask(X) and self._takes_shards:
-            from nearkin.search.cluster.blocks import example_of
+            from nearkin.search.distributed.blocks import example_of
 
             validate_data(self, example_of(X), reset=reset, skip_check_array=True)
             return X
@@ -265,7 +267,7 @@ class NeighborsBase(Transactional, BaseEstimator):
         self._index.n_jobs = self.n_jobs
         return Stored(self._index.ids) if X is None else self._validated(X, False)
 
-    def _graph(self, parts: list[Neighbourhoods], mode: str) -> Any:
+    def _graph(self, parts: list[Neighborhoods], mode: str) -> Any:
         """Return a CSR matrix whose rows list the neighbours in order, zero distances included."""
         ends = np.cumsum(np.concatenate([[0], *(part.stops - part.starts for part in parts)]))
         ids = np.concatenate([part.ids for part in parts])

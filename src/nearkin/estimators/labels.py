@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from nearkin.estimators.vocabulary import Labels, is_missing, narrow, numbered
+from nearkin.rules.tables.vocabulary import Labels, factorize, is_missing, narrowest_ids
 from nearkin.utils.errors import InputError
 
 
@@ -17,10 +17,10 @@ def checked_labels(y: np.ndarray) -> list[Labels]:
             raise InputError(f"y has no label in row {place // (y.size // len(y))}")
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
-    return [numbered(output) for output in y.reshape(len(y), -1).T]
+    return [factorize(output) for output in y.reshape(len(y), -1).T]
 
 
-def joined(old: Labels, new: Labels) -> Labels:
+def merged_labels(old: Labels, new: Labels) -> Labels:
     """Return the labels of both sets of rows, one after the other."""
     if isinstance(old[0][0], str) != isinstance(new[0][0], str):
         raise InputError(
@@ -31,5 +31,7 @@ def joined(old: Labels, new: Labels) -> Labels:
         wide = np.uint64 if classes[0] >= 0 else np.int64 if classes[-1] < 2**63 else object
         old, new = ((own.astype(wide), codes) for own, codes in (old, new))
         classes = np.union1d(old[0], new[0])
-    parts = [narrow(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)]
+    parts = [
+        narrowest_ids(classes, np.searchsorted(classes, own))[1][codes] for own, codes in (old, new)
+    ]
     return classes, np.concatenate(parts)

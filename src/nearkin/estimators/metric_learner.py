@@ -9,15 +9,14 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.estimators.base import Transactional, parameters
-from nearkin.estimators.parameters import check_between, check_choice, check_count
-from nearkin.search.catalogue import column_ranges
-from nearkin.search.devices import all_on_host
-from nearkin.search.threads import stop_if_abandoned
-from nearkin.search.vectors import with_vectors_spread
-from nearkin.search.whitening import check_no_underflow, variances
+from nearkin.estimators.base import Transactional, estimator_dataclass
+from nearkin.utils.checks import check_between, check_choice, check_count
+from nearkin.utils.devices import all_on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import one_blas_thread
+from nearkin.utils.moments import check_no_underflow, column_ranges, variances
+from nearkin.utils.threads import stop_if_abandoned
+from nearkin.utils.vectors import with_vectors_spread
 
 _QUERIES_PER_STEP = 256
 _USUAL_RANK = 256
@@ -25,14 +24,14 @@ _MOST_WHOLE_CLASSES = 50  # A whole-number target with more values than this is 
 
 # Given the soft neighbours' shares and the rows of queries and neighbours, return the loss's slope
 # in each squared distance. It may overwrite the shares.
-Slopes = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Gradients = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def _class_slopes(codes: np.ndarray, weights: np.ndarray) -> Slopes:
+def _class_gradients(codes: np.ndarray, weights: np.ndarray) -> Gradients:
     """The loss is minus the log of the share that goes to the query's own class."""
     is_weighted = np.ptp(weights) > 0
 
-    def slopes(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def gradients(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
         if is_weighted:  # A rare class counts for more as a neighbour too, as in a balanced vote.
             shares *= weights[others]
             shares /= shares.sum(axis=1, keepdims=True)
@@ -44,19 +43,19 @@ def _class_slopes(codes: np.ndarray, weights: np.ndarray) -> Slopes:
         own *= weights[queries, None] / (right + np.float32(0.01))
         return own
 
-    return slopes
+    return gradients
 
 
-def _number_slopes(targets: np.ndarray) -> Slopes:
+def _regression_gradients(targets: np.ndarray) -> Gradients:
     """The loss is the squared error of the soft neighbours' mean."""
 
-    def slopes(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def gradients(shares: np.ndarray, queries: np.ndarray, others: np.ndarray) -> np.ndarray:
         means = shares @ targets[others]
         misses = targets[queries] - means
         shares *= misses @ targets[others].T - (misses * means).sum(axis=1, keepdims=True)
         return shares
 
-    return slopes
+    return gradients
 
 
 def _squared_distances(points: np.ndarray, queries: int) -> np.ndarray:
@@ -69,20 +68,20 @@ def _squared_distances(points: np.ndarray, queries: int) -> np.ndarray:
     return distances
 
 
-def _slope_in_points(points: np.ndarray, rows: np.ndarray, slopes: Slopes) -> np.ndarray:
+def _gradient_in_points(points: np.ndarray, rows: np.ndarray, gradients: Gradients) -> np.ndarray:
     queries = min(_QUERIES_PER_STEP, len(points))
     shares = _squared_distances(points, queries)
     np.subtract(shares.min(axis=1, keepdims=True), shares, out=shares)
     # Far smaller shares would be denormal numbers, which are slow.
     np.exp(np.maximum(shares, -40, out=shares), out=shares)
     shares /= shares.sum(axis=1, keepdims=True)
-    pulls = slopes(shares, rows[:queries], rows)  # Each line sums to 0.
-    slope = points * pulls.sum(axis=0)[:, None] - pulls.T @ points[:queries]
-    slope[:queries] -= pulls @ points
-    return slope / queries
+    pulls = gradients(shares, rows[:queries], rows)  # Each line sums to 0.
+    gradient = points * pulls.sum(axis=0)[:, None] - pulls.T @ points[:queries]
+    gradient[:queries] -= pulls @ points
+    return gradient / queries
 
 
-@parameters
+@estimator_dataclass
 class MetricLearner(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transactional, BaseEstimator
 ):
@@ -150,7 +149,7 @@ class MetricLearner(
         )
         batch = min(max(2, check_count("batch_size", self.batch_size)), len(X))
         passes = 40 * -(-len(X) // _QUERIES_PER_STEP)
-        steps, slopes = min(check_count("max_iter", self.max_iter), passes), self._slopes(y)
+        steps, gradients = min(check_count("max_iter", self.max_iter), passes), self._gradients(y)
         mean, unit = _mean_and_unit(X)
         # Standardising a rare 0/1 column would put its few rows far from everything.
         some = X[:: len(X) // 5000 + 1]
@@ -162,7 +161,7 @@ class MetricLearner(
             return rows, ((X[rows] - mean) * unit).astype(np.float32)
 
         matrix, stretch = self._start(draw()[1])
-        momentum, energy = np.zeros_like(matrix), np.zeros_like(matrix)
+        momentum, second_moment = np.zeros_like(matrix), np.zeros_like(matrix)
         for step in range(1, steps + 1):
             stop_if_abandoned()
             rows, points = draw()
@@ -171,27 +170,30 @@ class MetricLearner(
                 # A narrow map from the start would often miss a useful direction for good.
                 axes = _main_axes(points @ matrix.T, self.n_components)
                 matrix, momentum = axes @ matrix, axes @ momentum
-                energy = axes**2 @ energy
+                second_moment = axes**2 @ second_moment
             if matrix.ndim == 1:
-                slope = np.einsum(
-                    "ij,ij->j", _slope_in_points(points * matrix, rows, slopes), points
+                gradient = np.einsum(
+                    "ij,ij->j", _gradient_in_points(points * matrix, rows, gradients), points
                 )
             else:
-                slope = _slope_in_points(points @ matrix.T, rows, slopes).T @ points
+                gradient = _gradient_in_points(points @ matrix.T, rows, gradients).T @ points
             # Adam. A wide matrix has more entries that add up, so each takes smaller steps.
-            momentum += 0.1 * (slope - momentum)
-            energy += 0.01 * (slope**2 - energy)
-            pace = self.learning_rate * (1 + np.cos(np.pi * step / (steps + 1))) / 2
-            pace *= min(1, 4 / np.sqrt(X.shape[1])) if matrix.ndim == 2 else 2
+            momentum += 0.1 * (gradient - momentum)
+            second_moment += 0.01 * (gradient**2 - second_moment)
+            learning_rate = self.learning_rate * (1 + np.cos(np.pi * step / (steps + 1))) / 2
+            learning_rate *= min(1, 4 / np.sqrt(X.shape[1])) if matrix.ndim == 2 else 2
             # A column that matters may need many times its first weight, so it grows in proportion.
-            pace *= np.maximum(1, np.linalg.norm(np.atleast_2d(matrix), axis=0))
+            learning_rate *= np.maximum(1, np.linalg.norm(np.atleast_2d(matrix), axis=0))
             matrix -= (
-                pace * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.99**step)) + 1e-8)
+                learning_rate
+                * momentum
+                / (1 - 0.9**step)
+                / (np.sqrt(second_moment / (1 - 0.99**step)) + 1e-8)
             )
         self.mean_, self.n_iter_ = mean, steps
         self.components_ = (np.abs(matrix) if matrix.ndim == 1 else matrix) * (unit * stretch)
 
-    def _slopes(self, y: np.ndarray) -> Slopes:
+    def _gradients(self, y: np.ndarray) -> Gradients:
         if self.class_weight not in (None, "balanced"):
             raise InputError(f"class_weight must be None or 'balanced', not {self.class_weight!r}")
         y = y[:, 0] if y.shape[1:] == (1,) else y
@@ -201,10 +203,10 @@ class MetricLearner(
         if is_numbers:
             targets = y.reshape(len(y), -1).astype(np.float64)
             mean, unit = _mean_and_unit(targets)
-            return _number_slopes(((targets - mean) * unit).astype(np.float32))
+            return _regression_gradients(((targets - mean) * unit).astype(np.float32))
         _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
         weights = len(y) / len(sizes) / sizes[codes] if self.class_weight else np.ones(len(y))
-        return _class_slopes(codes.astype(np.int32), weights.astype(np.float32))
+        return _class_gradients(codes.astype(np.int32), weights.astype(np.float32))
 
     def _start(self, points: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the first matrix, and a stretch at which a few neighbours share each vote."""
@@ -231,11 +233,11 @@ class MetricLearner(
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        centred = validate_data(self, with_vectors_spread(X), reset=False) - self.mean_
+        centered = validate_data(self, with_vectors_spread(X), reset=False) - self.mean_
         if self.components_.ndim == 1:
-            return centred * self.components_
+            return centered * self.components_
         with one_blas_thread():
-            return centred @ self.components_.T
+            return centered @ self.components_.T
 
 
 def _main_axes(points: np.ndarray, count: int) -> np.ndarray:

@@ -19,13 +19,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.utils import _safe_indexing, check_array
 
-from nearkin.estimators.parameters import check_count
-from nearkin.estimators.predictors import KPredictor
-from nearkin.estimators.sweep import Sweep
-from nearkin.search.devices import all_on_host
-from nearkin.search.space import sample
-from nearkin.storage.replacing import replacing
+from nearkin.estimators.model_selection.sweep import Sweep
+from nearkin.estimators.supervised import KPredictor
+from nearkin.utils.atomic import replacing
+from nearkin.utils.checks import check_count
+from nearkin.utils.devices import all_on_host
 from nearkin.utils.errors import InputError
+from nearkin.utils.sampling import sample
 
 _MOST_POINTS, _MOST_LEGEND_ENTRIES = 2000, 20
 
@@ -45,7 +45,7 @@ def _plane(X: Any, columns: Sequence[Any] | None) -> tuple[np.ndarray, list[str]
     return points, [f"Principal component {i + 1} ({shares[i]:.0%} of variance)" for i in range(2)]
 
 
-def colours_for(n_classes: int, targets: np.ndarray) -> dict[str, Any]:
+def colors_for(n_classes: int, targets: np.ndarray) -> dict[str, Any]:
     """Return the colour map and the norm for classes or, if there are none, for quantities."""
     if not n_classes:
         return {"cmap": colormaps["viridis"], "norm": Normalize(targets.min(), targets.max())}
@@ -157,7 +157,7 @@ class DecisionSurfaceDisplay:
             raise InputError(f"axes must hold {count} axes, one for each k")
         for frame, ax in enumerate(self.axes_):
             self._draw(frame, ax)
-        self._explain_colours(self.axes_[min(count, 4) - 1])
+        self._explain_colors(self.axes_[min(count, 4) - 1])
         self.figure_ = self.axes_[0].figure
         return self
 
@@ -167,7 +167,7 @@ class DecisionSurfaceDisplay:
         for frame in range(len(self.n_neighbors)):
             figure, picture = Figure(figsize=(6, 4.6), layout="constrained"), io.BytesIO()
             self._draw(frame, ax := figure.subplots())
-            self._explain_colours(ax)
+            self._explain_colors(ax)
             figure.savefig(picture, format="png")
             frames.append(Image.open(picture).convert("RGB"))
         gif, duration = io.BytesIO(), round(1000 * seconds_per_frame)
@@ -177,11 +177,11 @@ class DecisionSurfaceDisplay:
         with replacing(Path(path)) as (staged,):
             staged.write_bytes(gif.getvalue())
 
-    def _colours(self) -> dict[str, Any]:
-        return colours_for(0 if self.classes is None else len(self.classes), self.targets)
+    def _colors(self) -> dict[str, Any]:
+        return colors_for(0 if self.classes is None else len(self.classes), self.targets)
 
     def _draw(self, frame: int, ax: Axes) -> None:
-        colours = self._colours()
+        colors = self._colors()
         ax.imshow(
             self.responses[frame],
             extent=self.extent,
@@ -189,21 +189,21 @@ class DecisionSurfaceDisplay:
             aspect="auto",
             interpolation="nearest",
             alpha=0.35,
-            **colours,
+            **colors,
         )
         across, up = self.points.T
-        ax.scatter(across, up, c=self.targets, s=12, edgecolors="white", linewidths=0.3, **colours)
+        ax.scatter(across, up, c=self.targets, s=12, edgecolors="white", linewidths=0.3, **colors)
         ax.set_title(f"k = {self.n_neighbors[frame]}")
         # The user's text stays text: a dollar sign starts no formula.
         ax.set_xlabel(self.axis_names[0], parse_math=False)
         ax.set_ylabel(self.axis_names[1], parse_math=False)
 
-    def _explain_colours(self, ax: Axes) -> None:
-        colours = self._colours()
+    def _explain_colors(self, ax: Axes) -> None:
+        colors = self._colors()
         if self.classes is None:
-            ax.figure.colorbar(ScalarMappable(**colours), ax=ax)
+            ax.figure.colorbar(ScalarMappable(**colors), ax=ax)
         elif len(self.classes) <= _MOST_LEGEND_ENTRIES:
-            patches = [Patch(color=colours["cmap"](code)) for code in range(len(self.classes))]
+            patches = [Patch(color=colors["cmap"](code)) for code in range(len(self.classes))]
             legend = ax.legend(
                 patches, ["?"] * len(patches), loc="upper left", bbox_to_anchor=(1, 1)
             )

@@ -92,8 +92,8 @@ class ErrorCurveDisplay:
             (self.test_error, "Test (not used to choose k)", "#d55e00", "--"),
         ]
         lines = [line for line in lines if line[0] is not None]
-        for errors, label, colour, dash in lines:
-            ax.plot(ks, errors, dash, label=label, color=colour, marker="o" * (len(ks) < 15), ms=4)
+        for errors, label, color, dash in lines:
+            ax.plot(ks, errors, dash, label=label, color=color, marker="o" * (len(ks) < 15), ms=4)
         if self.chosen_k is not None:
             ax.axvline(self.chosen_k, color="black", linewidth=0.8, label=f"k = {self.chosen_k}")
         highest = np.nanmax([line[0] for line in lines])

@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-_GAPS = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
+_MISSING = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
 # These can be real categories, but never numbers.
-_GAPS_AMONG_NUMBERS = [*_GAPS, "none", "missing", "nil", "-", "--", "–", "—", "."]
+_MISSING_AMONG_NUMBERS = [*_MISSING, "none", "missing", "nil", "-", "--", "–", "—", "."]
 # These mean nothing else, where "NA" may be North America, "Na" sodium and "Null" a surname.
-SURE_GAPS = ["", "?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
+SURELY_MISSING = ["", "?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 # pandas reads all of these as a gap, so a model must not tell them apart.
-GAP_LIKE = [*SURE_GAPS, "NA", "N/A", "n/a", "#NA", "None"]
+MISSING_LIKE = [*SURELY_MISSING, "NA", "N/A", "n/a", "#NA", "None"]
 _FORMULA = r"(?s)^[=@+\-\t\r]."
 # Signs, numbers and amounts, such as '++', '-1' and '-5 °C', are nothing that a spreadsheet runs.
 _AMOUNT = r"(\p{Sc}|[A-Z]{3} )?[\d.,][\d., ]*([eE][+-]?\d+)? ?([%\p{Sc}]|[°\p{L}][\p{L}²³]*)?"
@@ -39,21 +39,21 @@ def _flagged(cells: pl.Series, test: Callable[[pl.Series], pl.Series]) -> pl.Ser
     return cells.is_in(short.filter(test(short)).to_list())
 
 
-def gaps_among_numbers(cells: pl.Series) -> pl.Series:
+def missing_among_numbers(cells: pl.Series) -> pl.Series:
     """Flag the cells that stand for a missing value in a column of numbers."""
-    return _flagged(cells, lambda short: short.str.to_lowercase().is_in(_GAPS_AMONG_NUMBERS))
+    return _flagged(cells, lambda short: short.str.to_lowercase().is_in(_MISSING_AMONG_NUMBERS))
 
 
-def gaps_among_text(cells: pl.Series) -> pl.Series:
+def missing_among_text(cells: pl.Series) -> pl.Series:
     """Flag the cells that stand for a missing value in a column of text."""
-    gaps = _flagged(cells, lambda short: short.str.to_lowercase().is_in(_GAPS))
-    if not gaps.any() or gaps.all():
-        return gaps
+    missing = _flagged(cells, lambda short: short.str.to_lowercase().is_in(_MISSING))
+    if not missing.any() or missing.all():
+        return missing
     # Among short codes, NA is Namibia or North America, and Na is sodium.
-    others = cells.filter(~gaps).unique()
+    others = cells.filter(~missing).unique()
     among_codes = others.str.contains("^([A-Z]{2,5}|[A-Z][a-z]?)$").all()
     among_codes = among_codes and (others.str.len_bytes() > 1).any() and "No" not in others
-    return gaps & (cells.str.to_lowercase() != "na") if among_codes else gaps
+    return missing & (cells.str.to_lowercase() != "na") if among_codes else missing
 
 
 def would_run(cells: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import gaps_among_numbers
+from nearkin.readers.cells import missing_among_numbers
 from nearkin.readers.options import DecimalMark
 from nearkin.utils.errors import quoted
 
@@ -69,7 +69,7 @@ def read_number_cells(
     is_other = plain.is_null()
     other_text = np.flatnonzero(is_other)
     words = cells.filter(is_other)
-    other_text = other_text[~gaps_among_numbers(words).to_numpy()]
+    other_text = other_text[~missing_among_numbers(words).to_numpy()]
     has_more = words.unique().str.contains("[0-9]").any() or not plain.is_finite().all()
     if not (has_more or _point_may_group(cells.filter(~is_other), mark)):
         return Numbers(plain.to_numpy(), other_text)
@@ -85,7 +85,7 @@ def read_number_cells(
             at = differ[0]
             raise AmbiguousNumber(at, cells[at], readings["point"][at], readings["comma"][at])
     values = readings[mark]
-    other_text = np.flatnonzero(values.is_null() & ~gaps_among_numbers(cells))
+    other_text = np.flatnonzero(values.is_null() & ~missing_among_numbers(cells))
     return Numbers(values.to_numpy(), other_text, unit, mark)
 
 
@@ -128,7 +128,7 @@ def in_one_unit(cells: pl.Series) -> tuple[pl.Series, str]:
     """
     units = cells.str.extract(r"^[-+−]?[\d.,\s]*\d\s?([\p{L}°][\p{L}/²³]*)$")
     marks, known, unit = cells.str.extract(f"(%|{_CURRENCY})"), units.drop_nulls(), ""
-    if len(known) > (~gaps_among_numbers(cells)).sum() / 2 and known.n_unique() == 1:
+    if len(known) > (~missing_among_numbers(cells)).sum() / 2 and known.n_unique() == 1:
         cells = cells.str.strip_suffix(unit := known[0]).str.strip_chars()
         marks = units if unit.lower() in _MAGNITUDES else marks
     if not (seen := set(marks.drop_nulls())):

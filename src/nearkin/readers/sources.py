@@ -8,15 +8,15 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from nearkin.readers import folders, jsons, matrices, parquet, typed, weka
-from nearkin.readers.contents import as_text, encoding_of, is_npz, read_bytes
-from nearkin.readers.delimited import read_baskets, read_delimited
-from nearkin.readers.images import EXTENSIONS
-from nearkin.readers.options import Reading
-from nearkin.readers.sheets import read_sheet
+from nearkin.readers.formats import folders, frames, jsons, matrices, parquet, weka
+from nearkin.readers.formats.decoding import as_text, encoding_of, is_npz, read_bytes
+from nearkin.readers.formats.delimited import read_baskets, read_delimited
+from nearkin.readers.formats.sheets import read_sheet
+from nearkin.readers.media.images import EXTENSIONS
+from nearkin.readers.options import ReadOptions
 from nearkin.readers.table import Fills, Origin, Table
-from nearkin.search.encoding import as_frame
 from nearkin.utils.errors import InputError
+from nearkin.utils.frames import as_frame
 
 _BINARY = {
     rb"PAR1.*?\0": parquet.read_parquet,
@@ -48,45 +48,45 @@ _UNREAD = {
 
 def read_table(
     source: Any,
-    reading: Reading | None = None,
+    read_options: ReadOptions | None = None,
     only: str | None = None,
     for_rewriting: bool = False,
 ) -> Table:
     """Read a file, a folder or a data frame. `only` names a column that may be all there is."""
-    reading = reading or Reading()
+    read_options = read_options or ReadOptions()
     if isinstance(source, Table):
         return source
     if isinstance(source, str | PathLike):
-        table = _read_path(Path(source), reading, only)
+        table = _read_path(Path(source), read_options, only)
     elif as_frame(source) is not None:
-        table = typed.from_frame(source, "the frame")
+        table = frames.from_frame(source, "the frame")
     else:
         raise InputError(f"The data must be a path or a data frame, not a {type(source).__name__}.")
     origin = table.origin if for_rewriting else None  # It holds the whole file.
-    return replace(table, decimal=reading.decimal, dates=reading.dates, origin=origin)
+    return replace(table, decimal=read_options.decimal, dates=read_options.dates, origin=origin)
 
 
-def read_interactions(path: Path, reading: Reading) -> Table:
+def read_interactions(path: Path, read_options: ReadOptions) -> Table:
     """Read a table, or a file with a basket of items on each line."""
-    table = _read_path(path, reading, None, may_be_baskets=not reading.header)
-    return replace(table, decimal=reading.decimal, origin=None)
+    table = _read_path(path, read_options, None, may_be_baskets=not read_options.header)
+    return replace(table, decimal=read_options.decimal, origin=None)
 
 
 def _read_path(
-    path: Path, reading: Reading, only: str | None, may_be_baskets: bool = False
+    path: Path, read_options: ReadOptions, only: str | None, may_be_baskets: bool = False
 ) -> Table:
     if path.is_dir():
         if parts := parquet.parts_of(path):
             return parquet.read_parts(parts, path.resolve().name)
-        return folders.read_folder(path, reading.encoding)
+        return folders.read_folder(path, read_options.encoding)
     if path.suffix[1:].lower() in EXTENSIONS and path.is_file():
         return folders.read_files(path.parent, [PurePosixPath(path.name)], "images", path.name)
-    table = _read_content(read_bytes(path), path.name, reading, only, may_be_baskets)
+    table = _read_content(read_bytes(path), path.name, read_options, only, may_be_baskets)
     return replace(table, folder=path.parent)
 
 
 def _read_content(
-    raw: bytes, name: str, reading: Reading, only: str | None, may_be_baskets: bool
+    raw: bytes, name: str, read_options: ReadOptions, only: str | None, may_be_baskets: bool
 ) -> Table:
     for signature, read in _BINARY.items():
         if re.match(signature, raw[:1000], re.DOTALL):
@@ -99,8 +99,8 @@ def _read_content(
     if is_npz(raw):
         return matrices.read_npz(raw, name)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_sheet(raw, name, reading.header, reading.sheet)
-    text = as_text(raw, name, encoding := reading.encoding or encoding_of(raw, name))
+        return read_sheet(raw, name, read_options.header, read_options.sheet)
+    text = as_text(raw, name, encoding := read_options.encoding or encoding_of(raw, name))
     if jsons.is_json(text):
         return jsons.read_json(text, name)
     if weka.is_arff(text):
@@ -109,7 +109,7 @@ def _read_content(
         return matrices.read_libsvm(text, name)
     if may_be_baskets and (baskets := read_baskets(text, name)):
         return baskets
-    table = read_delimited(text, name, reading.header, only)
+    table = read_delimited(text, name, read_options.header, only)
     assert table.origin
     start = codecs.getincrementaldecoder(encoding)().decode(raw[:1_000_000])
     newline = (re.findall("\r\n?|\n", start) or ["\n"])[0]

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.readers.cells import fold, gaps_among_text, without_guards
+from nearkin.readers.cells import fold, missing_among_text, without_guards
 from nearkin.readers.numbers import AmbiguousNumber, Numbers, common_mark, read_number_cells
 from nearkin.readers.options import DateOrder, DecimalMark
-from nearkin.search.vectors import spread_vectors
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.locks import cached_property
+from nearkin.utils.vectors import spread_vectors
 
 MOST_COLUMNS = 100_000
 MOST_ROWS = 50_000_000
@@ -190,7 +190,7 @@ class Table:
     def text(self, column: str) -> pl.Series:
         """Return a column as text, with null for a missing value."""
         cells = self.cells(column)
-        return self._once("text", column, lambda _: cells.set(gaps_among_text(cells), None))
+        return self._once("text", column, lambda _: cells.set(missing_among_text(cells), None))
 
     def numbers(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Return a column's values, NaN where there is none, and the positions of other text."""

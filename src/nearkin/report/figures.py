@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nearkin.plots.decision_surface import colours_for
+from nearkin.plots.decision_surface import colors_for
 from nearkin.plots.error_curve import ErrorCurveDisplay
 from nearkin.studies.results import Results
 
@@ -65,14 +65,14 @@ class Palette:
     def __init__(self, results: Results) -> None:
         targets = np.array(results.slider.points)[:, 2]
         self.low, self.high = float(targets.min()), float(targets.max())
-        self._colours = ScalarMappable(**colours_for(len(results.classes), targets))
+        self._colors = ScalarMappable(**colors_for(len(results.classes), targets))
 
     def of(self, value: float) -> str:
-        return to_hex(tuple(self._colours.to_rgba(np.array([value]))[0]))
+        return to_hex(tuple(self._colors.to_rgba(np.array([value]))[0]))
 
     def surface(self, values: list[list[float]]) -> str:
         """Return a pale PNG as a data URI."""
-        colours = self._colours.to_rgba(np.array(values)[::-1])[:, :, :3]
-        pale, file = (255 * (0.6 + 0.4 * colours)).astype(np.uint8), io.BytesIO()
+        colors = self._colors.to_rgba(np.array(values)[::-1])[:, :, :3]
+        pale, file = (255 * (0.6 + 0.4 * colors)).astype(np.uint8), io.BytesIO()
         Image.fromarray(pale).save(file, "PNG")
         return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -9,10 +9,10 @@ from typing import Any
 from nearkin.report.page import render_page
 from nearkin.report.tables import as_csv, check_not_an_input
 from nearkin.saving import save
-from nearkin.storage.files import kind_in
-from nearkin.storage.replacing import replacing
+from nearkin.saving.container import kind_in
 from nearkin.studies.results import Results
 from nearkin.studies.run import Findings
+from nearkin.utils.atomic import replacing
 from nearkin.utils.errors import InputError
 
 REPORT, RESULTS, PREDICTIONS = "report.html", "results.json", "test_predictions.csv"

@@ -3,10 +3,10 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearkin.report import figures
-from nearkin.studies.pictures import MOST_CLASSES_IN_A_MATRIX
+from nearkin.rules.scores import NAMES, formatted
+from nearkin.studies.evaluation.plot_data import MOST_CLASSES_IN_A_MATRIX
+from nearkin.studies.evaluation.verdict import signed
 from nearkin.studies.results import Results
-from nearkin.studies.scores import NAMES, formatted
-from nearkin.studies.verdict import signed
 
 _CONFUSIONS_LISTED = 20
 

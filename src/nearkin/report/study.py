@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from nearkin.features.options import Columns
 from nearkin.report.files import check_destination, write_study
 from nearkin.report.page import render_page
 from nearkin.studies.run import Findings, run_study
-from nearkin.studies.settings import Columns, Settings
+from nearkin.studies.settings import Settings
 
 
 @dataclass(frozen=True, repr=False)

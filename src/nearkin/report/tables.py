@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from nearkin.readers.cells import would_run
-from nearkin.readers.sheets import set_cell
+from nearkin.readers.formats.sheets import set_cell
 from nearkin.utils.errors import InputError
 
 _WRITERS = {

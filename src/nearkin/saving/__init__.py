@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from nearkin.saving import container
 from nearkin.saving.records import FunctionNeeded, Restorer, to_record
-from nearkin.search.devices import checked_device
-from nearkin.storage import files
+from nearkin.utils.devices import checked_device
 from nearkin.utils.memory import TooLarge
 
 
@@ -24,7 +24,7 @@ def save(obj: Any, path: str | PathLike[str]) -> None:
     ...     nearkin.load(path)
     <Index of 2 rows, 1 columns, euclidean>
     """
-    files.write(to_record(obj, type(obj).__name__, is_top=True), Path(path), type(obj).__name__)
+    container.write(to_record(obj, type(obj).__name__, is_top=True), Path(path), type(obj).__name__)
 
 
 def load(
@@ -49,8 +49,8 @@ def load(
     """
     checked_device(device)
     try:
-        return Restorer(metric, device).restore(files.read(Path(path), mmap))
-    except (FunctionNeeded, TooLarge, files.FileFormatError):
+        return Restorer(metric, device).restore(container.read(Path(path), mmap))
+    except (FunctionNeeded, TooLarge, container.FileFormatError):
         raise
     except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise files.FileFormatError(f"{path} does not hold a valid model: {error!r}") from error
+        raise container.FileFormatError(f"{path} does not hold a valid model: {error!r}") from error

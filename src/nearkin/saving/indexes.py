@@ -5,33 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.devices import on_host
-from nearkin.search.encoding import Categories, Encoding, Letters, Names
-from nearkin.search.functions import FunctionMetric
 from nearkin.search.index import Index
-from nearkin.search.segments import Contents
+from nearkin.search.metrics.encoding import CategoryEncoding, ColumnOrder, Encoding, StringEncoding
+from nearkin.search.metrics.functions import FunctionMetric
+from nearkin.search.segments import Snapshot
+from nearkin.utils.devices import on_host
 from nearkin.utils.errors import InputError
 
 
 def index_fields(index: Index) -> dict[str, Any]:
-    contents = index._contents
-    metric, preference = contents.settings.metric, contents.settings.preference
+    snapshot = index._snapshot
+    metric, config = snapshot.settings.metric, snapshot.settings.config
     return {
         "metric": metric.function if isinstance(metric, FunctionMetric) else metric.name,
         "p": metric.parameters.p if metric.name == "minkowski" else 2.0,
         "metric_params": metric.params,
-        "algorithm": preference.algorithm,
-        "recall": preference.recall,
-        "random_state": preference.seed,
+        "algorithm": config.algorithm,
+        "recall": config.recall,
+        "random_state": config.seed,
         "n_jobs": index.n_jobs,
         "memory_limit": index.memory_limit,
-        "encoding": _encoding_fields(contents),
-        "next_id": contents.next_id,
-        "parts": _parts(contents),
+        "encoding": _encoding_fields(snapshot),
+        "next_id": snapshot.next_id,
+        "parts": _parts(snapshot),
     }
 
 
-def _parts(contents: Contents) -> list[dict[str, Any]]:
+def _parts(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Rows go in parts, so that saving needs no second copy of them. Removed rows are left out."""
     parts = [
         {
@@ -40,15 +40,15 @@ def _parts(contents: Contents) -> list[dict[str, Any]]:
             else segment.take(np.flatnonzero(segment.live)),
             "ids": segment.live_ids(),
         }
-        for segment in contents.segments
+        for segment in snapshot.segments
     ]
-    return parts or [{"rows": contents.no_rows, "ids": np.empty(0, np.int64)}]
+    return parts or [{"rows": snapshot.no_rows, "ids": np.empty(0, np.int64)}]
 
 
-def _encoding_fields(contents: Contents) -> dict[str, Any] | None:
-    encoding = contents.encoding
-    if isinstance(encoding, Categories):
-        rows, categories = contents.take(contents.ids()), list[Any]()
+def _encoding_fields(snapshot: Snapshot) -> dict[str, Any] | None:
+    encoding = snapshot.encoding
+    if isinstance(encoding, CategoryEncoding):
+        rows, categories = snapshot.take(snapshot.ids()), list[Any]()
         for cells, codes in zip(rows.T, encoding.codes, strict=True):
             # A category that only removed rows had keeps its number, but not its text.
             used = set(cells.tolist())
@@ -56,17 +56,17 @@ def _encoding_fields(contents: Contents) -> dict[str, Any] | None:
                 codes and [c if n in used else ("removed", n) for c, n in codes.items()]
             )
         return {"columns": encoding.names, "categories": categories}
-    if isinstance(encoding, Names):
+    if isinstance(encoding, ColumnOrder):
         return {"columns": encoding.names}
     return None if encoding is None else {"string_length": encoding.length}
 
 
 def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
     if fields is None or "string_length" in fields:
-        return None if fields is None else Letters(fields["string_length"])
+        return None if fields is None else StringEncoding(fields["string_length"])
     if "categories" not in fields:
-        return Names(fields["columns"])
-    return Categories.of(fields["columns"], fields["categories"])
+        return ColumnOrder(fields["columns"])
+    return CategoryEncoding.of(fields["columns"], fields["categories"])
 
 
 def index_from(fields: dict[str, Any], device: str) -> Index:
@@ -90,5 +90,5 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
     total_rows = len(every_id)
     for part in parts:
         index._take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)
-    index._contents = replace(index._contents, next_id=max(int(fields["next_id"]), index.next_id))
+    index._snapshot = replace(index._snapshot, next_id=max(int(fields["next_id"]), index.next_id))
     return index

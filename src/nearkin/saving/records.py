@@ -13,31 +13,32 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.estimators import classifiers, neighbors, regressors, selection
+from nearkin.estimators import classification, regression, unsupervised
 from nearkin.estimators.base import NeighborsBase, on_snapshot
-from nearkin.estimators.conformal import Calibration
-from nearkin.estimators.imputer import KNNImputer
-from nearkin.estimators.predictors import Predictor
+from nearkin.estimators.impute import KNNImputer
+from nearkin.estimators.model_selection import cv
 from nearkin.estimators.recommender import KNNRecommender
-from nearkin.estimators.weighting import checked_row_weights
+from nearkin.estimators.supervised import Predictor
+from nearkin.features.old_steps import STEPS
+from nearkin.rules.conformal import Calibration
+from nearkin.rules.weighting import checked_row_weights
+from nearkin.saving.codec import Record
+from nearkin.saving.estimators import ATTRIBUTES, job_fields, restore_job
 from nearkin.saving.indexes import index_fields, index_from
-from nearkin.saving.jobs import ATTRIBUTES, job_fields, restore_job
 from nearkin.search.index import Index
-from nearkin.storage.plain import Record
 from nearkin.studies.model import StudyModel
-from nearkin.studies.steps import STEPS
 from nearkin.utils.errors import InputError
 
 _ESTIMATORS: dict[str, Any] = {
-    "NearestNeighbors": neighbors.NearestNeighbors,
-    "KNeighborsTransformer": neighbors.KNeighborsTransformer,
-    "RadiusNeighborsTransformer": neighbors.RadiusNeighborsTransformer,
-    "KNeighborsClassifier": classifiers.KNeighborsClassifier,
-    "RadiusNeighborsClassifier": classifiers.RadiusNeighborsClassifier,
-    "KNeighborsRegressor": regressors.KNeighborsRegressor,
-    "RadiusNeighborsRegressor": regressors.RadiusNeighborsRegressor,
-    "KNeighborsClassifierCV": selection.KNeighborsClassifierCV,
-    "KNeighborsRegressorCV": selection.KNeighborsRegressorCV,
+    "NearestNeighbors": unsupervised.NearestNeighbors,
+    "KNeighborsTransformer": unsupervised.KNeighborsTransformer,
+    "RadiusNeighborsTransformer": unsupervised.RadiusNeighborsTransformer,
+    "KNeighborsClassifier": classification.KNeighborsClassifier,
+    "RadiusNeighborsClassifier": classification.RadiusNeighborsClassifier,
+    "KNeighborsRegressor": regression.KNeighborsRegressor,
+    "RadiusNeighborsRegressor": regression.RadiusNeighborsRegressor,
+    "KNeighborsClassifierCV": cv.KNeighborsClassifierCV,
+    "KNeighborsRegressorCV": cv.KNeighborsRegressorCV,
     "KNNImputer": KNNImputer,
     "KNNRecommender": KNNRecommender,
     **{cls.__name__: cls for cls in ATTRIBUTES},

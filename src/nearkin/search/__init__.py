@@ -1,7 +1,7 @@
 """`Index`, and everything between it and the kernels.
 
 An index is a tuple of `segments`. For each search, a segment's `planner` picks among the `options`
-for an engine: `direct`, `scan`, `islands`, `tree`, `inverted`, or the approximate `ivf` and `lsh`.
+for an engine: `direct`, `scan`, `clusters`, `tree`, `inverted`, or the approximate `ivf` and `lsh`.
 `surveys` of a sample give its first guesses.
 The `driver` cuts the queries into batches and runs them on `threads`. An engine
 only proposes pairs of a query and a row; the `batch` measures them with the metric's one formula

@@ -11,30 +11,30 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.collect import Answers
-from nearkin.search import answers
-from nearkin.search.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
-from nearkin.search.catalogue import resolve
-from nearkin.search.collector import EVERY, Goal
-from nearkin.search.devices import (
+from nearkin.kernels.topk.collect import Answers
+from nearkin.search.engines.candidates import APPROXIMATE, SearchConfig, check_suits
+from nearkin.search.engines.collector import EVERY, QuerySpec
+from nearkin.search.execution import results
+from nearkin.search.execution.driver import Search
+from nearkin.search.execution.queries import Stored, checked_queries, matrix_like
+from nearkin.search.metrics.encoding import Encoding, encoding_for
+from nearkin.search.metrics.registry import resolve
+from nearkin.search.segments import IndexSettings, Snapshot, id_array
+from nearkin.utils.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
+from nearkin.utils.devices import (
     checked_device,
-    home_of,
     in_step,
     is_dask,
     on_host,
-    sent_home,
+    output_device,
+    to_device,
     unwrapped,
 )
-from nearkin.search.driver import Search
-from nearkin.search.encoding import Encoding, encoding_for
-from nearkin.search.options import APPROXIMATE, Preference, check_suits
-from nearkin.search.queries import Stored, checked_queries, matrix_like
-from nearkin.search.segments import Contents, Settings, id_array
-from nearkin.search.threads import thread_count
-from nearkin.search.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
-from nearkin.utils.memory import NEIGHBOUR_BYTES, available_bytes, fits
+from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
+from nearkin.utils.threads import thread_count
+from nearkin.utils.vectors import with_vectors_spread
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *APPROXIMATE)
 _LEAST_MEMORY = 16_000_000
@@ -42,7 +42,7 @@ _LEAST_MEMORY = 16_000_000
 Result = TypeVar("Result")
 
 
-def _checked_preference(algorithm: Any, recall: Any, seed: Any) -> Preference:
+def _checked_config(algorithm: Any, recall: Any, seed: Any) -> SearchConfig:
     if algorithm not in ALGORITHMS:
         raise InputError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
     if not (isinstance(recall, Real) and 0 < float(recall) <= 1):
@@ -51,7 +51,7 @@ def _checked_preference(algorithm: Any, recall: Any, seed: Any) -> Preference:
         raise InputError(f"algorithm={algorithm!r} is approximate, so it needs a recall below 1")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"random_state must be a whole number of at least 0, not {seed!r}")
-    return Preference(algorithm, float(recall), int(seed))
+    return SearchConfig(algorithm, float(recall), int(seed))
 
 
 def _checked_bytes(limit: Any) -> int | None:
@@ -118,12 +118,12 @@ class Index:
     array([3])
     """
 
-    _home: str | None = None  # where the answers go if the stored rows are the queries
+    _output_device: str | None = None  # where the answers go if the stored rows are the queries
 
     def __new__(cls, X: Any = None, *_: Any, **__: Any) -> "Index":
         if not is_dask(X):
             return object.__new__(cls)
-        from nearkin.search.cluster.sharded import ShardedIndex
+        from nearkin.search.distributed.sharded import ShardedIndex
 
         return object.__new__(ShardedIndex)
 
@@ -149,7 +149,7 @@ class Index:
         self._fill(X, copy, settings)
 
     def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
-        self._home, X = home_of(X), with_vectors_spread(unwrapped(X))
+        self._output_device, X = output_device(X), with_vectors_spread(unwrapped(X))
         encoding = encoding_for(settings["metric"], X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
         if (count := values.shape[0]) == 0:
@@ -172,35 +172,35 @@ class Index:
         random_state: int,
     ) -> None:
         """Fix the settings, estimating some from `values`, and start with no rows."""
-        preference = _checked_preference(algorithm, recall, random_state)
+        config = _checked_config(algorithm, recall, random_state)
         resources = thread_count(n_jobs), checked_device(device), _checked_bytes(memory_limit)
         self.n_jobs, self.measured_recall, self.plan = n_jobs, 1.0, "no search yet"
-        settings = Settings(
-            resolve(metric, p, metric_params, values, encoding), preference, *resources
+        settings = IndexSettings(
+            resolve(metric, p, metric_params, values, encoding), config, *resources
         )
-        check_suits(preference, settings.metric, values)
+        check_suits(config, settings.metric, values)
         no_rows = values[:0] if sparse.issparse(values) else np.empty((0, values.shape[1]))
-        self._contents = Contents(settings, encoding, no_rows)
+        self._snapshot = Snapshot(settings, encoding, no_rows)
 
     def _take_in(
         self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int
     ) -> None:
         """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
         is_file = is_mapped(values)
-        values, contents = values if is_file else as_matrix(values, "X"), self._contents
-        if values.shape != (len(ids), contents.no_rows.shape[1]) or sparse.issparse(
+        values, snapshot = values if is_file else as_matrix(values, "X"), self._snapshot
+        if values.shape != (len(ids), snapshot.no_rows.shape[1]) or sparse.issparse(
             values
-        ) != sparse.issparse(contents.no_rows):
+        ) != sparse.issparse(snapshot.no_rows):
             raise InputError("the rows do not match their ids or the index")
         if is_file and self.metric_name != "precomputed":
             limit = self.memory_limit or available_bytes() // 2
             # A row is held once, with its codes or its place in a tree, and some bookkeeping.
             row_bytes = values.shape[1] * (values.itemsize + 1.5 * max(values.itemsize, 4)) + 100
             if (block_rows := max(1, int(0.6 * limit / row_bytes))) < total_rows:
-                self._contents = contents.with_file(values, ids, block_rows)
+                self._snapshot = snapshot.with_file(values, ids, block_rows)
                 return
         values = np.asarray(values) if is_file else values
-        self._contents = _with_rows(contents, values, id_array(ids), copy and not is_file)
+        self._snapshot = _with_rows(snapshot, values, id_array(ids), copy and not is_file)
 
     def __copy__(self) -> "Index":
         """Return an index that shares these rows and engines, and changes on its own."""
@@ -209,46 +209,46 @@ class Index:
         return twin
 
     def __len__(self) -> int:
-        return self._contents.size
+        return self._snapshot.size
 
     def __repr__(self) -> str:
         return f"<Index of {len(self)} rows, {self.n_columns} columns, {self.metric_name}>"
 
     @property
     def n_columns(self) -> int:
-        return self._contents.no_rows.shape[1]
+        return self._snapshot.no_rows.shape[1]
 
     @property
     def ids(self) -> np.ndarray:
         """The ids of the rows, in rising order: the order of the queries when `Q` is None."""
-        return self._contents.ids()
+        return self._snapshot.ids()
 
     @property
     def next_id(self) -> int:
         """The id of the next row to be added. All lower ones have been given out."""
-        return self._contents.next_id
+        return self._snapshot.next_id
 
     @property
     def device(self) -> str:
-        return self._contents.settings.device
+        return self._snapshot.settings.device
 
     @property
     def memory_limit(self) -> int | None:
-        return self._contents.settings.memory_limit
+        return self._snapshot.settings.memory_limit
 
     @property
     def metric_name(self) -> str:
-        return self._contents.settings.metric.name
+        return self._snapshot.settings.metric.name
 
     @property
     def metric_params(self) -> dict[str, Any]:
         """The metric's parameters, the estimated ones included."""
-        return dict(self._contents.settings.metric.params)
+        return dict(self._snapshot.settings.metric.params)
 
     def rows(self, ids: Any) -> Matrix:
         """Return a copy of some stored rows, as numbers."""
-        contents = self._contents
-        return contents.take(contents.checked_ids(ids))
+        snapshot = self._snapshot
+        return snapshot.take(snapshot.checked_ids(ids))
 
     def search(
         self, Q: Any = None, k: int = 10, allowed: Any = None
@@ -272,8 +272,10 @@ class Index:
         if is_dask(Q):
             allowed = None if allowed is None else np.array(on_host(allowed))
             return self._lazily(partial(Index.search, k=k, allowed=allowed), Q)
-        home = self._home_of(Q)
-        distances, ids = self._answer(lambda search: search.matrices(home), Q, Goal(k), allowed)
+        device_out = self._output_device_of(Q)
+        distances, ids = self._answer(
+            lambda search: search.matrices(device_out), Q, QuerySpec(k), allowed
+        )
         return distances, ids
 
     def search_stored(
@@ -293,41 +295,46 @@ class Index:
         """
         if is_dask(Q):
             return self._lazily(partial(Index.within, radius=radius), Q)
-        distances, ids = self._answer(answers.as_lists, Q, Goal(EVERY, radius), None)
-        return sent_home((distances, ids), self._home_of(Q))
+        distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), None)
+        return to_device((distances, ids), self._output_device_of(Q))
 
     def _lazily(self, method: Callable[..., Any], Q: Any) -> Any:
-        from nearkin.search.cluster.blocks import example_of, mapped
+        from nearkin.search.distributed.blocks import example_of, mapped
 
         example, twin = method(self, example_of(Q)), self.__copy__()
         twin.n_jobs = self.n_jobs or 1  # Dask runs tasks side by side.
         return mapped(method, twin, Q, example)
 
-    def _home_of(self, Q: Any) -> str | None:
-        return self._home if Q is None else home_of(Q)
+    def _output_device_of(self, Q: Any) -> str | None:
+        return self._output_device if Q is None else output_device(Q)
 
     def check_room_within(self, Q: Any, radius: Any) -> None:
         """For callers that collect the answer in parts: refuse one that would not fit."""
         count = len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0]
-        if not fits(NEIGHBOUR_BYTES * len(self) * count):
-            self._answer(answers.check_lists_fit, Q, Goal(EVERY, radius), None)
+        if not fits(NEIGHBOR_BYTES * len(self) * count):
+            self._answer(results.check_lists_fit, Q, QuerySpec(EVERY, radius), None)
 
-    def find(self, Q: Any, goal: Goal, allowed: Any = None, coming: int = 0) -> Answers:
+    def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
         """The general form of `search` and `within`, for the estimators: answers in flat arrays.
 
         `coming` is the number of queries in the batches after this one, for the planner.
         """
-        return self._answer(answers.as_flat, Q, goal, allowed, coming)
+        return self._answer(results.as_flat, Q, spec, allowed, coming)
 
     def _answer(
-        self, form: Callable[[Search], Result], Q: Any, goal: Goal, allowed: Any, coming: int = 0
+        self,
+        form: Callable[[Search], Result],
+        Q: Any,
+        spec: QuerySpec,
+        allowed: Any,
+        coming: int = 0,
     ) -> Result:
         threads = thread_count(self.n_jobs)
-        queries = checked_queries(self._contents, Q, allowed, threads)
-        if isinstance(goal.radius, np.ndarray) and goal.radius.shape not in ((), (len(queries),)):
+        queries = checked_queries(self._snapshot, Q, allowed, threads)
+        if isinstance(spec.radius, np.ndarray) and spec.radius.shape not in ((), (len(queries),)):
             raise InputError("radius must be one number, or one for each query")
-        goal = answers.checked_goal(queries.least_available(), len(self), *goal)
-        search = answers.new_search(queries, goal, threads)
+        spec = results.checked_spec(queries.least_available(), len(self), *spec)
+        search = results.new_search(queries, spec, threads)
         search.coming = coming
         result, self.measured_recall = form(search), search.recall
         self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
@@ -336,42 +343,42 @@ class Index:
     def add(self, X: Any) -> np.ndarray:
         """Copy in more rows, and return their ids. No id is ever used twice."""
         with self._changing():
-            contents, values = self._new_rows(X)
-            ids = contents.next_id + np.arange(values.shape[0])
-            self._contents = _with_rows(contents, values, ids.copy())
+            snapshot, values = self._new_rows(X)
+            ids = snapshot.next_id + np.arange(values.shape[0])
+            self._snapshot = _with_rows(snapshot, values, ids.copy())
         return ids
 
     def update(self, ids: Any, X: Any) -> None:
         """Replace the rows with these ids."""
         ids, X = in_step(ids, X)
         with self._changing():
-            (contents, values), ids = self._new_rows(X), self._contents.checked_ids(ids)
+            (snapshot, values), ids = self._new_rows(X), self._snapshot.checked_ids(ids)
             if len(ids) != values.shape[0]:
                 raise InputError(f"there are {len(ids)} ids for {values.shape[0]} rows")
             rising, order = np.unique(ids, return_index=True)
             if len(rising) < len(ids):
                 raise InputError("ids lists the same row more than once")
-            check_all(values, partial(contents.settings.metric.domain.check, "X"), 1)
-            self._contents = _with_rows(contents.without(ids), take_rows(values, order), rising)
+            check_all(values, partial(snapshot.settings.metric.domain.check, "X"), 1)
+            self._snapshot = _with_rows(snapshot.without(ids), take_rows(values, order), rising)
 
     def remove(self, ids: Any) -> None:
         """Remove the rows with these ids. The other rows keep theirs."""
         with self._changing():
-            self._contents = self._contents.without(self._contents.checked_ids(ids))
+            self._snapshot = self._snapshot.without(self._snapshot.checked_ids(ids))
 
     def _changing(self) -> AbstractContextManager[Any]:
         if self.metric_name == "precomputed":
             raise InputError("an index of precomputed distances cannot change")
         return lock_of(self)
 
-    def _new_rows(self, X: Any) -> tuple[Contents, Matrix]:
-        contents, X = self._contents, with_vectors_spread(X)
-        if contents.encoding:
-            contents = replace(contents, encoding=contents.encoding.extended(X))
-        values = matrix_like(contents, X, "X")
-        is_alike = sparse.issparse(values) == sparse.issparse(contents.no_rows)
-        return contents, values if is_alike else query_rows(on_host(values), contents.no_rows)
+    def _new_rows(self, X: Any) -> tuple[Snapshot, Matrix]:
+        snapshot, X = self._snapshot, with_vectors_spread(X)
+        if snapshot.encoding:
+            snapshot = replace(snapshot, encoding=snapshot.encoding.extended(X))
+        values = matrix_like(snapshot, X, "X")
+        is_alike = sparse.issparse(values) == sparse.issparse(snapshot.no_rows)
+        return snapshot, values if is_alike else query_rows(on_host(values), snapshot.no_rows)
 
 
-def _with_rows(contents: Contents, values: Matrix, ids: np.ndarray, copy: bool = True) -> Contents:
-    return contents.with_rows(contents.settings.stored(values, copy), ids) if len(ids) else contents
+def _with_rows(snapshot: Snapshot, values: Matrix, ids: np.ndarray, copy: bool = True) -> Snapshot:
+    return snapshot.with_rows(snapshot.settings.stored(values, copy), ids) if len(ids) else snapshot

@@ -13,15 +13,21 @@ from typing import NamedTuple
 
 from scipy import sparse
 
-from nearkin.kernels.formulas import Cosine
-from nearkin.search.arrays import Matrix
-from nearkin.search.batch import Engine
-from nearkin.search.collector import EVERY, Goal
-from nearkin.search.crowds import CrowdsFirst, first_rows
-from nearkin.search.direct import Direct
-from nearkin.search.metrics import Metric
-from nearkin.search.options import Lead, Option, Preference, approximate_option, options
-from nearkin.search.rows import Rows
+from nearkin.kernels.distance.formulas import Cosine
+from nearkin.search.engines.base import Engine
+from nearkin.search.engines.brute import BruteForce
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Deferred,
+    SearchConfig,
+    approximate_option,
+    options,
+)
+from nearkin.search.engines.collector import EVERY, QuerySpec
+from nearkin.search.engines.zero_distance import ZeroDistanceFirst, first_rows
+from nearkin.search.metrics.base import Metric
+from nearkin.search.rows.base import Rows
+from nearkin.utils.arrays import Matrix
 from nearkin.utils.locks import lock_of
 
 # Above this many values, two engines at once could break the promise on memory.
@@ -31,7 +37,7 @@ _MOST_GPU_K = 1024
 _MOST_GPU_COLUMNS = 1 << 20
 
 
-def unfit_for_gpu(metric: Metric, rows: Matrix, preference: Preference, k: int = 1) -> str | None:
+def unfit_for_gpu(metric: Metric, rows: Matrix, config: SearchConfig, k: int = 1) -> str | None:
     """Name what the GPU engine does not take about a search, if anything."""
     if sparse.issparse(rows):
         return "sparse rows"
@@ -39,8 +45,8 @@ def unfit_for_gpu(metric: Metric, rows: Matrix, preference: Preference, k: int =
         return f"the metric {metric.name}"
     if rows.shape[1] > _MOST_GPU_COLUMNS:
         return f"more than {_MOST_GPU_COLUMNS:,} columns"
-    if preference.insists:
-        return f"algorithm={preference.algorithm!r}"
+    if config.is_forced:
+        return f"algorithm={config.algorithm!r}"
     if k > _MOST_GPU_K + 1:  # Estimators ask for one more, to scale their kernels.
         return "a radius" if k >= EVERY else f"k above {_MOST_GPU_K:,}"
     return None
@@ -51,7 +57,7 @@ class Work(NamedTuple):
 
     bound_cycles: float
     survivor_cycles: float
-    neighbours: float
+    neighbors: float
 
 
 class Plan(NamedTuple):
@@ -64,16 +70,16 @@ Pilot = Callable[[Engine], Work]
 
 
 class Demand(NamedTuple):
-    goal: Goal
+    spec: QuerySpec
     recall: float
     queries: int
     coming: int = 0  # the queries that the caller will send next
 
 
 class Planner:
-    def __init__(self, rows: Rows, preference: Preference) -> None:
-        self.rows, self.preference = rows, preference
-        self._built: tuple[Option, Engine] | None = None
+    def __init__(self, rows: Rows, config: SearchConfig) -> None:
+        self.rows, self.config = rows, config
+        self._built: tuple[Candidate, Engine] | None = None
         self._queries_seen = 0  # since the last build
         self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
 
@@ -89,29 +95,29 @@ class Planner:
             return self._plans[key][0]
 
     def _cheapest(self, demand: Demand, pilot: Pilot) -> Plan:
-        rows, (goal, recall, queries, _) = self.rows, demand
-        neighbours: float = goal.k if goal.k < EVERY else 10
+        rows, (spec, recall, queries, _) = self.rows, demand
+        neighbors: float = spec.k if spec.k < EVERY else 10
         best, best_cycles = None, len(rows) * (rows.measure_cycles + 5)
-        untried, tried = options(rows, int(neighbours), queries), set()
-        if recall < 1 and (approximate := approximate_option(rows, self.preference)):
-            if self.preference.insists:
+        untried, tried = options(rows, int(neighbors), queries), set()
+        if recall < 1 and (approximate := approximate_option(rows, self.config)):
+            if self.config.is_forced:
                 return Plan(
                     approximate.name,
-                    self._engine(approximate).tuned(goal.k, recall),
+                    self._engine(approximate).tuned(spec.k, recall),
                     approximate.query_cycles,
                 )
             untried.append(approximate)
         if self._built:
             untried.append(replace(self._built[0], build_cycles=0))
 
-        def total(option: Option | Lead) -> float:
-            unavoidable = neighbours * (rows.verify_cycles + 200)
+        def total(option: Candidate | Deferred) -> float:
+            unavoidable = neighbors * (rows.verify_cycles + 200)
             return option.build_cycles + queries * (option.query_cycles + unavoidable)
 
         kept = self._built
         while untried and total(option := min(untried, key=total)) < queries * best_cycles:
             untried.remove(option)
-            if isinstance(option, Lead):
+            if isinstance(option, Deferred):
                 untried.extend(filter(None, [option.follow()]))
             elif option.name not in tried:
                 tried.add(option.name)
@@ -119,10 +125,14 @@ class Planner:
                     kept = None
                 if recall == 1 and queries * best_cycles < _WORTH_A_PILOT:
                     return Plan(option.name, self._engine(option), option.query_cycles)
-                engine = self._engine(option).tuned(goal.k, recall)
-                (bound, survivors, neighbours), has_crowds = self._tried(engine, goal, pilot)
+                engine = self._engine(option).tuned(spec.k, recall)
+                (bound, survivors, neighbors), has_zero_ties = self._tried(engine, spec, pilot)
                 if bound + survivors < best_cycles:
-                    best, best_cycles, kept = (option, has_crowds), bound + survivors, self._built
+                    best, best_cycles, kept = (
+                        (option, has_zero_ties),
+                        bound + survivors,
+                        self._built,
+                    )
                 if option.finer:
                     hope = 1.85 * bound + option.drops_columns * survivors / 2
                     untried.append(replace(option.finer, query_cycles=hope))
@@ -130,26 +140,26 @@ class Planner:
         if best is None:
             # Looking for identical rows costs about as much as a few queries.
             is_long = queries > 20 and queries * best_cycles > _WORTH_A_PILOT
-            return Plan("direct", Direct(rows.distinct if is_long else None), best_cycles)
+            return Plan("direct", BruteForce(rows.distinct if is_long else None), best_cycles)
         self._built = kept or self._built
-        chosen, has_crowds = best
-        name, engine = chosen.name, self._engine(chosen).tuned(goal.k, recall)
-        if has_crowds:
-            name, engine = f"first rows and {name}", CrowdsFirst(engine)
+        chosen, has_zero_ties = best
+        name, engine = chosen.name, self._engine(chosen).tuned(spec.k, recall)
+        if has_zero_ties:
+            name, engine = f"first rows and {name}", ZeroDistanceFirst(engine)
         return Plan(name, engine, best_cycles)
 
-    def _tried(self, engine: Engine, goal: Goal, pilot: Pilot) -> tuple[Work, bool]:
-        """Return an engine's work, and whether that is with `CrowdsFirst`."""
+    def _tried(self, engine: Engine, spec: QuerySpec, pilot: Pilot) -> tuple[Work, bool]:
+        """Return an engine's work, and whether that is with `ZeroDistanceFirst`."""
         work, rows = pilot(engine), self.rows
         can_crowd = isinstance(rows.metric.formula, Cosine) and not rows.is_sparse
-        is_costly = work.survivor_cycles > 2 * first_rows(len(rows), goal.k) * rows.verify_cycles
-        if can_crowd and is_costly and engine.recall == 1 and not goal.keeps_ties:
-            with_crowds = pilot(CrowdsFirst(engine))
+        is_costly = work.survivor_cycles > 2 * first_rows(len(rows), spec.k) * rows.verify_cycles
+        if can_crowd and is_costly and engine.recall == 1 and not spec.keeps_ties:
+            with_crowds = pilot(ZeroDistanceFirst(engine))
             if sum(with_crowds) < 0.8 * sum(work):
                 return with_crowds, True
         return work, False
 
-    def _engine(self, option: Option) -> Engine:
+    def _engine(self, option: Candidate) -> Engine:
         if self._built is None or self._built[0].name != option.name:
             self._built, self._queries_seen = None, 0
             self._plans.clear()

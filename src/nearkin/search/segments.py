@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.kernels.collect import HIDDEN
-from nearkin.search.arrays import Matrix, as_matrix, check_all, stacked, stored_rows, take_rows
-from nearkin.search.devices import CPU, GpuMatrix, on_host
-from nearkin.search.encoding import Encoding
-from nearkin.search.metrics import Metric
-from nearkin.search.options import Preference
+from nearkin.kernels.topk.collect import HIDDEN
+from nearkin.search.engines.candidates import SearchConfig
+from nearkin.search.metrics.base import Metric
+from nearkin.search.metrics.encoding import Encoding
 from nearkin.search.planner import Planner, unfit_for_gpu
-from nearkin.search.rows import Rows
-from nearkin.search.threads import spans
+from nearkin.search.rows.base import Rows
+from nearkin.utils.arrays import Matrix, as_matrix, check_all, stacked, stored_rows, take_rows
+from nearkin.utils.devices import CPU, GpuMatrix, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property
+from nearkin.utils.threads import spans
 
 MOST_ROWS = 1 << 30  # in a segment, since kernels number them in 32 bits
 _SMALL = 256  # A segment with fewer rows is merged with whatever follows it.
@@ -31,11 +31,11 @@ def id_array(ids: np.ndarray | range) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Settings:
+class IndexSettings:
     """What every segment of an index shares."""
 
     metric: Metric
-    preference: Preference
+    config: SearchConfig
     threads: int
     device: str = CPU
     memory_limit: int | None = None
@@ -43,8 +43,8 @@ class Settings:
     def stored(self, values: Matrix, copy: bool) -> Matrix:
         """Check new rows and keep them: on the GPU alone, if that can search them all at once."""
         check = partial(self.metric.domain.check, "X")
-        if self.device != CPU and not unfit_for_gpu(self.metric, values, self.preference):
-            from nearkin.search.gpu.memory import room_in_rows, to_gpu
+        if self.device != CPU and not unfit_for_gpu(self.metric, values, self.config):
+            from nearkin.search.gpu_memory import room_in_rows, to_gpu
 
             if len(values) <= room_in_rows(values, self.device, self.memory_limit):
                 check(stored := GpuMatrix(to_gpu(values, self.device, self.threads, copy)), 0)
@@ -103,10 +103,10 @@ class Segment:
         """Give up any memory that reading the rows took."""
 
     @contextmanager
-    def opened(self, settings: Settings) -> Iterator[Planner]:
+    def opened(self, settings: IndexSettings) -> Iterator[Planner]:
         if "planner" not in self.built:
             rows = Rows(settings.metric, on_host(self.values), self.ids, settings.threads)
-            self.built.setdefault("planner", Planner(rows, settings.preference))
+            self.built.setdefault("planner", Planner(rows, settings.config))
         yield self.built["planner"]
 
 
@@ -133,11 +133,11 @@ class FileBlock(Segment):
             owner.base.madvise(mmap.MADV_DONTNEED)
 
     @contextmanager
-    def opened(self, settings: Settings) -> Iterator[Planner]:
+    def opened(self, settings: IndexSettings) -> Iterator[Planner]:
         values = stored_rows(np.asarray(self.values), False, None, settings.threads)
         try:
             yield Planner(
-                Rows(settings.metric, values, id_array(self.ids), settings.threads), Preference()
+                Rows(settings.metric, values, id_array(self.ids), settings.threads), SearchConfig()
             )
         finally:
             self.release()
@@ -156,10 +156,10 @@ def _merged(segments: Sequence[Segment], threads: int) -> Segment:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class Snapshot:
     """The rows of an index at one moment. A change makes new contents, and leaves these whole."""
 
-    settings: Settings
+    settings: IndexSettings
     encoding: Encoding | None
     no_rows: Matrix  # shows the width, and whether the rows are sparse
     segments: tuple[Segment, ...] = ()
@@ -211,7 +211,7 @@ class Contents:
             take_rows(stacked(parts), np.argsort(np.concatenate(places))) if parts else self.no_rows
         )
 
-    def with_rows(self, values: Matrix, ids: np.ndarray) -> "Contents":
+    def with_rows(self, values: Matrix, ids: np.ndarray) -> "Snapshot":
         """Add stored rows, whose ids rise and are not in use."""
         segments = list(self.segments)
         for part in spans(len(ids), MOST_ROWS):
@@ -222,7 +222,7 @@ class Contents:
         next_id = max(self.next_id, int(ids[-1]) + 1) if len(ids) else self.next_id
         return replace(self, segments=tuple(segments), next_id=next_id)
 
-    def with_file(self, values: np.memmap, ids: Any, block_rows: int) -> "Contents":
+    def with_file(self, values: np.memmap, ids: Any, block_rows: int) -> "Snapshot":
         """Check the rows of a memory-mapped file, and add them without copying."""
         blocks, check = [], partial(self.settings.metric.domain.check, "X")
         for part in spans(len(values), min(block_rows, MOST_ROWS)):
@@ -233,7 +233,7 @@ class Contents:
             self, segments=(*self.segments, *blocks), next_id=max(self.next_id, int(ids[-1]) + 1)
         )
 
-    def without(self, ids: np.ndarray) -> "Contents":
+    def without(self, ids: np.ndarray) -> "Snapshot":
         """Remove the rows with these checked ids."""
         segments = []
         for segment in self.segments:

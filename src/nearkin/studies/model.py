@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.readers.options import DecimalMark, Reading
+from nearkin.features.alignment import read_matching
+from nearkin.features.extract import Values
+from nearkin.features.old_steps import Step, prepared, read_for, sources_of, unknown_categories
+from nearkin.readers.options import DecimalMark, ReadOptions
 from nearkin.readers.table import Table
-from nearkin.search.arrays import Matrix
-from nearkin.studies.matching import read_matching
-from nearkin.studies.progress import Progress, no_progress
-from nearkin.studies.steps import Step, prepared, read_for, sources_of, unknown_categories
-from nearkin.studies.values import Values
+from nearkin.utils.arrays import Matrix
+from nearkin.utils.progress import Progress, no_progress
 
 Folder = str | PathLike[str] | None
 
@@ -35,9 +35,11 @@ class StudyModel:
     decimal: DecimalMark | None = None  # the mark in that file
     label_type: str | None = None  # as in `Table.type_of`
 
-    def read(self, data: Any, reading: Reading | None = None) -> Table:
+    def read(self, data: Any, read_options: ReadOptions | None = None) -> Table:
         sources = sources_of(self.steps)
-        table = read_matching(data, reading or Reading(), self.columns, self.target, sources)
+        table = read_matching(
+            data, read_options or ReadOptions(), self.columns, self.target, sources
+        )
         return table if table is data else replace(table, usual_decimal=self.decimal)
 
     def values(self, data: Any, images: Folder = None, progress: Progress = no_progress) -> Values:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from nearkin.features.column_types import ColumnUse
+
 Scores = dict[str, float]
 
 
@@ -12,15 +14,6 @@ class RowCounts:
     test: int
     validation: int
     folds: int | None  # None for leave-one-out
-
-
-@dataclass(frozen=True)
-class ColumnUse:
-    name: str
-    role: Literal[
-        "target", "group", "time", "image", "number", "category", "text", "sparse", "left out"
-    ]
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Curves:
-    """The error at each k, under the chosen recipe and votes."""
+    """The error at each k, under the chosen pipeline and votes."""
 
     error: str
     k: list[int]

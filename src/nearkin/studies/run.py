@@ -6,24 +6,24 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.estimators import weighting
+from nearkin.features.old_steps import metric_params, prepared, unknown_categories
 from nearkin.readers.cells import respelt_like
 from nearkin.readers.sources import read_table
-from nearkin.search.catalogue import NAMES as METRICS
-from nearkin.search.devices import checked_device
-from nearkin.studies.choose import Chooser
-from nearkin.studies.dataset import Dataset, build_dataset
-from nearkin.studies.hearing import Court
-from nearkin.studies.leaks import find_leaks, without_columns
+from nearkin.rules import weighting
+from nearkin.search.metrics.registry import NAMES as METRICS
+from nearkin.studies.data.dataset import Dataset, build_dataset
+from nearkin.studies.evaluation.leaks import find_leaks, without_columns
+from nearkin.studies.evaluation.summary import results_of
 from nearkin.studies.model import StudyModel
-from nearkin.studies.progress import Progress, no_progress
 from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.studies.steps import metric_params, prepared, unknown_categories
-from nearkin.studies.summary import results_of
-from nearkin.studies.validation import Tested, Validation, train
+from nearkin.studies.tuning.greedy import GreedySearch
+from nearkin.studies.tuning.held_out import VoteConfig
+from nearkin.studies.tuning.validation import Tested, Validation, train
+from nearkin.utils.devices import checked_device
 from nearkin.utils.errors import InputError, listed, quoted
 from nearkin.utils.locks import one_blas_thread
+from nearkin.utils.progress import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def run_study(
     data = build_dataset(table, settings, progress)
     # The study's own jobs are threads, beside which those of BLAS would only spin.
     with one_blas_thread():
-        chooser, tested = _search(data, settings, started, progress)
+        search, tested = _search(data, settings, started, progress)
         leaks, without_leaks = find_leaks(data), None
         if leaks and (rest := without_columns(data, {leak.column for leak in leaks})):
             without_leaks = _search(rest, settings, started, progress)[1].predicted
         advance = progress("Comparing", 1)
-        results = results_of(data, settings, chooser, tested, leaks, without_leaks, command)
+        results = results_of(data, settings, search, tested, leaks, without_leaks, command)
         advance(1)
     target, trained = data.target, tested.trained
     rows = data.train.values.rows[trained.origins]
@@ -73,20 +73,22 @@ def run_study(
 
 def _search(
     data: Dataset, settings: Settings, started: float, progress: Progress
-) -> tuple[Chooser, Tested]:
-    chooser = Chooser(data, settings, Validation(data, settings), _court(data, settings), started)
-    chooser.run(progress)
+) -> tuple[GreedySearch, Tested]:
+    search = GreedySearch(
+        data, settings, Validation(data, settings), _vote_config(data, settings), started
+    )
+    search.run(progress)
     advance = progress("Training and testing", 1)
-    tested = _train_and_test(data, settings, chooser)
+    tested = _train_and_test(data, settings, search)
     advance(1)
-    return chooser, tested
+    return search, tested
 
 
-def _train_and_test(data: Dataset, settings: Settings, chooser: Chooser) -> Tested:
-    best = chooser.best
-    trained = train(best.recipe, data.train, data, settings)
-    estimator = chooser.court.estimator(best.rule, best.recipe.metric)
-    estimator.metric_params = metric_params(best.recipe.metric, trained.steps, trained.matrix)
+def _train_and_test(data: Dataset, settings: Settings, search: GreedySearch) -> Tested:
+    best = search.best
+    trained = train(best.config, data.train, data, settings)
+    estimator = search.vote_config.estimator(best.rule, best.config.metric)
+    estimator.metric_params = metric_params(best.config.metric, trained.steps, trained.matrix)
     estimator.fit(trained.matrix, trained.y)
     queries = prepared(trained.steps, data.test.values)
     if settings.test is not None:
@@ -102,7 +104,7 @@ def _check_search_options(settings: Settings) -> None:
     weighting.parse(settings.weights, settings.metric or "cosine")
 
 
-def _court(data: Dataset, settings: Settings) -> Court:
+def _vote_config(data: Dataset, settings: Settings) -> VoteConfig:
     names, alert = data.target.names, None
     if settings.alert_class is not None:
         (label,) = respelt_like(pl.Series([str(settings.alert_class)]), names)
@@ -112,4 +114,4 @@ def _court(data: Dataset, settings: Settings) -> Court:
                 f"--alert-class must be one of {listed(names, 20)}, not {quoted(label)}."
             )
         alert = names.index(label)
-    return Court(len(names), alert, settings.alert_count, settings.device)
+    return VoteConfig(len(names), alert, settings.alert_count, settings.device)

@@ -5,68 +5,17 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from nearkin.readers.options import Reading
+from nearkin.features.options import FeatureOptions, Imputation, Reduction, Scale, option
+from nearkin.rules.score_names import ScoreName
 from nearkin.utils.errors import InputError, listed
 
 Task = Literal["classification", "regression"]
-ScoreName = Literal["accuracy", "balanced_accuracy", "f1", "rmse", "mae", "r2"]
-Scale = Literal["standard", "minmax", "robust", "log", "none"]
-Imputation = Literal["median", "mean", "flagged", "knn"]
-Reduction = Literal["none", "select", "pca", "lda", "diagonal", "learned"]
 
 TEXTBOOK_K = 5
-Columns = tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Columning(Reading):
-    """How to treat columns, each given by name or by number from 1.
-
-    Parameters
-    ----------
-    ignore
-        Column to leave out of the features. Repeat the option for several.
-    keep
-        Column to use although it looks like an id or a date, or beside images. Repeatable.
-    number
-        Column to read as numbers. Other text in it counts as a gap. Repeatable.
-    category
-        Column to read as categories. Repeatable.
-    text
-        Column to read as free text. Repeatable.
-    """
-
-    ignore: Columns = ()
-    keep: Columns = ()
-    number: Columns = ()
-    category: Columns = ()
-    text: Columns = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Featuring(Columning):
-    """How to turn rows into features.
-
-    Parameters
-    ----------
-    images
-        Folder of the images that the table lists.
-    image_column
-        Column that names each row's image, with or without its extension.
-    embedding
-        Pretrained encoder for the images or the text: a Hugging Face name, or a folder.
-    features
-        Any of columns, words, letters, pixels, descriptors, grey and embedding, joined by +.
-    """
-
-    images: Path | None = None
-    image_column: str | None = None
-    embedding: str | None = None
-    features: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(Featuring):
+class Settings(FeatureOptions):
     """How to study. None leaves a decision to the study.
 
     Parameters
@@ -191,10 +140,6 @@ class Settings(Featuring):
     def fixed_k(self) -> int | None:
         """The k to use, or None if it is to be chosen."""
         return self.k or (TEXTBOOK_K if self.textbook else None)
-
-
-def option(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _check_choice(name: str, value: Any, kind: Any) -> None:

@@ -8,7 +8,7 @@ import psutil
 
 from nearkin.utils.errors import InputError
 
-NEIGHBOUR_BYTES = 16
+NEIGHBOR_BYTES = 16
 _SURELY_FITS = 1 << 25
 _OWN_GROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups 2 and 1: the limit, the usage, and the part of that which is only a cache of files.
@@ -67,6 +67,6 @@ def check_fits(size: float, what: str, remedy: str) -> None:
         )
 
 
-def check_neighbours_fit(count: float) -> None:
+def check_neighbors_fit(count: float) -> None:
     remedy = "Send fewer queries at a time, or ask for fewer rows"
-    check_fits(NEIGHBOUR_BYTES * count, "the answer", remedy)
+    check_fits(NEIGHBOR_BYTES * count, "the answer", remedy)

@@ -15,8 +15,8 @@ def _placed(
 ) -> tl.tensor:
     inside = is_real[:, None] & (columns < width)[None, :]
     values = tl.load(points[:, None] + columns[None, :], inside, 0).to(tl.float64)
-    centre = tl.load(frame + columns, columns < width, 0)
-    return tl.where(inside, (values - centre[None, :]) * tl.load(frame + width), 0)
+    center = tl.load(frame + columns, columns < width, 0)
+    return tl.where(inside, (values - center[None, :]) * tl.load(frame + width), 0)
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -30,7 +30,7 @@ def encode(
     codes: tl.tensor,
     point_stride: tl.tensor,
     column_stride: tl.tensor,
-    facts: tl.tensor,
+    metadata: tl.tensor,
     fact_stride: tl.tensor,
     POINTS: tl.constexpr,
     COLUMNS: tl.constexpr,
@@ -73,6 +73,6 @@ def encode(
         tl.store(codes + places, code, is_real[:, None] & (columns < width)[None, :])
         start += COLUMNS
     errors = tl.where(is_near, tl.sqrt(tl.sum(misses, 1)) + norms * 2.0**-50, float("inf"))
-    tl.store(facts + ERROR * fact_stride + lines, errors.to(tl.float32), is_real)
-    tl.store(facts + SCALE * fact_stride + lines, scales.to(tl.float32), is_real)
-    tl.store(facts + SQUARES * fact_stride + lines, tl.sum(squares, 1).to(tl.float32), is_real)
+    tl.store(metadata + ERROR * fact_stride + lines, errors.to(tl.float32), is_real)
+    tl.store(metadata + SCALE * fact_stride + lines, scales.to(tl.float32), is_real)
+    tl.store(metadata + SQUARES * fact_stride + lines, tl.sum(squares, 1).to(tl.float32), is_real)

@@ -1,7 +1,7 @@
 """Work out expressions in float64 for pairs of points, with the same bits as on the processor.
 
-An expression is a `Tree`, which unrolls while a kernel compiles. Launch these kernels with
-`enable_fp_fusion=False`.
+An expression is a `ExpressionTree`, which unrolls while a kernel compiles. Launch these kernels
+with `enable_fp_fusion=False`.
 """
 
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ import triton.language as tl
 
 
 @dataclass(frozen=True)
-class Tree:
+class ExpressionTree:
     """An operation's name and its operands. Triton would take a plain tuple apart."""
 
     parts: tuple[Any, ...]
 
 
 @triton.constexpr_function
-def _part(tree: Tree, place: int) -> Any:
+def _part(tree: ExpressionTree, place: int) -> Any:
     return tree.parts[place]
 
 

@@ -16,8 +16,8 @@ small by at most twice as much.
 import triton
 import triton.language as tl
 
-from nearkin.kernels.collect import HIDDEN
 from nearkin.kernels.gpu.encode import ERROR, SCALE, SQUARES
+from nearkin.kernels.topk.collect import HIDDEN
 
 _HIDDEN = tl.constexpr(HIDDEN)
 _NO_KEY = tl.constexpr(0x7FFFFFFF)

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from nearkin.kernels.collect import Answers
-from nearkin.kernels.ordering import Neighbours
-from nearkin.search.collector import Goal
+from nearkin.kernels.topk.collect import Answers
+from nearkin.kernels.topk.ordering import Neighbors
+from nearkin.search.engines.collector import QuerySpec
 
 _BEYOND_ALL_IDS = 1 << 62
 
@@ -13,8 +13,8 @@ _BEYOND_ALL_IDS = 1 << 62
 class GpuCollector:
     """Flat lists, ordered by (query, distance, id)."""
 
-    def __init__(self, goal: Goal, count: int, device: torch.device) -> None:
-        self.goal, self._numbers = goal, torch.arange(count + 1, device=device)
+    def __init__(self, spec: QuerySpec, count: int, device: torch.device) -> None:
+        self.spec, self._numbers = spec, torch.arange(count + 1, device=device)
         self._queries = self.ids = self._numbers[:0]
         # The (distance, id) of the last row that can be in each query's answer.
         self.cutoffs = torch.full((count,), np.inf, dtype=torch.float64, device=device)
@@ -43,14 +43,14 @@ class GpuCollector:
         queries, distances, ids = queries[order], distances[order], ids[order]
 
         starts = torch.searchsorted(queries, self._numbers)
-        kth = starts[:-1] + (self.goal.k - 1)
+        kth = starts[:-1] + (self.spec.k - 1)
         is_full, kth = kth < starts[1:], kth.clamp(max=len(ids) - 1)
         self.cutoffs = torch.where(is_full, distances[kth], np.inf)
-        if not self.goal.keeps_ties:
+        if not self.spec.keeps_ties:
             self._last_ids = torch.where(is_full, ids[kth], _BEYOND_ALL_IDS)
         self._queries, self.distances, self.ids = self._admitted(queries, distances, ids)
 
     def on_host(self) -> Answers:
         starts = torch.searchsorted(self._queries, self._numbers)
         starts, *found = (part.cpu().numpy() for part in (starts, self.distances, self.ids))
-        return Answers(starts, Neighbours(*found))
+        return Answers(starts, Neighbors(*found))

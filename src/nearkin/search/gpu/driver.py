@@ -8,38 +8,38 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearkin.kernels.collect import UNTAGGED
-from nearkin.kernels.ordering import Neighbours
-from nearkin.search.collector import Goal
-from nearkin.search.devices import GpuMatrix
-from nearkin.search.driver import Deliver, Search
-from nearkin.search.gpu import memory
+from nearkin.kernels.topk.collect import UNTAGGED
+from nearkin.kernels.topk.ordering import Neighbors
+from nearkin.search import gpu_memory
+from nearkin.search.engines.collector import QuerySpec
+from nearkin.search.execution.driver import Deliver, Search
+from nearkin.search.execution.queries import Queries
 from nearkin.search.gpu.collector import GpuCollector
+from nearkin.search.gpu.distances import points_of
 from nearkin.search.gpu.engine import LISTED_PAIRS, GpuEngine, capacity_for
-from nearkin.search.gpu.measuring import points_of
-from nearkin.search.queries import Queries
 from nearkin.search.segments import Segment, id_array
-from nearkin.search.threads import spans
-from nearkin.utils.memory import check_neighbours_fit
+from nearkin.utils.devices import GpuMatrix
+from nearkin.utils.memory import check_neighbors_fit
+from nearkin.utils.threads import spans
 
 _QUERY_BYTES = 1 << 28  # for a batch's queries in all their forms, and again for a wave's answers
 _turns: dict[tuple[int, str], Lock] = {}  # One search fills a GPU, and two could overfill it.
 
 
 class GpuSearch(Search):
-    def __init__(self, queries: Queries, goal: Goal, threads: int) -> None:
-        super().__init__(queries, goal, threads)
-        self._settings = queries.contents.settings
-        self._device = memory.torch_device(self._settings.device)
-        self.place = memory.name_of(self._settings.device)
+    def __init__(self, queries: Queries, spec: QuerySpec, threads: int) -> None:
+        super().__init__(queries, spec, threads)
+        self._settings = queries.snapshot.settings
+        self._device = gpu_memory.torch_device(self._settings.device)
+        self.place = gpu_memory.name_of(self._settings.device)
 
     def run(self, deliver: Deliver) -> None:
         self._run(lambda span, found: deliver(np.arange(span.start, span.stop), found.on_host()))
 
-    def matrices(self, home: str | None = None) -> Neighbours:
-        check_neighbours_fit(0 if home else len(self.queries) * self.goal.k)
+    def matrices(self, device_out: str | None = None) -> Neighbors:
+        check_neighbors_fit(0 if device_out else len(self.queries) * self.spec.k)
         out = [
-            torch.empty((len(self.queries), self.goal.k), dtype=dtype, device=home or "cpu")
+            torch.empty((len(self.queries), self.spec.k), dtype=dtype, device=device_out or "cpu")
             for dtype in (torch.float64, torch.int64)
         ]
 
@@ -48,24 +48,24 @@ class GpuSearch(Search):
                 matrix[span] = flat.view(matrix[span].shape)
 
         self._run(deliver)
-        return Neighbours(*(matrix if home else matrix.numpy() for matrix in out))
+        return Neighbors(*(matrix if device_out else matrix.numpy() for matrix in out))
 
     def _run(self, deliver: Any) -> None:
         """The queries go in waves. Each meets every block of rows once, a batch at a time."""
         k, width, device = (
-            self.goal.k,
-            self.queries.contents.no_rows.shape[1],
+            self.spec.k,
+            self.queries.snapshot.no_rows.shape[1],
             self._settings.device,
         )
         size = max(1, min(LISTED_PAIRS // capacity_for(k), _QUERY_BYTES // (20 * width)))
         batches = spans(len(self.queries), size)
-        with _turns.setdefault((os.getpid(), device), Lock()), memory.using(device):
+        with _turns.setdefault((os.getpid(), device), Lock()), gpu_memory.using(device):
             for wave in spans(len(batches), max(1, _QUERY_BYTES // (24 * (k + 1) * size))):
                 held = [
-                    (b, GpuCollector(self.goal, b.stop - b.start, self._device))
+                    (b, GpuCollector(self.spec, b.stop - b.start, self._device))
                     for b in batches[wave]
                 ]
-                for segment in self.queries.contents.segments:
+                for segment in self.queries.snapshot.segments:
                     self._visit(segment, held)
                 for span, collector in held:
                     deliver(span, collector)
@@ -90,19 +90,19 @@ class GpuSearch(Search):
             some = (
                 GpuMatrix(values.tensor[block]) if isinstance(values, GpuMatrix) else values[block]
             )
-            tensor = memory.to_gpu(some, settings.device, self.threads)
+            tensor = gpu_memory.to_gpu(some, settings.device, self.threads)
             segment.release()
             return GpuEngine(settings.metric, tensor, id_array(segment.ids[block]))
 
         size = everything = len(values)
         if "gpu" not in built:
-            size = memory.room_in_rows(values, settings.device, settings.memory_limit)
+            size = gpu_memory.room_in_rows(values, settings.device, settings.memory_limit)
             if size >= everything and segment.is_resident:
                 built["gpu"] = engine(slice(None))
         if "gpu" in built:
             yield slice(None), built["gpu"]
             return
-        self.place = f"{memory.name_of(settings.device)}, a block of rows at a time"
+        self.place = f"{gpu_memory.name_of(settings.device)}, a block of rows at a time"
         for block in spans(everything, size):
             yield block, engine(block)
 
@@ -115,7 +115,7 @@ class GpuSearch(Search):
         values, picks, segments = (
             self.queries.values,
             self.queries.picks,
-            self.queries.contents.segments,
+            self.queries.snapshot.segments,
         )
         if isinstance(values, GpuMatrix):
             values = GpuMatrix(values.tensor[span])
@@ -125,4 +125,4 @@ class GpuSearch(Search):
             values = GpuMatrix(segments[0].values.tensor[segments[0].positions_of(picks[span])])
         else:
             values = self.queries.take(np.arange(span.start, span.stop))
-        return memory.to_gpu(values, self._settings.device, self.threads)
+        return gpu_memory.to_gpu(values, self._settings.device, self.threads)

@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from triton import next_power_of_2
 
-from nearkin.kernels.points import Dense
+from nearkin.kernels.distance.points import Dense
 from nearkin.search.gpu import screens
 from nearkin.search.gpu.collector import GpuCollector
-from nearkin.search.gpu.measuring import measure, points_of
-from nearkin.search.gpu.screens import PANEL, Screen, Shortlists, Tile, padded
-from nearkin.search.metrics import Metric
-from nearkin.search.space import Space, sample
-from nearkin.search.threads import spans
+from nearkin.search.gpu.distances import measure, points_of
+from nearkin.search.gpu.screens import PANEL, GpuTile, Screen, Shortlists, padded
+from nearkin.search.metrics.base import Metric
+from nearkin.search.rows.space import Space
+from nearkin.utils.sampling import sample
+from nearkin.utils.threads import spans
 
 LISTED_PAIRS = 1 << 24  # the room in all the shortlists of a batch
 _MEASURED_PAIRS = 1 << 22  # at once
@@ -59,7 +60,7 @@ class GpuEngine:
         # With few columns, neighbours are too close for float16 to tell apart.
         takes_products = self._space.p == 2 and self._space.width > 4
         self._tiles = [screens.PRODUCTS] * takes_products + [screens.DIFFERENCES]
-        self._screens: dict[Tile, Screen] = {}
+        self._screens: dict[GpuTile, Screen] = {}
 
     def search(
         self,
@@ -102,7 +103,7 @@ class GpuEngine:
 
         Return the queries whose lists overflowed, and how many rows each was offered.
         """
-        k = batch.collector.goal.k
+        k = batch.collector.spec.k
         lists = self._shortlists(screen, batch, capacity_for(k))
         start, stop = 0, 2 * k + -2 * k % PANEL
         while start < screen.codes.length:

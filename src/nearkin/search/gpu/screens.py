@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from triton import cdiv
 
+from nearkin.kernels.distance.points import Dense
 from nearkin.kernels.gpu import screen as kernels
 from nearkin.kernels.gpu.encode import ERROR, encode
-from nearkin.kernels.points import Dense
-from nearkin.search.devices import is_interpreted
-from nearkin.search.space import Space, rounding_fuzz
-from nearkin.search.threads import spans
+from nearkin.search.rows.space import Space, rounding_fuzz
+from nearkin.utils.devices import is_interpreted
+from nearkin.utils.threads import spans
 
 PANEL = 256  # Points are padded to a multiple of this, and so of any tile's sides.
 _MAPPED_VALUES = 1 << 25  # A geometry may copy so many at once, in float64.
 
 
-class Tile(NamedTuple):
+class GpuTile(NamedTuple):
     name: str
     dtype: torch.dtype
     queries: int
@@ -27,17 +27,17 @@ class Tile(NamedTuple):
     stages: int
 
 
-PRODUCTS = Tile("float16 products", torch.float16, 128, 128, 64, 8, 3)
-DIFFERENCES = Tile("float32 differences", torch.float32, 64, 128, 1, 4, 1)
+PRODUCTS = GpuTile("float16 products", torch.float16, 128, 128, 64, 8, 3)
+DIFFERENCES = GpuTile("float32 differences", torch.float32, 64, 128, 1, 4, 1)
 
 
-class Codes(NamedTuple):
+class GpuCodes(NamedTuple):
     values: torch.Tensor
-    facts: torch.Tensor
+    metadata: torch.Tensor
 
     @property
     def length(self) -> int:
-        return self.facts.shape[1]
+        return self.metadata.shape[1]
 
 
 def padded(values: torch.Tensor) -> torch.Tensor:
@@ -45,34 +45,34 @@ def padded(values: torch.Tensor) -> torch.Tensor:
 
 
 class Screen:
-    def __init__(self, tile: Tile, space: Space, rows: Dense, order: torch.Tensor) -> None:
+    def __init__(self, tile: GpuTile, space: Space, rows: Dense, order: torch.Tensor) -> None:
         self.tile, self.space = tile, space
         self.width = cdiv(space.width, tile.columns) * tile.columns
         self.uses_products = tile.dtype == torch.float16
         # A listed total gives up its last bits to a lane's number, which is like as many roundings.
         self.fuzz = rounding_fuzz(tile.rows + (0 if self.uses_products else self.width))
         self.cancelled = kernels.cancellation(self.width) if self.uses_products else 0.0
-        self._frame = torch.tensor(np.append(space.centre, space.scale), device=order.device)
+        self._frame = torch.tensor(np.append(space.center, space.scale), device=order.device)
         self.codes = self.encode(rows, order)
 
-    def encode(self, points: Dense, picks: torch.Tensor) -> Codes:
+    def encode(self, points: Dense, picks: torch.Tensor) -> GpuCodes:
         space, count = self.space, cdiv(len(picks), PANEL) * PANEL
         shape = (count, self.width) if self.uses_products else (self.width, count)
         codes = torch.zeros(shape, dtype=self.tile.dtype, device=picks.device)
         by_point = codes if self.uses_products else codes.T
-        facts = torch.full((3, count), np.nan, dtype=torch.float32, device=picks.device)
+        metadata = torch.full((3, count), np.nan, dtype=torch.float32, device=picks.device)
         size = _MAPPED_VALUES // points.values.shape[1] if space.geometry.copies else len(picks)
         at_once = PANEL if is_interpreted() else 8 if self.uses_products else 32
         for block in spans(len(picks), max(size, PANEL) + -size % PANEL):
-            mapped, errors = space.geometry.map(points, picks[block]), facts[ERROR.value, block]
+            mapped, errors = space.geometry.map(points, picks[block]), metadata[ERROR.value, block]
             values: torch.Tensor = mapped.values
             encode[cdiv(len(errors), at_once),](
                 values.contiguous(), mapped.picks, len(errors), space.width, self._frame, space.far,
-                by_point[block], *by_point.stride(), facts[:, block], count, at_once,
+                by_point[block], *by_point.stride(), metadata[:, block], count, at_once,
                 128 if self.uses_products else 16,
             )  # fmt: skip
             errors[:] = space.error_length(errors + mapped.error * space.scale)
-        return Codes(codes, facts)
+        return GpuCodes(codes, metadata)
 
 
 class Shortlists:
@@ -81,7 +81,7 @@ class Shortlists:
     def __init__(
         self,
         screen: Screen,
-        queries: Codes,
+        queries: GpuCodes,
         limits: torch.Tensor,
         tags: tuple[torch.Tensor, torch.Tensor] | None,
         capacity: int,
@@ -115,7 +115,7 @@ class Shortlists:
         """The capacity must be a power of two, and at least k."""
         screen, queries, rows = self._screen, self._queries, self._screen.codes
         kernels.tighten[len(self.counts),](
-            queries.facts, queries.length, rows.facts, rows.length, *self._lists, k, screen.fuzz,
+            queries.metadata, queries.length, rows.metadata, rows.length, *self._lists, k, screen.fuzz,
             screen.cancelled, int(screen.space.p), self.capacity,
             num_warps=max(1, self.capacity // 1024),
         )  # fmt: skip

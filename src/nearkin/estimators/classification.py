@@ -1,0 +1,269 @@
+"""Classification by a vote of the neighbours."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+
+from nearkin.estimators.base import answers_in_kind, estimator_dataclass
+from nearkin.estimators.labels import checked_labels, merged_labels
+from nearkin.estimators.supervised import KPredictor, Predictor, RadiusPredictor, WeightedNeighbors
+from nearkin.rules import neighbor_lists
+from nearkin.rules.tables.vocabulary import Labels
+from nearkin.rules.voting import ClassVote
+from nearkin.utils.checks import check_between
+from nearkin.utils.errors import InputError
+
+
+@estimator_dataclass
+class _Classifier(ClassifierMixin, Predictor):
+    class_weight: Any = None
+    tie_break: str = "first"
+    alert_class: Any = None
+    alert_count: int = 1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None
+    ) -> Self:
+        """Add rows and their labels, or fit if there are none yet.
+
+        New classes may come at any time. `classes` can declare some before they have any rows.
+        """
+        with self._changed() as fresh:
+            fresh._declared = classes
+            fresh._add(X, y, sample_weight)
+            del fresh._declared
+        return self
+
+    def _fit_targets(self, y: np.ndarray) -> None:
+        self._set_labels(checked_labels(y))
+
+    def _summarize(self, y: np.ndarray, weights: np.ndarray) -> Any:
+        return [(labels[0], ClassVote(*labels, weights).sizes) for labels in checked_labels(y)]
+
+    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
+        labels, sizes = [], []
+        for parts in zip(*summaries, strict=True):
+            classes, codes = reduce(merged_labels, ((own, np.arange(len(own))) for own, _ in parts))
+            labels.append((classes, codes[:0]))
+            sizes.append(np.bincount(codes, np.concatenate([each for _, each in parts])))
+        self._set_labels(labels, sizes)
+
+    def _take_targets(self, y: np.ndarray) -> None:
+        outputs = zip(self._class_votes, y.reshape(len(y), -1).T, strict=True)
+        self._labels: list[Labels] = [
+            (b.classes, np.searchsorted(b.classes, own).astype(np.int32)) for b, own in outputs
+        ]
+        self._prepare_rule()
+
+    def _add_targets(self, y: np.ndarray) -> None:
+        if len(new := checked_labels(y)) != len(self._labels):
+            raise InputError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
+        self._set_labels([merged_labels(*pair) for pair in zip(self._labels, new, strict=True)])
+
+    def _set_labels(self, labels: list[Labels], sizes: list[Any] | None = None) -> None:
+        if (declared := getattr(self, "_declared", None)) is not None:
+            pairs = zip(labels, map(np.unique, declared if labels[1:] else [declared]), strict=True)
+            labels = [merged_labels(old, (more, old[1][:0])) for old, more in pairs]
+        self._labels = labels
+        self.outputs_2d_ = len(labels) > 1
+        self._known_sizes = sizes or [None] * len(labels)
+        self.classes_ = self._by_output([classes for classes, _ in labels])
+
+    def _by_output(self, each: list[Any]) -> Any:
+        return each if self.outputs_2d_ else each[0]
+
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
+        rule = self.class_weight, self.tie_break, self.alert_class, self.alert_count
+        self._class_votes = [
+            ClassVote(classes, codes, self._row_weights, *rule, sizes)
+            for (classes, codes), sizes in zip(self._labels, self._known_sizes, strict=True)
+        ]
+
+    def _decide(self, weighted: WeightedNeighbors) -> np.ndarray:
+        labels = [
+            b.classes[b.winners(weighted.neighborhoods, weighted.votes)] for b in self._class_votes
+        ]
+        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+
+    def _shares(self, weighted: WeightedNeighbors) -> np.ndarray:
+        """Return the shares of all the outputs' classes, side by side."""
+        shares = [vote.shares(weighted.neighborhoods, weighted.votes) for vote in self._class_votes]
+        return np.hstack(shares) if self.outputs_2d_ else shares[0]
+
+    def _split(self, shares: np.ndarray) -> list[np.ndarray]:
+        if not self.outputs_2d_:
+            return [shares]
+        return np.hsplit(shares, np.cumsum([len(vote.classes) for vote in self._class_votes])[:-1])
+
+    def _all_shares(self, queries: Any) -> list[np.ndarray]:
+        classes = sum(len(vote.classes) for vote in self._class_votes)
+        return self._split(self._answer(queries, self._shares, classes))
+
+    def _outputs(self, weighted: WeightedNeighbors) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        places = neighbor_lists.entries(weighted.neighborhoods)[1]
+        for vote in self._class_votes:
+            votes = weighted.votes.copy()
+            votes[places] /= vote.divisors[vote.codes[weighted.neighborhoods.ids[places]]]
+            yield vote.classes[vote.codes], votes
+
+    def targets_of(self, ids: np.ndarray) -> np.ndarray:
+        classes, codes = self._labels[0]
+        return classes[codes[ids]]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of the predictions."""
+        return self._scored(accuracy_score, X, y, sample_weight)
+
+    @answers_in_kind
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each query's class. `X=None` predicts each training row from the others."""
+        return self._answer(self._queries(X), self._decide)
+
+    @answers_in_kind
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote; with several outputs, a list of such arrays."""
+        return self._by_output(self._all_shares(self._queries(X)))
+
+    @answers_in_kind
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return the classes that cannot be ruled out, as booleans shaped like `predict_proba`.
+
+        For each class separately, a new row of that class has it in its set with a probability of
+        about `coverage` or more. The thresholds come from votes on the training rows, each left out
+        with its copies.
+        """
+        self._check_whole("predict_set")
+        queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
+        outputs = zip(self._all_shares(queries), self._calibrations(), strict=True)
+        return self._by_output(
+            [-shares <= own.thresholds(coverage, shares.shape[1]) for shares, own in outputs]
+        )
+
+    def _stored_targets(self) -> np.ndarray:
+        return np.column_stack([codes for _, codes in self._labels])
+
+    def _nonconformity(self, queries: Any, truth: np.ndarray, output: int) -> np.ndarray:
+        """Minus the share of the vote that a row's own class gets."""
+        vote, scores = self._class_votes[output], []
+        for some, neighborhoods in self._neighborhoods(queries, len(vote.classes)):
+            shares = vote.shares(neighborhoods, self._weighted(some, neighborhoods).votes)
+            own, truth = truth[: len(shares)], truth[len(shares) :]
+            scores.append(np.where(own < 0, 0, -shares[np.arange(len(own)), own]))
+        return np.concatenate(scores)[:, None]
+
+
+@estimator_dataclass
+class KNeighborsClassifier(_Classifier, KPredictor):
+    """A vote among the k nearest rows, in place of scikit-learn's class of this name.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : str or function, default="uniform"
+        Also ``"distance"``, ``"distance^2"``, ``"similarity^4"``, ``"rank"`` or a kernel such as
+        ``"gaussian"``; see the manual's page on decision rules.
+    class_weight : "balanced" or dict, optional
+        ``"balanced"`` divides votes by each class's share of the training rows.
+    tie_break : {"first", "nearest"}, default="first"
+        Which class wins a tied vote.
+    include_ties : bool, default=False
+        Lets all the rows tied at the k-th distance vote, so that their order cannot matter.
+    alert_class : label, optional
+        Is predicted exactly when at least `alert_count` of the neighbours have it.
+    alert_count : int, default=1
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> KNeighborsClassifier(3).fit([[0], [1], [2], [9]], list("aabb")).predict([[0.5]])
+    array(['a'], dtype='<U1')
+    """
+
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
+        if self.alert_class is not None and self.alert_count > self.n_neighbors:
+            raise InputError(
+                f"alert_count is {self.alert_count}, more than n_neighbors = {self.n_neighbors}"
+            )
+
+
+@estimator_dataclass
+class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
+    """A vote among the rows within a radius, in place of scikit-learn's class of this name.
+
+    It has the rules of `KNeighborsClassifier`, with kernels scaled by `radius`. A query with no
+    neighbours gets `outlier_label` (a label, one for each output, or ``"most_frequent"``); if that
+    is None, it is an error, unless `class_weight` is a dict, when all the rows vote.
+    """
+
+    outlier_label: Any = None
+
+    def _prepare_rule(self) -> None:
+        super()._prepare_rule()
+        given, votes_by_output = self.outlier_label, self._class_votes
+        if isinstance(given, str) and given == "most_frequent":
+            given = [vote.classes[vote.sizes.argmax()] for vote in votes_by_output]
+        elif given is not None:
+            given = [given] * len(votes_by_output) if np.isscalar(given) else list(given)
+            if len(given) != len(votes_by_output):
+                raise InputError(
+                    f"outlier_label has {len(given)} labels for {len(votes_by_output)} outputs"
+                )
+            for label, vote in zip(given, votes_by_output, strict=True):
+                kind = vote.classes.dtype.kind
+                if (
+                    not np.isscalar(label)
+                    or np.append(vote.classes, label).dtype.kind != kind
+                    or (kind == "U" and not isinstance(label, str))
+                ):
+                    raise TypeError(f"outlier_label {label!r} is not a label like {vote.classes}")
+        self.outlier_label_ = given
+
+    def _lonely(self, weighted: WeightedNeighbors) -> np.ndarray:
+        """Return the queries that are to get the outlier label."""
+        lonely = weighted.neighborhoods.starts == weighted.neighborhoods.stops
+        if not lonely.any():
+            return lonely
+        if self.outlier_label_ is None:
+            if isinstance(self.class_weight, dict):  # The weights say which guess is the safest.
+                return np.zeros_like(lonely)
+            raise InputError(
+                "No neighbors found for some test samples, so they have no class. Use a larger"
+                " radius, or give an outlier_label"
+            )
+        for vote, label in zip(self._class_votes, self.outlier_label_, strict=True):
+            if label not in vote.classes:
+                message = f"Outlier label {label} is not in training classes, so it has no share."
+                warnings.warn(message, stacklevel=6)
+        return lonely
+
+    def _decide(self, weighted: WeightedNeighbors) -> np.ndarray:
+        labels, lonely = super()._decide(weighted), self._lonely(weighted)
+        if self.outlier_label_ is None:
+            return labels
+        outliers = np.array(self.outlier_label_, object if labels.dtype == object else None)
+        return np.where(lonely[:, None], outliers, labels.reshape(len(lonely), -1)).reshape(
+            labels.shape
+        )
+
+    def _shares(self, weighted: WeightedNeighbors) -> np.ndarray:
+        shares, lonely = super()._shares(weighted), self._lonely(weighted)
+        if lonely.any():
+            for part, vote, label in zip(
+                self._split(shares), self._class_votes, self.outlier_label_, strict=True
+            ):
+                part[lonely] = vote.classes == label
+        return shares

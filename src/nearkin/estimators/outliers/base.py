@@ -1,0 +1,41 @@
+"""What the outlier detectors share."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from nearkin.estimators.base import NeighborsBase, estimator_dataclass
+from nearkin.estimators.mixins import KNeighborsMixin
+from nearkin.search.execution.queries import Stored
+from nearkin.utils.checks import check_between
+
+
+@estimator_dataclass
+class Detector(OutlierMixin, KNeighborsMixin):
+    """As in scikit-learn, outliers have a low `score_samples` and are predicted as -1."""
+
+    contamination: Any = "auto"
+
+    # Every score depends on the other rows, so a change needs a new fit.
+    partial_fit = available_if(lambda _: False)(NeighborsBase.partial_fit)
+    remove = available_if(lambda _: False)(NeighborsBase.remove)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score each training row against the others."""
+        self._fit(X)
+        return self
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not (isinstance(self.contamination, str) and self.contamination == "auto"):
+            check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
+
+    def _fit_in_place(self, X: Any, *targets: Any) -> None:
+        super()._fit_in_place(X)
+        self._checked_k(Stored(self._index.ids), 1)  # A row needs another to stand apart from.
+        self._fit_scores()
+
+    def _fit_scores(self) -> None:
+        raise NotImplementedError

@@ -1,0 +1,145 @@
+"""Outliers by distance from the neighbours or from the centroid."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.base import answers_in_kind, estimator_dataclass
+from nearkin.estimators.outliers.base import Detector
+from nearkin.rules.outliers import knn_distance
+from nearkin.search.execution.queries import Stored
+from nearkin.search.metrics import whitening
+from nearkin.utils.arrays import as_dense, row_blocks
+from nearkin.utils.checks import check_between, check_choice, check_count
+from nearkin.utils.devices import on_host, output_device, to_device
+from nearkin.utils.errors import InputError
+from nearkin.utils.frames import new_frame
+
+_POWERS = dict.fromkeys(
+    ("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2
+) | dict.fromkeys(("manhattan", "l1", "cityblock"), 1)
+
+
+@estimator_dataclass
+class KNNOutlierDetector(Detector):
+    """Score rows by their distance from the others. Standardise columns of different units first.
+
+    A row is never its own neighbour: a query identical to a training row is taken to be that row.
+
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        By default 100, or a tenth of the rows if that is less.
+    method : {"kth", "mean", "mahalanobis"}, default="kth"
+        The k-th distance, the mean of the k distances, or the Mahalanobis distance from the
+        centroid.
+    contamination : float, default=0.1
+        The share of the training rows to call outliers. Rows that tie with the last of them are
+        outliers too, unless that makes over half.
+    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : array of shape (rows,)
+        Each training row's distance. `score_samples` gives minus that, for any rows.
+
+    Examples
+    --------
+    >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).outlier_scores_
+    array([1., 1., 1., 7.])
+    """
+
+    n_neighbors: Any = field(default=None, kw_only=False)
+    method: str = "kth"
+    contamination: Any = 0.1
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("method", self.method, ("kth", "mean", "mahalanobis"))
+        check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
+
+    def _fit_scores(self) -> None:
+        everyone = Stored(self._index.ids)
+        k = self.n_neighbors or knn_distance.usual_k(self.n_samples_fit_)
+        self.n_neighbors_, self._center = self._checked_k(everyone, k), None
+        if self.method == "mahalanobis":
+            self._center = knn_distance.center_of(self._rows(everyone), self.n_jobs)
+        self.outlier_scores_ = self._distances(everyone)
+        self.offset_ = knn_distance.offset_with_ties(-self.outlier_scores_, self.contamination)
+
+    def _checked_k(self, queries: Any, n_neighbors: Any) -> int:
+        own = self.n_neighbors_ if n_neighbors is None else n_neighbors
+        return super()._checked_k(queries, own)
+
+    def _rows(self, queries: Any) -> Any:
+        return self._index.rows(queries.ids) if isinstance(queries, Stored) else queries
+
+    def _distances(self, queries: Any) -> np.ndarray:
+        if self._center is not None:
+            return self._center.search(self._rows(queries), 1)[0][:, 0]
+        return knn_distance.from_neighbors(self._index, queries, self.n_neighbors_, self.method)
+
+    @answers_in_kind
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return minus each row's distance. None means the training rows."""
+        queries = self._queries(on_host(X))
+        return -(self.outlier_scores_ if X is None else self._distances(queries))
+
+    @answers_in_kind
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.score_samples(on_host(X)) - self.offset_
+
+    @answers_in_kind
+    def predict(self, X: Any) -> np.ndarray:
+        """Return -1 for outliers and 1 for the others."""
+        return np.where(self.decision_function(on_host(X)) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        return to_device(self.fit(X).predict(None), output_device(X))
+
+    def contributions(self, X: Any) -> np.ndarray:
+        """Return each column's share of each row's squared distances to its neighbours.
+
+        For Manhattan distance they are not squared. A Mahalanobis share can be negative.
+        """
+        queries = self._queries(on_host(X))
+        if self._center is not None:
+            offsets = as_dense(self._rows(queries)) - self._center.rows([0])
+            lines = whitening.from_covariance(self._center.metric_params["V"])
+            terms = offsets * (offsets @ lines.T @ lines)
+        else:
+            found = knn_distance.others(self._index, queries, self.n_neighbors_)
+            terms = np.concatenate([self._terms(self._rows(some), ids) for some, _, ids in found])
+        totals = terms.sum(axis=1, keepdims=True)
+        return np.divide(terms, totals, np.zeros_like(terms), where=totals > 0)
+
+    def _terms(self, queries: Any, ids: np.ndarray) -> np.ndarray:
+        params = self.effective_metric_params_
+        power = (_POWERS | {"minkowski": params.get("p")}).get(self.effective_metric_, np.inf)
+        if power == np.inf:
+            raise InputError(
+                f"contributions need a metric that sums over columns, not {self.metric!r}"
+            )
+        weights = 1 if params.get("w") is None else np.asarray(params["w"])
+        if "V" in params:
+            weights = np.divide(1, params["V"], np.zeros(len(params["V"])), where=params["V"] > 0)
+        terms = np.empty((len(ids), self.n_features_in_))
+        for part in row_blocks(len(ids), ids.shape[1] * self.n_features_in_):
+            others = as_dense(self._index.rows(ids[part].ravel())).reshape(*ids[part].shape, -1)
+            differences = np.abs(others - as_dense(queries[part]).astype(np.float64)[:, None])
+            terms[part] = np.nansum(differences**power, axis=1) * weights
+        return terms
+
+    def explain(self, X: Any, n: int = 3) -> Any:
+        """List each row's n largest `contributions`, as a frame of `row`, `column` and `share`."""
+        shares = self.contributions(X)
+        columns = np.argsort(-shares, axis=1, kind="stable")[:, : check_count("n", n)]
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        listed = {
+            "row": np.arange(len(shares)).repeat(columns.shape[1]),
+            "column": names[columns.ravel()],
+            "share": np.take_along_axis(shares, columns, axis=1).ravel(),
+        }
+        return new_frame(listed, like=X)

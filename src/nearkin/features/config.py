@@ -1,0 +1,77 @@
+"""The settings that a study chooses among, and how the report names them."""
+
+from dataclasses import dataclass, replace
+
+from nearkin.features.options import Imputation, Reduction, Scale
+
+_PARTS = {
+    "columns": "the columns",
+    "words": "TF-IDF of words",
+    "letters": "TF-IDF of runs of letters",
+    "sparse": "the sparse features",
+    "grey": "grey pixels",
+    "pixels": "colour pixels at 28 × 28",
+    "descriptors": "colour and texture descriptors",
+    "embedding": "the embedding",
+}
+SCALES = {
+    "standard": "standardised",
+    "minmax": "scaled from 0 to 1",
+    "robust": "scaled by median and quartiles",
+    "log": "standardised with logarithms of skewed columns",
+    "none": "unscaled",
+}
+IMPUTATIONS = {
+    "median": "gaps filled with the median",
+    "mean": "gaps filled with the mean",
+    "flagged": "gaps filled with the median and flagged",
+    "knn": "gaps filled from the nearest rows",
+}
+_REDUCTIONS = {
+    "select": "the best {:g} features",
+    "pca": "{:g} principal components",
+    "lda": "LDA with shrinkage {:g}",
+    "diagonal": "learned feature weights",
+    "learned": "a learned metric",
+}
+
+
+@dataclass(frozen=True)
+class PipelineConfig:
+    """How rows become vectors, and the distance between those."""
+
+    features: tuple[str, ...]
+    scale: Scale = "none"
+    impute: Imputation = "median"
+    reduce: Reduction = "none"
+    amount: float | None = None  # of features to keep, or of shrinkage
+    metric: str = "euclidean"
+
+    @property
+    def is_sparse(self) -> bool:
+        """Say whether the features are, before they are reduced."""
+        return self.has_terms or "sparse" in self.features
+
+    @property
+    def has_terms(self) -> bool:
+        return bool({"words", "letters"} & set(self.features))
+
+    @property
+    def compares_codes(self) -> bool:
+        """With 0/1 features, these metrics would count a mismatch twice."""
+        return self.metric in ("gower", "hamming")
+
+    def unreduced(self) -> "PipelineConfig":
+        """Return the pipeline of the features alone, which many candidates share."""
+        metric = self.metric if self.compares_codes else "euclidean"
+        return replace(self, reduce="none", amount=None, metric=metric)
+
+    def in_words(self) -> list[str]:
+        words = [" and ".join(_PARTS[part] for part in self.features)]
+        if set(self.features) - {"words", "letters"}:
+            words.append(SCALES[self.scale])
+        if self.impute != "median":
+            words.append(IMPUTATIONS[self.impute])
+        if self.reduce != "none":
+            words.append(_REDUCTIONS[self.reduce].format(self.amount))
+        return [*words, f"{self.metric} distance"]

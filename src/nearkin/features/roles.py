@@ -1,0 +1,203 @@
+"""Every column's role, and the sets of features that a study can choose among."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nearkin.features.column_types import ColumnUse, left_out, use_of
+from nearkin.features.extract import Source
+from nearkin.features.options import option
+from nearkin.features.pipeline import Parts
+from nearkin.readers.formats import folders
+from nearkin.readers.media.images import find_images, is_file_below
+from nearkin.readers.table import Table
+from nearkin.studies.settings import Settings
+from nearkin.utils.errors import InputError, counted, listed, quoted
+
+View = tuple[str, ...]  # the names of some parts
+
+_MOST_CHARACTERS_FOR_LETTERS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    uses: list[ColumnUse]
+    parts: Parts
+    views: list[View]  # the plainest first
+    notes: list[str]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for sources in self.parts.values() for source in sources]
+
+
+def named_columns(table: Table, settings: Settings) -> dict[str, str]:
+    """Return, for each column that the user gave a treatment, the option that names it."""
+    named: dict[str, str] = {}
+    for role in ("ignore", "number", "category", "text", "keep"):
+        for name in map(table.column, getattr(settings, role)):
+            if named.setdefault(name, role) != role and (role != "keep" or named[name] == "ignore"):
+                raise InputError(
+                    f"Column {quoted(name)} is given two roles that exclude each other."
+                )
+    return named
+
+
+def assign_roles(
+    table: Table, settings: Settings, settled: list[ColumnUse], finds_images: bool = True
+) -> Roles:
+    """`settled` has the columns that are no features: the target, the group and the time."""
+    named, uses = named_columns(table, settings), {use.name: use for use in reversed(settled)}
+    for name, use in uses.items():
+        is_harmless = named.get(name) == "ignore" and use.role != "target"
+        if name in named and not is_harmless and use.role != "time":
+            raise InputError(f"Column {quoted(name)} is given two roles that exclude each other.")
+    targets = {use.name for use in settled if use.role == "target"}
+    if listing := _image_column(table, settings, targets, named) if finds_images else None:
+        uses[listing] = ColumnUse(listing, "image", "It names each row's image.")
+    elif table.holds == "documents":
+        uses[folders.TEXT] = ColumnUse(folders.TEXT, "text", "Each file's content.")
+        uses[folders.FILE] = left_out(folders.FILE, "A file's name is no feature.")
+    for name in table.columns:
+        role = named.get(name)
+        if role in ("number", "category", "text"):
+            uses[name] = ColumnUse(name, role, f"Named by {option(role)}.")  # type: ignore[arg-type]
+        elif name in uses:
+            continue
+        elif role == "ignore":
+            uses[name] = left_out(name, "Named by --ignore.")
+        elif listing and role is None:
+            uses[name] = left_out(name, "Only the images are features, unless --keep names more.")
+        else:
+            uses[name] = use_of(table, name, keep=role == "keep")
+    ordered = [uses[name] for name in table.columns]
+    parts = _parts(table, ordered, named, settings)
+    views = _views(parts, settings)
+    parts = {name: parts[name] for name in parts if any(name in view for view in views)}
+    return Roles(
+        ordered, parts, views, [] if listing or table.holds else _notes(table, ordered, named)
+    )
+
+
+def _image_column(
+    table: Table, settings: Settings, targets: set[str], named: dict[str, str]
+) -> str | None:
+    if table.holds:
+        return folders.FILE if table.holds == "images" else None
+    if settings.image_column is not None:
+        if (listing := table.column(settings.image_column)) in targets:
+            raise InputError(f"Column {quoted(listing)} cannot be both the target and the images.")
+        return listing
+    others = [name for name in table.columns if name not in targets and name not in named]
+    if settings.images is None:
+        folder = table.folder
+        return next(
+            (
+                n
+                for n in others
+                if folder
+                and not table.was_numbers(n)
+                and any(is_file_below(folder, c) for c in table.cells(n).head(20))
+            ),
+            None,
+        )
+    distinct = [name for name in others if table.cells(name).n_unique() > len(table) / 2]
+    if len(fitting := [n for n in distinct if _lists_images(table, n, settings.images)]) != 1:
+        raise InputError(
+            f"Say with --image-column which column names the images in {settings.images}."
+        )
+    return fitting[0]
+
+
+def _lists_images(table: Table, column: str, folder: Path) -> bool:
+    try:
+        return bool(find_images(table, column, folder))
+    except InputError:
+        return False
+
+
+def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings: Settings) -> Parts:
+    def names(role: str) -> list[str]:
+        return [use.name for use in uses if use.role == role]
+
+    parts: Parts = {
+        "columns": [
+            Source("loose number" if named.get(use.name) == "number" else use.role, use.name)
+            for use in uses
+            if use.role in ("number", "category")
+        ],
+        **{
+            kind: [Source(kind, n) for n in names("image")]
+            for kind in ("pixels", "descriptors", "grey")
+        },
+        **{kind: [Source(kind, n) for n in names("text")] for kind in ("words", "letters")},
+        "sparse": [Source("sparse", name) for name in names("sparse")],
+    }
+    if not any(parts.values()):
+        why = [f"{quoted(use.name)}: {use.reason}" for use in uses if use.role == "left out"]
+        raise InputError(
+            " ".join([f"{table.name} has no column to use as a feature.", *why[:5]])
+            + " Features are numbers, categories, text or, with --images, the images that it lists."
+        )
+    size = sum(table.cells(name).str.len_bytes().sum() for name in names("text"))
+    if size > _MOST_CHARACTERS_FOR_LETTERS and settings.features is None:
+        del parts["letters"]
+    if (model := settings.embedding) is not None:
+        model = str(Path(model).resolve()) if Path(model).is_dir() else model
+        role = "image" if names("image") else "text"
+        parts["embedding"] = [Source(f"{role} embedding", name, model) for name in names(role)]
+        if not parts["embedding"]:
+            raise InputError(
+                "--embedding needs images or a column of text. See --text and --images."
+            )
+    return {name: sources for name, sources in parts.items() if sources}
+
+
+def _views(parts: Parts, settings: Settings) -> list[View]:
+    if settings.features is not None:
+        wanted = settings.features.lower().replace(",", "+").replace(" ", "").split("+")
+        if not set(wanted) <= set(parts):
+            raise InputError(
+                f"For this data, --features takes any of {listed([*parts], 9)}, joined by +."
+            )
+        return [tuple(name for name in parts if name in wanted)]
+    if settings.textbook:
+        plain = (
+            ("columns", "embedding")
+            if "embedding" in parts
+            else ("columns", "grey", "words", "sparse")
+        )
+        return [tuple(name for name in parts if name in plain)]
+    views: list[View] = [
+        (name,) for name in ("pixels", "descriptors", "words", "letters", "sparse") if name in parts
+    ]
+    if "descriptors" in parts and "words" in parts:
+        views.append(("descriptors", "words"))
+    if "embedding" in parts:
+        views += [
+            ("embedding",),
+            ("descriptors" if "descriptors" in parts else "words", "embedding"),
+        ]
+    if "columns" not in parts:
+        return views
+    joined = [("columns", *view) for view in views]
+    # Beside images, the user has named the columns, and so they stay.
+    return joined if "pixels" in parts else [("columns",), *views, *joined]
+
+
+def _notes(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> list[str]:
+    """Sum up the decisions that the user did not ask for."""
+    decisions = {
+        "left out": "Not used as features",
+        "category": "Read as categories",
+        "text": "Read as free text",
+    }
+    unread = {name: len(table.numbers(name)[1]) for name in named if named[name] == "number"}
+    return [
+        f"In {quoted(name)}, {counted(count, 'cell')} of other text than numbers counted as gaps."
+        for name, count in unread.items()
+        if count
+    ] + [
+        f"{what}: {listed(names)}."
+        for role, what in decisions.items()
+        if (names := [use.name for use in uses if use.role == role and use.name not in named])
+    ]

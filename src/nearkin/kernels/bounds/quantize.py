@@ -1,0 +1,168 @@
+"""Turn points into the coordinates and codes that bounds are computed on."""
+
+import numpy as np
+from numba import types
+
+from nearkin.kernels.bounds.norms import Norm
+from nearkin.kernels.bounds.tiles import (
+    CANCELLATION,
+    ERROR,
+    SCALE,
+    SQUARED_NORM,
+    Codes,
+    ShortProducts,
+)
+from nearkin.kernels.codegen.compiler import kernel
+from nearkin.kernels.codegen.emit import F32, F64, I8, I32, Array, Code, Value, Variable, emitted
+
+_LANES = 8
+
+
+@emitted(types.float64)
+def _place(
+    code: Code, values: Array, row: Value, center: Array, scale: Value, out: Array, line: Value
+) -> Value:
+    point, target = values[row], out[line]
+    squares = Variable(code.constant(0, F64, _LANES))
+    for j, _, (x, middle) in code.vectors([point, center], _LANES):
+        placed = (x - middle) * scale
+        squares.value = placed.times_plus(placed, squares.value)
+        target[j] = placed.to(target.kind)
+    return squares.value.fold(Value.__add__).apply("sqrt")
+
+
+@emitted()
+def _prefetch(code: Code, values: Array, row: Value) -> None:
+    values[row].prefetch(0)
+    values[row].prefetch(values.shape[1] - 1)
+
+
+@kernel
+def place(
+    values: np.ndarray,
+    picks: np.ndarray,
+    center: np.ndarray,
+    scale: float,
+    far: float,
+    out: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    """Set out[i] to (values[picks[i]] − centre) · scale, worked out in float64, and give its norm.
+
+    A point whose norm is not below `far` becomes zeros with an infinite norm. The width of
+    `out` is rounded up to a multiple of eight, and the extra columns become zeros.
+    """
+    for i in range(len(picks)):
+        _prefetch(values, picks[min(i + 8, len(picks) - 1)])
+        norms[i] = _place(values, picks[i], center, scale, out, i)
+        if not norms[i] < far:
+            norms[i] = np.inf
+            for j in range(out.shape[1]):
+                out[i, j] = 0
+
+
+@emitted()
+def _halve(code: Code, line: Array, width: Value) -> None:
+    with code.loop(0, width, _LANES) as j:
+        columns = line.load(j * 2, 2 * _LANES)
+        line[j] = columns[::2] + columns[1::2]
+
+
+@kernel
+def add_neighbors(points: np.ndarray, factor: float, line: np.ndarray, out: np.ndarray) -> None:
+    """Sum runs of 2ⁿ columns and scale them. `line` is scratch, 2ⁿ times as wide as `out`."""
+    for row in range(len(points)):
+        for j in range(points.shape[1]):
+            line[j] = points[row, j]
+        for j in range(np.uint64(points.shape[1]), np.uint64(len(line))):
+            line[j] = 0
+        width = len(line)
+        while width > out.shape[1]:
+            width //= 2
+            _halve(line, width)
+        for j in range(out.shape[1]):
+            out[row, j] = line[j] * np.float32(factor)
+
+
+@emitted()
+def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: Codes) -> None:
+    point, width = points[line], points.shape[1]
+    zeros = code.constant(0, F32, _LANES)
+    run = 4 * tile.run or 1 << 30  # columns
+
+    def by_half(lanes: Value) -> Value:
+        """Sum the lanes that share a 16-bit sum in `ByteProducts`, giving two numbers."""
+        return (lanes[::2] + lanes[1::2]).fold(Value.__add__, 2)
+
+    peak, total = Variable(zeros), Variable(zeros)
+    worst_half = Variable(zeros[:2])
+    with code.loop(0, width, run) as start:
+        squares = Variable(zeros)
+        with code.loop(start, (start + run).minimum(width), _LANES) as j:
+            x = point.load(j, _LANES)
+            peak.value = peak.value.maximum(abs(x))
+            squares.value = x.times_plus(x, squares.value)
+        total.value += squares.value
+        worst_half.value = worst_half.value.maximum(by_half(squares.value))
+
+    # Rounding moves each code by at most 1/2, and so a norm over n columns by at most √n / 2.
+    # The whole norm stays below 46340 = ⌊√2³¹⌋, which keeps dot products in an int32. The
+    # margins also cover the rounding of the float32 sums above.
+    room = 44000 - width.to(F32).apply("sqrt")
+    scale = (peak.value.fold(Value.maximum) / tile.peak).maximum(2.0**-60)
+    scale = scale.maximum(total.value.fold(Value.__add__).apply("sqrt") / room)
+    if tile.run:
+        scale = scale.maximum(worst_half.value.fold(Value.maximum).apply("sqrt") / 178)
+
+    inverse = scale.like(1) / scale
+    misses, norm = Variable(zeros), Variable(code.constant(0, I32, _LANES))
+    size = 1 if tile.code == I8 else 2
+    with code.loop(0, width, run) as start:
+        sums = Variable(code.constant(0, I32, _LANES))
+        with code.loop(start, (start + run).minimum(width), _LANES) as j:
+            x = point.load(j, _LANES)
+            rounded = (x * inverse).apply("rint")
+            miss = x - rounded * scale
+            misses.value = miss.times_plus(miss, misses.value)
+            codes = rounded.to(I32)
+            norm.value += codes * codes
+            sums.value += codes
+            out.words[line][j * size] = codes.to(tile.code)
+        if tile.run:
+            offsets = by_half(sums.value) * -tile.offset
+            out.starts[line][start / run] = (offsets[0] & 0xFFFF) | (offsets[1] << 16)
+
+    metadata = out.metadata[line]
+    metadata[ERROR] = misses.value.fold(Value.__add__).apply("sqrt")
+    metadata[SCALE] = scale
+    metadata[SQUARED_NORM] = (
+        norm.value.fold(Value.__add__).to(F32) * scale * scale * (1 - CANCELLATION)
+    )
+
+
+@kernel
+def quantize(tile: ShortProducts, points: np.ndarray, out: Codes) -> None:
+    """Round each float32 point, whose width is a multiple of eight, to codes on its own scale."""
+    for line in range(len(points)):
+        _quantize(tile, points, line, out)
+
+
+@emitted(types.float32)
+def _snap(
+    code: Code, norm: Norm, points: Array, line: Value, lows: Array, step: Value, out: Array
+) -> Value:
+    point, step = points[line], step.to(F32)
+    misses, inverse = Variable(code.constant(0, F32, _LANES)), step.like(1) / step
+    with code.loop(0, points.shape[1], _LANES) as j:
+        above = point.load(j, _LANES) - lows.load(j, _LANES)
+        rounded = (above * inverse).maximum(0).minimum(255).apply("rint")
+        misses.value = norm.add(misses.value, above - rounded * step, step)
+        out[line][j] = rounded.to(I32).to(I8)
+    return misses.value.fold(lambda one, other: norm.add(one, other, step))
+
+
+@kernel
+def snap(norm: Norm, points: np.ndarray, lows: np.ndarray, step: float, out: Codes) -> None:
+    """Round points to 256 steps from `lows`, and measure the error in the 1- or ∞-norm."""
+    for line in range(len(points)):
+        out.metadata[line, ERROR] = _snap(norm, points, line, lows, step, out.words)

@@ -1,0 +1,151 @@
+"""Run a tile over all the panels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.bounds.norms import Slack, root
+from nearkin.kernels.bounds.shortlist import Shortlist, tighten
+from nearkin.kernels.bounds.tiles import (
+    CANCELLATION,
+    ERROR,
+    SQUARED_NORM,
+    Codes,
+    Tile,
+    compare,
+    norm_of,
+    queries_per_tile,
+    rows_per_panel,
+    store_estimates,
+)
+from nearkin.kernels.codegen.compiler import helper, kernel
+from nearkin.kernels.codegen.emit import Code, Value, emitted, lowest_bit
+from nearkin.kernels.topk.collect import Exclusion, is_excluded
+
+_NEGATIVE_NAN = np.float32(-np.nan)
+
+
+class Visits(NamedTuple):
+    """Visit v shows the panels in panels[v, 0]:panels[v, 1] to the queries that are listed in
+    askers[spans[v, 0]:spans[v, 1]]. Its panels stay in the cache while those queries pass."""
+
+    panels: np.ndarray
+    spans: np.ndarray
+    askers: np.ndarray
+
+
+class ScanScratch(NamedTuple):
+    queries: Codes  # those of one visit, side by side
+    reach: np.ndarray  # float32, for each of those
+    totals: np.ndarray  # float32, one tile
+    masks: np.ndarray  # int64, one for each query of a tile
+
+
+@emitted()
+def _copy_codes(code: Code, source: Codes, line: Value, target: Codes, place: Value) -> None:
+    for whole, part in zip(source, target, strict=True):
+        with code.loop(0, whole.shape[1]) as j:
+            part[place][j] = whole[line][j]
+
+
+@helper
+def _bounds(
+    tile: Tile,
+    slack: Slack,
+    total: float,
+    queries: Codes,
+    query: int,
+    rows: Codes,
+    panel: int,
+    lane: int,
+) -> tuple[Any, Any]:
+    error = queries.metadata[query, ERROR] + rows.metadata[panel, ERROR, lane]
+    norms = queries.metadata[query, SQUARED_NORM] + rows.metadata[panel, SQUARED_NORM, lane]
+    shortest = root(norm_of(tile), total, slack.p)
+    longest = root(norm_of(tile), total + np.float32(3 * CANCELLATION) * norms, slack.p)
+    lower = max(np.float32(0), (shortest - error) / slack.fuzz)
+    return lower, longest * slack.stretch + error + slack.unseen
+
+
+@kernel
+def scan(
+    tile: Tile,
+    rows: Codes,
+    positions: np.ndarray,
+    queries: Codes,
+    slack: Slack,
+    exclusion: Exclusion,
+    visits: Visits,
+    visit: int,
+    stop: int,
+    room: int,
+    shortlist: Shortlist,
+    scratch: ScanScratch,
+) -> tuple[int, int]:
+    """Make the visits from `visit` up to `stop`, or until some query has more than `room` rows.
+
+    `positions` gives the row in each lane. Return the next visit and the number of rows
+    shortlisted. Errors come multiplied by `slack.stretch`, so the tile's test
+    L ≤ limit · fuzz + e keeps every row within the limit.
+    """
+    height, width, near = queries_per_tile(tile), rows_per_panel(tile), scratch.queries
+    offers, crowded, listed, count = 0, False, -1, 0
+    while visit < stop and not crowded:
+        if visits.spans[visit, 0] != listed:
+            listed, count = visits.spans[visit, 0], visits.spans[visit, 1] - visits.spans[visit, 0]
+            for i in range(count):
+                asker = visits.askers[listed + i]
+                _copy_codes(queries, asker, near, i)
+                scratch.reach[i] = shortlist.limits[asker] * slack.fuzz + near.metadata[i, ERROR]
+            for i in range(count, count + height):  # This keeps the rest of the last tile quiet.
+                scratch.reach[i] = _NEGATIVE_NAN
+        for first in range(0, count, height):
+            for panel in range(visits.panels[visit, 0], visits.panels[visit, 1]):
+                found = compare(
+                    tile,
+                    rows,
+                    panel,
+                    near,
+                    first,
+                    scratch.reach,
+                    slack.p,
+                    scratch.totals,
+                    scratch.masks,
+                )
+                while found:
+                    offset = lowest_bit(found)
+                    found &= found - 1
+                    if first + offset >= count:
+                        break
+                    line, mask = np.uint64(first + offset), scratch.masks[offset]
+                    query = np.uint64(visits.askers[np.uint64(listed + first + offset)])
+                    start, held = np.int64(query) * shortlist.capacity, shortlist.counts[query]
+                    while mask:
+                        lane = lowest_bit(mask)
+                        mask &= mask - 1
+                        row = positions[np.uint64(panel * width + lane)]
+                        if row < 0 or is_excluded(exclusion, query, row):
+                            continue
+                        slot, total = np.uint64(start + held), scratch.totals[offset, lane]
+                        bounds = _bounds(tile, slack, total, near, line, rows, panel, lane)
+                        shortlist.rows[slot] = row
+                        shortlist.lower[slot], shortlist.upper[slot] = bounds
+                        held += 1
+                        offers += 1
+                    shortlist.counts[query] = held
+                    if held >= shortlist.tighten_at[query]:
+                        tighten(shortlist, np.int64(query))
+                        scratch.reach[line] = (
+                            shortlist.limits[query] * slack.fuzz + near.metadata[line, ERROR]
+                        )
+                    crowded |= shortlist.counts[query] > room
+        visit += 1
+    return visit, offers
+
+
+@kernel
+def all_estimates(tile: Tile, rows: Codes, queries: Codes, p: float, out: np.ndarray) -> None:
+    """Write out the tile's estimate for every pair, as a matrix product would."""
+    for first in range(0, len(out), queries_per_tile(tile)):
+        for panel in range(len(rows.words)):
+            store_estimates(tile, rows, panel, queries, first, p, out)

@@ -1,0 +1,162 @@
+"""Selecting and sorting without branches, which on random data are mispredicted half the time.
+
+Floats that are not negative have the same order as their bits, so all of this works on integers.
+The routines read up to `PADDING` elements beyond the ones that they are asked about.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.codegen.compiler import helper
+from nearkin.kernels.codegen.emit import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Array,
+    Buffer,
+    Code,
+    Value,
+    Variable,
+    emitted,
+)
+
+PADDING = 32
+_RUN = 16
+
+
+def _bits_of(values: Array, index: Value, lanes: int = 0) -> Value:
+    return values.load(index, lanes, {F32: I32, F64: I64}[values.kind])
+
+
+@emitted(lambda values, start, count, k: values.dtype)
+def kth_or_above(code: Code, values: Array, start: Value, count: Value, k: Value) -> Value:
+    """Return a value that at least k of values[start:start + count] do not exceed, and few more.
+
+    Needs k ≤ count. A short list is ranked; a long one is bisected by counting.
+    """
+    stop, lanes = start + count, 2 * values.per_cache_line
+    zero = _bits_of(values, start).like(0)
+    infinite, k = code.constant(np.inf, values.kind).view(zero.kind), k.to(zero.kind)
+    low, high = Variable(zero), Variable(infinite)
+
+    def chunk(at: Value, filler: Value) -> Value:
+        return code.first_lanes(stop - at, lanes).where(_bits_of(values, at, lanes), filler)
+
+    with code.when(count <= lanes):
+        own, ranks = chunk(start, infinite), Variable(zero.spread(lanes))
+        with code.loop(start, stop) as i:
+            ranks.value += (own >= _bits_of(values, i)).to(zero.kind)
+        high.value = (ranks.value >= k).where(own, infinite).fold(Value.minimum)
+    with code.when(count > lanes):
+        least, most = Variable(infinite.spread(lanes)), Variable(zero.spread(lanes))
+        with code.loop(start, stop, lanes) as at:
+            least.value = least.value.minimum(chunk(at, infinite))
+            most.value = most.value.maximum(chunk(at, zero))
+        low.value, high.value = least.value.fold(Value.minimum), most.value.fold(Value.maximum)
+        full = start + (count & -lanes)
+        rest = chunk(full, infinite)
+        with code.repeat_while(lambda: low.value < high.value):
+            middle = low.value + ((high.value - low.value) >> 1)
+            tally = Variable((rest <= middle).to(zero.kind))
+            with code.loop(start, full, lanes) as at:
+                tally.value += (_bits_of(values, at, lanes) <= middle).to(zero.kind)
+            below = tally.value.fold(Value.__add__)
+            high.value = (below >= k).where(middle, high.value)
+            low.value = (below <= k + (k >> 4)).where(middle + 1, low.value)
+    return high.value.view(values.kind)
+
+
+class Neighbors(NamedTuple):
+    """Two parallel arrays."""
+
+    distances: Buffer  # float64
+    ids: Buffer  # int64
+
+
+def _precedes(distance: Value, id_: Value, other_distance: Value, other_id: Value) -> Value:
+    return distance - (id_ < other_id).to(I64) < other_distance
+
+
+@emitted()
+def _sort_run(code: Code, source: Neighbors, start: Value, stop: Value, out: Neighbors) -> None:
+    """Sort a short run by counting, for each element, the others that precede it."""
+    distances, ids = _bits_of(source.distances, start, _RUN), source.ids.load(start, _RUN)
+    ranks = Variable(ids.like(0))
+    with code.loop(start, stop) as i:
+        before = _precedes(_bits_of(source.distances, i), source.ids[i], distances, ids)
+        ranks.value += before.to(I64)
+    places = (ranks.value + start).spill()
+    with code.loop(start, stop) as i:
+        place = places[i - start]
+        out.distances[place], out.ids[place] = source.distances[i], source.ids[i]
+
+
+@emitted()
+def merge(
+    code: Code,
+    left: Neighbors,
+    left_start: Value,
+    left_stop: Value,
+    right: Neighbors,
+    right_start: Value,
+    right_stop: Value,
+    out: Neighbors,
+    out_start: Value,
+) -> None:
+    """Merge two sorted runs."""
+    heads = Variable(left_start), Variable(right_start)
+    tails = Variable(left_stop - 1), Variable(right_stop - 1)
+    offset = out_start - left_start - right_start
+
+    def take(i: Variable, j: Variable, step: int) -> None:
+        """Move the lesser of two heads, or with a step of -1 the greater of two tails."""
+        first = _bits_of(left.distances, i.value), left.ids[i.value]
+        second = _bits_of(right.distances, j.value), right.ids[j.value]
+        # Arithmetic, because LLVM would turn a choice into a branch.
+        precedes = _precedes(*first, *second).to(I64)
+        takes_first = precedes if step > 0 else 1 - precedes
+        place = offset + i.value + j.value + int(step < 0)
+        for array, one, other in zip(out, first, second, strict=True):
+            array[place] = other ^ ((one ^ other) & (0 - takes_first))
+        i.value += takes_first * step
+        j.value += (1 - takes_first) * step
+
+    # Each step waits for the one before, so working from both ends is nearly twice as fast.
+    with code.loop(0, (left_stop - left_start).minimum(right_stop - right_start)):
+        take(*heads, 1)
+        take(*tails, -1)
+    (i, j), (last_i, last_j) = heads, (tail.value for tail in tails)
+    with code.repeat_while(lambda: (i.value <= last_i) & (j.value <= last_j)):
+        take(i, j, 1)
+    for source, start, last, other in ((left, i, last_i, j), (right, j, last_j, i)):
+        with code.loop(start.value, last + 1) as n:
+            place = offset + other.value + n
+            out.distances[place], out.ids[place] = source.distances[n], source.ids[n]
+
+
+@helper
+def _is_sorted(source: Neighbors, count: int) -> bool:
+    for i in range(1, count):
+        before, after = source.distances[i - 1], source.distances[i]
+        if before > after or (before == after and source.ids[i - 1] > source.ids[i]):
+            return False
+    return True
+
+
+@helper
+def sort(source: Neighbors, count: int, spare: Neighbors) -> Neighbors:
+    """Sort by (distance, id), and return whichever of the two buffers holds the result."""
+    if count > 4 * _RUN and _is_sorted(source, count):  # as a set of identical rows is
+        return source
+    for start in range(0, count, _RUN):
+        _sort_run(source, start, min(start + _RUN, count), spare)
+    run = _RUN
+    while run < count:
+        source, spare = spare, source
+        for start in range(0, count, 2 * run):
+            middle, stop = min(start + run, count), min(start + 2 * run, count)
+            merge(source, start, middle, source, middle, stop, spare, start)
+        run *= 2
+    return spare

@@ -1,0 +1,59 @@
+"""Data frames of pandas, polars or Arrow, each column in its own type."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from nearkin.readers.table import Table, new_table, unique_names
+
+
+def from_frame(data: Any, name: str, **facts: Any) -> Table:
+    if isinstance(data, pl.DataFrame):
+        return new_table(name, data, **facts)
+    if not nw.dependencies.is_pandas_dataframe(data):
+        return new_table(name, nw.from_native(data, eager_only=True).to_polars(), **facts)
+    # A named index may be the group or the time.
+    data = data.reset_index([n for n in data.index.names if n and n not in data.columns])
+    names = unique_names([*map(str, data.columns)])
+    columns = [_from_pandas(n, series) for n, (_, series) in zip(names, data.items(), strict=True)]
+    return new_table(name, pl.DataFrame(columns), **facts)
+
+
+def _from_pandas(name: str, series: Any) -> pl.Series:
+    """polars' own conversion needs PyArrow, which pandas may be without."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
+        values = series.to_numpy()
+        return pl.Series(
+            name, values.astype(f"{dtype.kind}8[us]") if dtype.kind in "mM" else values
+        )
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, series)
+    cells = (
+        series.to_numpy(object, na_value=None)
+        if dtype != "category"
+        else series.astype(object).to_numpy(na_value=None)
+    )
+    column = from_cells(name, cells.tolist())
+    return column.cast(pl.String).cast(pl.Categorical) if dtype == "category" else column
+
+
+def from_cells(name: str, cells: list[Any]) -> pl.Series:
+    """Give Python's objects one type, or else their spelling. Gaps are None."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds & {list, np.ndarray, dict, bytes}:
+        try:
+            lists = [None if cell is None else np.array(cell, ndmin=1) for cell in cells]
+            if all(each is None or each.dtype.kind in "iuf" for each in lists):
+                rows = [each if each is None else each.ravel().tolist() for each in lists]
+                return pl.Series(name, rows, pl.List(pl.Float64), strict=False)
+        except ValueError:
+            pass
+        return pl.Series(name, [None if c is None else repr(c).encode() for c in cells], pl.Binary)
+    if kinds <= {str} or kinds == {bool}:
+        return pl.Series(name, cells, pl.Boolean if bool in kinds else pl.String)
+    if kinds <= {int, float} and all(abs(c) < 2**53 for c in cells if type(c) is int):
+        return pl.Series(name, cells, pl.Float64 if float in kinds else pl.Int64, strict=False)
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells])

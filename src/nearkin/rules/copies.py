@@ -1,0 +1,151 @@
+"""Find the rows that are copies of each other, exactly or nearly.
+
+A copy among the neighbours of a held-out row gives its answer away, so whatever holds rows out must
+hold their copies out with them.
+
+Near copies are told by a jump: a row's first m neighbours are far closer than the next. If rows
+were drawn independently in D dimensions, (d[m] / d[m + 1]) ** (D * m) would be uniform, so the
+threshold follows from the data's own dimension and not from its units.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.rules.batches import batches
+from nearkin.rules.groups import _components, _firsts, group_numbers_of
+from nearkin.search.engines.collector import QuerySpec
+from nearkin.search.execution.queries import Stored
+from nearkin.search.index import Index
+from nearkin.search.rows.duplicates import row_hashes
+from nearkin.utils.arrays import row_blocks
+from nearkin.utils.sampling import sample
+
+LEAST_SHARE = 0.02  # of the rows. Fewer copies than this cannot move a score or a coverage much.
+_LEAST_JUMP, _FALSE_ALARMS = 3.0, 1e-3
+_LARGEST_SET = 250
+_SAMPLE = 500
+_CHANCE_DUPLICATES = 0.1
+_FEWEST_SETS = 15
+_TELLING = 0.35  # Copies differ in their targets less than this share of what other neighbours do.
+
+
+def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
+    """Return a number for each id, the same for copies. With too few copies, all differ."""
+    ids, alone = index.ids, np.arange(index.next_id)
+    blocks = row_blocks(len(ids), min(index.n_columns, 1000))
+    firsts = _firsts(np.concatenate([row_hashes(index.rows(ids[part]), 1) for part in blocks]))
+    sizes = np.bincount(firsts, minlength=len(ids))
+    largest = min(_LARGEST_SET, max(3, len(ids) // 20))
+    repeated = np.flatnonzero(sizes > 1)
+    is_copied = sizes <= largest
+    if len(repeated):
+        is_copied[repeated] &= _chance_duplicates(index, ids[repeated]) < _CHANCE_DUPLICATES
+    duplicates = np.flatnonzero(is_copied[firsts])
+    distinct = ids[(sizes > 0) & is_copied]
+    near = _near_pairs(index, distinct, ids[sizes > 0], largest, least_share / 2)
+    pairs = np.hstack([[ids[duplicates], ids[firsts[duplicates]]], near])
+    sets = _components(pairs[0], pairs[1], len(alone))
+    sizes = np.bincount(sets)[sets]
+    is_copy = (sizes > 1) & (sizes <= largest)
+    is_common = is_copy.sum() >= least_share * len(ids)
+    return group_numbers_of(np.where(is_copy, sets, -1 - alone)) if is_common else alone
+
+
+def telling_copies(index: Index, targets: np.ndarray, are_classes: bool) -> np.ndarray:
+    """Return `copy_sets` if copies give targets away, and otherwise a set for each id.
+
+    Real tables have rows that nearly coincide by chance, and agree no more than other neighbours.
+    The targets decide for all the sets at once: a choice for each would bias what is held out.
+    """
+    sets = copy_sets(index)
+    order = np.argsort(sets, kind="stable")
+    pairs = sample(np.flatnonzero(np.diff(sets[order]) == 0), 4 * _SAMPLE)
+    if not len(pairs) or len(np.unique(sets[index.ids])) < _FEWEST_SETS:
+        return np.arange(len(sets))
+    rows, mates = order[pairs], order[pairs + 1]
+    others = index.search(Stored(rows, sets), 1)[1][:, 0]
+    inside, outside = (
+        np.mean(
+            targets[rows] != targets[each] if are_classes else abs(targets[rows] - targets[each])
+        )
+        for each in (mates, others)
+    )
+    return sets if inside < _TELLING * outside else np.arange(len(sets))
+
+
+def _chance_duplicates(index: Index, ids: np.ndarray) -> np.ndarray:
+    """Return how many duplicates each row would have if the columns were independent.
+
+    Rows of a few yes-or-no answers repeat by chance, and new rows will repeat them too.
+    """
+    if sparse.issparse(index.rows(ids[:1])) and index.n_columns > 100:
+        return np.zeros(len(ids))
+    some = index.rows(sample(index.ids, max(100, (1 << 22) // index.n_columns)))
+    columns = np.sort(some.toarray() if sparse.issparse(some) else some, axis=0).T
+    chances = np.full(len(ids), float(len(index)))
+    for part in row_blocks(len(ids), index.n_columns):
+        rows = index.rows(ids[part])
+        for known, cells in zip(
+            columns, (rows.toarray() if sparse.issparse(rows) else rows).T, strict=True
+        ):
+            equal = np.searchsorted(known, cells, "right") - np.searchsorted(known, cells)
+            chances[part] *= equal / len(known)
+    return chances
+
+
+def _near_pairs(
+    index: Index, asking: np.ndarray, distinct: np.ndarray, largest: int, least_share: float
+) -> np.ndarray:
+    """Return a line of rows and a line of their near copies. A sample says whether to look."""
+    pairs, allowed = [np.empty((2, 0), np.int64)], np.zeros(index.next_id, bool)
+    allowed[distinct] = True
+    if (k := min(max(2 * largest, 20), len(distinct) - 1)) < 10 or not len(asking):
+        return pairs[0]
+    distances = _distances(index, index.search(Stored(sample(asking, _SAMPLE)), k, allowed)[0])
+    with np.errstate(all="ignore"):
+        growth = np.log2(distances[:, -1] / distances[:, k // 2 - 1])
+    dimension = (
+        1 / max(float(np.median(growth[np.isfinite(growth)])), 1e-3)
+        if np.isfinite(growth).any()
+        else 1
+    )
+    counts = _copy_counts(distances[:, : largest + 1], dimension)
+    if not counts.any() or np.mean(counts > 0) < least_share:
+        return pairs[0]
+    # Only as many neighbours, and as far, as the sample's copies would need.
+    reach = min(k, largest + 1, 2 * int(np.quantile(counts[counts > 0], 0.99)) + 2)
+    widest = np.quantile(distances[counts > 0, counts[counts > 0] - 1], 0.99)
+    radius = max(2 * widest * _jumps(1, dimension), 1e-7 * float(np.median(distances[:, -1])))
+    spec = QuerySpec(reach, radius ** _power(index) if len(asking) > _SAMPLE else np.inf)
+    for some, neighborhoods in batches(index, Stored(asking), spec, allowed, reach):
+        is_found = np.arange(reach) < (neighborhoods.stops - neighborhoods.starts)[:, None]
+        places = np.minimum(
+            neighborhoods.starts[:, None] + np.arange(reach), len(neighborhoods.ids) - 1
+        )
+        if is_found.any():
+            found = np.where(is_found, _distances(index, neighborhoods.distances[places]), radius)
+            rows, ranks = np.nonzero(np.arange(reach) < _copy_counts(found, dimension)[:, None])
+            pairs.append(np.array([some.ids[rows], neighborhoods.ids[places[rows, ranks]]]))
+    return np.hstack(pairs)
+
+
+def _power(index: Index) -> int:
+    return 2 if index.metric_name in ("cosine", "correlation", "sqeuclidean") else 1
+
+
+def _distances(index: Index, found: Any) -> np.ndarray:
+    """Return distances that grow in step with a change in the rows."""
+    return np.asarray(found) ** (1 / _power(index))
+
+
+def _jumps(counts: Any, dimension: float) -> Any:
+    return np.maximum(_LEAST_JUMP, _FALSE_ALARMS ** (-1 / (max(dimension, 1) * counts)))
+
+
+def _copy_counts(distances: np.ndarray, dimension: float) -> np.ndarray:
+    """For each line of rising distances, return how many come before the last jump."""
+    counts = np.arange(1, distances.shape[1])
+    is_jump = distances[:, 1:] > _jumps(counts, dimension) * distances[:, :-1]
+    return (counts * (is_jump & np.isfinite(distances[:, 1:]))).max(axis=1)

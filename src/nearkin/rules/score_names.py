@@ -1,0 +1,5 @@
+"""The names of the scores. `--help` reads this, so it is light."""
+
+from typing import Literal
+
+ScoreName = Literal["accuracy", "balanced_accuracy", "f1", "rmse", "mae", "r2"]

@@ -1,0 +1,140 @@
+"""The engine that skips whole regions: a kd-tree."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.bounds import kd_search as kernels
+from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF, MAX_DEPTH, fill_leaves, group, split
+from nearkin.kernels.distance.points import Points
+from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.rows.base import Rows
+from nearkin.utils.arrays import aligned_zeros, row_blocks
+from nearkin.utils.threads import for_each
+
+
+def open_cycles(rows: Rows, dtype: Any) -> float:
+    """The cost of one leaf or node."""
+    return 70 + rows.space.width * np.dtype(dtype).itemsize * 1.5 * rows.norm_effort
+
+
+class KdTree(Engine):
+    batch_size = 8192
+    query_bytes = 200
+    splits_rows = False
+
+    def __init__(self, rows: Rows, dtype: Any) -> None:
+        self._space, self.duplicates, self._dtype = rows.space, rows.distinct.duplicates, dtype
+        self._map_error = 0.0
+        order, cuts, self._strays = self._split(rows)
+        self._tree = self._assemble(rows, order, cuts) if len(order) else None
+        self.locates = self._tree is not None
+        # A row at length L from a query has a norm within √width · L of the query's, so its
+        # rounding error is the query's plus a share of L, which joins the relative slack.
+        self._slack = rows.space.slack(2 * rows.space.width)
+        self._open_cycles = open_cycles(rows, dtype)
+
+    def _split(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the rows in leaf order, the depth of each cut, and the rows with no place."""
+        positions, width = rows.distinct.positions, self._space.width
+        points, has_place = (
+            np.empty((len(positions), width), self._dtype),
+            np.empty(len(positions), bool),
+        )
+        map_errors = []
+
+        def place_block(block: slice) -> None:
+            placed = self._space.place(rows.points, positions[block], self._dtype)
+            points[block], has_place[block] = placed.coordinates[:, :width], placed.norms < np.inf
+            map_errors.append(placed.map_error)
+
+        for_each(place_block, row_blocks(*points.shape), rows.threads)
+        self._map_error = max(map_errors)
+        order = np.arange(len(positions), dtype=np.int32)[has_place]
+        spare, cuts = np.empty_like(order), np.zeros(len(order) + 1, np.uint8)
+
+        def split_part(part: tuple[int, int], largest: int = LEAF) -> None:
+            scratch = np.empty((2, width), self._dtype), np.empty(MAX_DEPTH + 1, np.int64)
+            split(points, order, spare, *part, largest, cuts, *scratch)
+
+        def parts() -> list[tuple[int, int]]:
+            edges = [0, *np.flatnonzero(cuts).tolist(), len(order)]
+            return list(pairwise(edges))
+
+        # Each round makes enough parts to keep more threads busy in the next.
+        for share in (0.75, 0.25 / rows.threads):
+            largest = max(int(len(order) * share), 1 << 13)
+            for_each(partial(split_part, largest=largest), parts(), rows.threads)
+        for_each(split_part, parts(), rows.threads)
+        return positions[order], cuts, positions[~has_place]
+
+    def _assemble(self, rows: Rows, order: np.ndarray, cuts: np.ndarray) -> kernels.Tree:
+        width = self._space.width
+        leaf_starts = np.concatenate([[0], np.flatnonzero(cuts), [len(order)]])
+        values = np.zeros(len(order) * width + LEAF, self._dtype)
+        boxes = np.empty((len(leaf_starts) - 1, width, 2), self._dtype)
+
+        def fill(leaves: slice) -> None:
+            # Placing the rows again, in their new order, saves holding two copies of them.
+            starts = leaf_starts[leaves.start : leaves.stop + 1]
+            placed = self._space.place(rows.points, order[starts[0] : starts[-1]], self._dtype)
+            fill_leaves(placed.coordinates, starts, values, boxes[leaves])
+
+        for_each(fill, row_blocks(len(boxes), max(width, 8) * LEAF // 2), rows.threads)
+        return kernels.Tree(
+            *_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, np.pad(order, (0, LEAF))
+        )
+
+    def locate(self, queries: Points) -> np.ndarray:
+        assert self._tree is not None
+        count = len(queries.values)
+        placed = self._space.place(queries, np.arange(count, dtype=np.int32), self._dtype)
+        nodes, keys = np.empty(count, np.int64), np.empty((1, FAN_OUT), np.int32)
+        kernels.locate(self._space.norm, self._slack, self._tree, placed.coordinates, keys, nodes)
+        return ((nodes << 16) // self._tree.bottom_nodes).astype(np.uint16)
+
+    def search(self, batch: Batch) -> None:
+        batch.verify_all(self._strays)
+        if self._tree is None:
+            return
+        count, k = len(batch), batch.collector.spec.k
+        placed = self._space.place(batch.queries, np.arange(count, dtype=np.int32), self._dtype)
+        errors = 2 * self._space.error_length(placed.errors() + self._map_error)
+        errors = (errors * self._slack.stretch).astype(np.float32)
+        limits = self._space.limits(batch.collector.cutoffs)
+
+        def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
+            scratch = kernels.TreeScratch(
+                np.empty(MAX_DEPTH, np.int64),
+                np.empty((MAX_DEPTH, FAN_OUT), np.int32),
+                np.empty(len(rows), np.float32),
+            )
+            reached, opened = kernels.search(
+                self._space.norm, self._slack, self._tree, placed.coordinates, errors, limits, k,
+                batch.exclusion, done, starts, rows, scratch,
+            )  # fmt: skip
+            batch.bound_cycles += opened * self._open_cycles
+            return reached
+
+        batch.verify_proposals(propose)
+
+
+def _nodes(boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Group leaves into nodes, and those into more nodes, up to one root."""
+    levels: list[tuple[np.ndarray, np.ndarray]] = []
+    first_item = nodes = 0
+    while not levels or len(boxes) > 1:
+        starts = np.empty(len(boxes), np.int64)
+        starts = starts[: group(depths, starts, np.empty(MAX_DEPTH + 1, np.int64))]
+        counts = np.diff(starts, append=len(boxes))
+        # Spare lanes repeat the last child, which leaves the node's own box as it is.
+        lanes = starts[:, None] + np.minimum(np.arange(FAN_OUT), counts[:, None] - 1)
+        inner = boxes[lanes.T]
+        levels.append((inner.transpose(1, 2, 3, 0), np.column_stack([first_item + starts, counts])))
+        boxes = np.stack([inner[..., 0].min(axis=0), inner[..., 1].max(axis=0)], axis=-1)
+        depths, first_item, nodes = depths[starts], nodes, nodes + len(starts)
+    level_boxes, children = zip(*levels, strict=True)
+    all_boxes = aligned_zeros((nodes, *level_boxes[0].shape[1:]), boxes.dtype)
+    return np.concatenate(level_boxes, out=all_boxes), np.concatenate(children), len(children[0])

@@ -1,0 +1,155 @@
+"""The engine that bounds every pair with a tile, on narrow codes."""
+
+import numpy as np
+
+from nearkin.kernels.bounds import scan as kernels
+from nearkin.kernels.bounds.scan import Visits
+from nearkin.kernels.bounds.shortlist import Shortlist, take
+from nearkin.kernels.bounds.tiles import ERROR, Codes
+from nearkin.kernels.distance.points import Points
+from nearkin.kernels.topk.ordering import PADDING
+from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.collector import EVERY
+from nearkin.search.quantization.packing import empty_panels, fill_panels
+from nearkin.search.quantization.scalar import Quantizer
+from nearkin.search.rows.base import Rows
+from nearkin.utils.arrays import row_blocks
+from nearkin.utils.threads import for_each
+
+SHORTLIST_CYCLES = 6000  # for each query
+_OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
+_CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return to Python
+
+
+class Scan(Engine):
+    def __init__(
+        self, rows: Rows, quantizer: Quantizer, positions: np.ndarray | None = None
+    ) -> None:
+        """`positions` gives the row for each lane of each panel, or -1; by default, any order."""
+        self.quantizer, self.duplicates, tile = quantizer, rows.distinct.duplicates, quantizer.tile
+        self.panel_cycles = tile.rows * quantizer.pair_cycles(quantizer.width) * rows.norm_effort
+        self.batch_size = 960 if quantizer.width <= 32 else 480 if quantizer.width <= 256 else 240
+        self.positions = (
+            _scrambled(quantizer.in_order(rows), tile.rows) if positions is None else positions
+        )
+        self.codes = empty_panels(
+            tile, len(self.positions), quantizer.width * quantizer.column_bytes
+        )
+        # The number of panels in a visit.
+        self.block = min(max(1, (1 << 18) // self.codes.words.shape[1]), 512 // tile.rows)
+
+        def encode_block(block: slice) -> None:
+            codes = self.encode(rows.points, np.maximum(self.positions[block], 0), False)
+            fill_panels(tile, codes, self.codes, block.start)
+
+        for_each(encode_block, row_blocks(len(self.positions), rows.width, tile.rows), rows.threads)
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        codes = self.quantizer.encode(points, picks, as_queries)
+        codes.metadata[:, ERROR] *= self.quantizer.slack.stretch
+        return codes
+
+    def search(self, batch: Batch) -> None:
+        self.search_for(batch, batch.collector.spec.k)
+
+    def search_for(self, batch: Batch, k: int) -> None:
+        """Verify every row whose code may be among the k nearest."""
+        part = batch.part(len(self.codes.words))
+        edges = np.arange(part.start, part.stop + self.block, self.block)
+        if self.quantizer.slack.unseen:  # There is no limit at all before the first checkpoint.
+            edges = np.append(
+                part.start, edges + min(self.block, 4 + 4 * k // self.quantizer.tile.rows)
+            )
+        spans = np.empty((len(edges) - 1, 2), np.int64)
+        spans[:] = 0, len(batch)
+        panels = np.minimum(edges, part.stop).repeat(2)[1:-1].reshape(-1, 2)
+        screening = Screening(self, batch, k)
+        screening.visit(Visits(panels, spans, np.arange(len(batch))))
+        screening.finish()
+
+
+class Screening:
+    """One batch's shortlists, as its queries visit some of a scan's panels."""
+
+    def __init__(self, scan: Scan, batch: Batch, k: int) -> None:
+        self._scan, self._batch, self._k = scan, batch, k
+        tile, count = scan.quantizer.tile, len(batch)
+        self.queries = scan.encode(batch.queries, np.arange(count, dtype=np.int32), True)
+        lines = count + tile.queries
+        self._scratch = kernels.ScanScratch(
+            Codes(*(np.zeros((lines, each.shape[1]), each.dtype) for each in self.queries)),
+            np.empty(lines, np.float32),
+            np.empty((tile.queries, tile.rows), np.float32),
+            np.empty(tile.queries, np.int64),
+        )
+        self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
+        capacity = self._room + scan.block * tile.rows
+        self._shortlist, self._taken = _empty_shortlist(count, capacity, k)
+        self._shortlist.limits[:] = scan.quantizer.limits(batch.collector.cutoffs)
+        self._starts = np.zeros(count + 1, np.int64)
+
+    def visit(self, visits: Visits) -> None:
+        scan, batch, k, room = self._scan, self._batch, self._k, self._room
+        cycles = scan.panel_cycles * float(
+            np.diff(visits.panels).ravel() @ np.diff(visits.spans).ravel()
+        )
+        done, count = 0, len(visits.panels)
+        checkpoint = (
+            1 if scan.quantizer.slack.unseen else 1 + int(count * _CHECKPOINT_CYCLES / (cycles + 1))
+        )
+        while done < count:
+            done, offers = kernels.scan(
+                scan.quantizer.tile, scan.codes, scan.positions, self.queries, scan.quantizer.slack,
+                batch.exclusion, visits, done, min(checkpoint, count), room, self._shortlist,
+                self._scratch,
+            )  # fmt: skip
+            batch.survivor_cycles += offers * _OFFER_CYCLES
+            # Where upper bounds are loose, the true distances of the likeliest rows give a better
+            # limit. It improves with the logarithm of the rows seen, and so is renewed as often.
+            if done < min(checkpoint, count):
+                self._verify(room * 3 // 4, k)
+                self._verify(room * 3 // 4, EVERY)
+            elif done < count:
+                self._verify(min(4 * k + 16, room * 3 // 4), k)
+                self._verify(room, EVERY)
+                checkpoint *= 3
+        batch.bound_cycles += cycles
+
+    def finish(self) -> None:
+        if len(self._batch) > 1 or self._scan.quantizer.slack.unseen:
+            self._verify(2 * self._k, self._k)
+        self._verify(0, EVERY)
+
+    def _verify(self, above: int, most: int) -> None:
+        """For each query with more than `above` rows, verify the `most` likeliest."""
+        take(self._shortlist, above, most, self._starts, self._taken)
+        if self._starts[-1]:
+            self._batch.verify(self._starts, self._taken)
+            limits = self._shortlist.limits
+            np.minimum(
+                limits, self._scan.quantizer.limits(self._batch.collector.cutoffs), out=limits
+            )
+
+
+def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:
+    """Shuffle whole panels, or sorted rows could each beat the one before. -1 fills the last."""
+    panels = np.append(positions, np.full(-len(positions) % lanes, -1, np.int32)).reshape(-1, lanes)
+    return panels[np.random.default_rng(0).permutation(len(panels))].ravel()
+
+
+def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np.ndarray]:
+    """Also return room for all its rows."""
+    # malloc keeps one large block for the next batch. Several would go back to the system, and
+    # faulting their pages in again takes a third of a narrow scan.
+    rows, lower, upper, taken = np.empty((4, queries * capacity + PADDING), np.int32)
+    shortlist = Shortlist(
+        rows=rows,
+        lower=lower.view(np.float32),
+        upper=upper.view(np.float32),
+        counts=np.zeros(queries, np.int64),
+        limits=np.empty(queries, np.float32),
+        tighten_at=np.full(queries, k),
+        capacity=capacity,
+        k=k,
+    )
+    return shortlist, taken

@@ -1,0 +1,252 @@
+"""Run queries through the segments: in batches, on several threads, merging by (distance, id)."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.distance.points import Points
+from nearkin.kernels.topk.collect import UNTAGGED, Answers, Exclusion, scatter
+from nearkin.kernels.topk.duplicates import tag_sets
+from nearkin.kernels.topk.ordering import Neighbors
+from nearkin.search.engines import zero_distance
+from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.collector import EVERY, NOTHING_EXCLUDED, Collector, QuerySpec
+from nearkin.search.execution.queries import Queries
+from nearkin.search.planner import Demand, Planner, Work
+from nearkin.search.rows.base import Rows
+from nearkin.search.segments import Segment
+from nearkin.utils.arrays import row_blocks
+from nearkin.utils.devices import to_device
+from nearkin.utils.locks import cached_property
+from nearkin.utils.memory import check_neighbors_fit
+from nearkin.utils.sampling import sample
+from nearkin.utils.threads import for_each, spans
+
+WORKING_BYTES = 100 << 20  # for the batches on all threads together
+_THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
+
+Deliver = Callable[[np.ndarray, Answers], None]
+
+
+class _SegmentSearcher:
+    """A segment with an engine, as one search meets it."""
+
+    def __init__(
+        self, queries: Queries, segment: Segment, rows: Rows, engine: Engine, cycles: float = 0
+    ) -> None:
+        self._queries, self._segment = queries, segment
+        self.rows, self.engine, self.query_cycles = rows, engine, cycles
+
+    @cached_property
+    def _row_tags(self) -> tuple[np.ndarray, np.ndarray]:
+        """The tags of the rows that the engine proposes, and those of single rows."""
+        proposed = single = self._segment.tags(self._queries.row_tags)
+        if self.engine.duplicates is not None:
+            tag_sets(self.engine.duplicates, single, proposed := np.empty_like(single))
+        return proposed, single
+
+    def points(self, values: Any) -> Points:
+        return self.rows.metric.points(self.rows.metric.as_queries(values, self.rows.values))
+
+    def search(
+        self,
+        points: Points,
+        numbers: np.ndarray,
+        collector: Collector,
+        share: tuple[int, int] = (0, 1),
+    ) -> Batch:
+        proposed = single = NOTHING_EXCLUDED
+        tags = self._queries.tags
+        if tags is not None or self._queries.row_tags is not None or self._segment.live is not None:
+            own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
+            proposed, single = (Exclusion(each, own) for each in self._row_tags)
+        batch = Batch(self.rows, points, collector, self.engine.duplicates, proposed, single, share)
+        zero_distance.search(self.engine, batch)
+        return batch
+
+
+class Search:
+    """One call's worth of work."""
+
+    def __init__(
+        self, queries: Queries, spec: QuerySpec, threads: int, working_bytes: int = WORKING_BYTES
+    ) -> None:
+        self.queries, self.spec, self.threads = queries, spec, threads
+        self._working_bytes = working_bytes
+        self.recall = 1.0  # the lowest that an engine has measured
+        self.engines: dict[str, None] = {}  # the names of those used, in order
+        self.place = "the CPU"
+        self.coming = 0  # the queries of later calls, if those are known
+
+    def matrices(self, device_out: str | None = None) -> Neighbors:
+        """Return one line of k neighbours for each query, in tensors if they have a home."""
+        queries, k = self.queries, self.spec.k
+        check_neighbors_fit(len(queries) * k)
+        out = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+        firsts, lines = queries.first_duplicates(self.threads), None
+        if firsts is not None:
+            lines = np.flatnonzero(firsts == np.arange(len(firsts)))
+            self.queries = replace(queries, picks=lines)
+
+        def deliver(numbers: np.ndarray, answers: Answers) -> None:
+            assert answers.starts[-1] == len(numbers) * k
+            scatter(answers.neighbors, numbers if lines is None else lines[numbers], out)
+
+        self.run(deliver)
+        if firsts is not None:
+            for matrix in out:
+                for block in row_blocks(*matrix.shape):
+                    matrix[block] = matrix.take(firsts[block], axis=0)
+        return to_device(out, device_out)
+
+    def run(self, deliver: Deliver) -> None:
+        """Call `deliver(query numbers, answers)` for each batch, from any thread."""
+        segments, count = self.queries.snapshot.segments, len(self.queries)
+        if count == 0:
+            return
+        if segments and all(segment.is_resident for segment in segments):
+            with ExitStack() as stack:
+                self._run_at_once([self._open(segment, stack) for segment in segments], deliver)
+        else:
+            self._run_in_turn(segments, deliver)
+
+    def _open(self, segment: Segment, stack: ExitStack) -> _SegmentSearcher:
+        planner = stack.enter_context(segment.opened(self.queries.snapshot.settings))
+        spec, recall = self.spec, planner.config.recall
+        # Calibration says nothing about a radius, or about neighbours beyond excluded rows.
+        if spec.has_radius or self.queries.row_tags is not None:
+            recall = 1.0
+        # With some rows removed, the k nearest reach as far as a few more did before.
+        depth = spec.k if recall == 1 else -(-spec.k * len(planner.rows) // segment.size)
+        radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
+        demand = Demand(
+            spec._replace(k=depth, radius=radius), recall, len(self.queries), self.coming
+        )
+        plan = planner.plan(demand, partial(self._pilot, segment, planner))
+        self.engines[plan.name] = None
+        self.recall = min(self.recall, plan.engine.recall)
+        return _SegmentSearcher(self.queries, segment, planner.rows, plan.engine, plan.query_cycles)
+
+    def _run_at_once(self, stops: list[_SegmentSearcher], deliver: Deliver) -> None:
+        count, threads = len(self.queries), self._threads_for(stops)
+        size = min(self._batch_size(stop, threads) for stop in stops)
+        if threads > 1 and count < 12 * threads and stops[0].engine.splits_rows:
+            for span in spans(count, size):
+                numbers = np.arange(span.start, span.stop)
+                deliver(numbers, self._split_by_rows(stops, numbers, threads).answers)
+            return
+        order, batches = np.arange(count), _even_batches(count, size, threads)
+        if len(batches) > threads and stops[0].engine.locates:
+            order = self._nearby_together(stops[0], order, batches, threads)
+
+        def answer(batch: slice) -> None:
+            deliver(
+                order[batch], self._search([(stop, (0, 1)) for stop in stops], order[batch]).answers
+            )
+
+        for_each(answer, batches, threads)
+
+    def _run_in_turn(self, segments: Sequence[Segment], deliver: Deliver) -> None:
+        """A file's blocks take turns in memory, and every batch's answers wait for the last."""
+        width = self.queries.snapshot.no_rows.shape[1]
+        size = self._fitting(480, Engine.query_bytes + 16 * width, self.threads)
+        batches = [
+            np.arange(b.start, b.stop) for b in _even_batches(len(self.queries), size, self.threads)
+        ]
+        held = [(numbers, self._collector(numbers)) for numbers in batches]
+
+        def advance(stop: _SegmentSearcher, batch: tuple[np.ndarray, Collector]) -> None:
+            stop.search(stop.points(self.queries.take(batch[0])), *batch)
+            batch[1].trim()
+
+        for segment in segments:
+            with ExitStack() as stack:
+                for_each(partial(advance, self._open(segment, stack)), held, self.threads)
+        while held:
+            numbers, collector = held.pop()
+            deliver(numbers, collector.answers)
+
+    def _collector(self, numbers: np.ndarray) -> Collector:
+        return Collector(self.spec.of(numbers), len(numbers))
+
+    def _threads_for(self, stops: list[_SegmentSearcher]) -> int:
+        cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
+        return int(min(self.threads, max(1, cycles // _THREAD_CYCLES)))
+
+    def _fitting(self, wanted: int, query_bytes: int, threads: int) -> int:
+        k = self.spec.k if self.spec.k < EVERY else 1000
+        return max(1, min(wanted, self._working_bytes // (threads * (query_bytes + 300 * k))))
+
+    def _batch_size(self, stop: _SegmentSearcher, threads: int) -> int:
+        return self._fitting(
+            stop.engine.batch_size, stop.engine.query_bytes + stop.rows.query_bytes, threads
+        )
+
+    def _search(
+        self, work: list[tuple[_SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
+    ) -> Collector:
+        values, collector = self.queries.take(numbers), self._collector(numbers)
+        points: dict[np.dtype, Points] = {}
+        for stop, share in work:
+            if (dtype := stop.rows.values.dtype) not in points:
+                points[dtype] = stop.points(values)
+            stop.search(points[dtype], numbers, collector, share)
+        return collector
+
+    def _split_by_rows(
+        self, stops: list[_SegmentSearcher], numbers: np.ndarray, threads: int
+    ) -> Collector:
+        """With few queries, threads share the large segments, and take small ones whole."""
+        work: list[list[tuple[_SegmentSearcher, tuple[int, int]]]] = [[] for _ in range(threads)]
+        for place, stop in enumerate(stops):
+            if stop.engine.splits_rows and stop.query_cycles >= stops[0].query_cycles / 3:
+                for thread in range(threads):
+                    work[thread].append((stop, (thread, threads)))
+            else:
+                work[(place - 1) % threads].append((stop, (0, 1)))
+        parts: list[Collector] = []
+        for_each(lambda own: parts.append(self._search(own, numbers)), work, threads)
+        for part in parts[1:]:
+            parts[0].absorb(part.answers)
+        return parts[0]
+
+    def _nearby_together(
+        self, stop: _SegmentSearcher, order: np.ndarray, batches: list[slice], threads: int
+    ) -> np.ndarray:
+        keys = np.empty(len(order), np.uint16)
+
+        def locate(batch: slice) -> None:
+            keys[batch] = stop.engine.locate(stop.points(self.queries.take(order[batch])))
+
+        locate(middle := batches[len(batches) // 2])
+        if len(np.unique(keys[middle])) < 64 and np.mean(np.diff(keys[middle]) == 0) > 0.6:
+            return order  # They are together already.
+        for_each(locate, batches, threads)
+        return np.argsort(keys, kind="stable")
+
+    def _pilot(self, segment: Segment, planner: Planner, engine: Engine) -> Work:
+        count, rows = len(self.queries), planner.rows
+        picks = sample(np.arange(count), 8 * int(np.clip(count // 1500, 1, 4)))
+        stop, totals = _SegmentSearcher(self.queries, segment, rows, engine), []
+
+        def run(part: slice) -> None:
+            collector = self._collector(numbers := picks[part])
+            batch = stop.search(stop.points(self.queries.take(numbers)), numbers, collector)
+            totals.append((batch.bound_cycles, batch.survivor_cycles, collector.answers.starts[-1]))
+
+        threads = self.threads if len(rows) * rows.width > 1 << 21 else 1
+        size = min(4 * -(-len(picks) // (4 * threads)), self._batch_size(stop, threads))
+        for_each(run, spans(len(picks), size), threads)
+        return Work(*np.sum(totals, axis=0) / len(picks))
+
+
+def _even_batches(count: int, size: int, threads: int) -> list[slice]:
+    """Cut into equal batches of at most `size`, in a number that the threads share evenly."""
+    rounds = -(-count // (size * threads))
+    if threads > 1 and rounds < 4:  # Queries differ in cost, so smaller batches share better.
+        rounds = max(rounds, min(4, count // (1000 * threads)))
+    return spans(count, -(-count // (rounds * threads)))

@@ -1,0 +1,193 @@
+"""Turn points into the words of a tile, with a bound on what that loses."""
+
+import numpy as np
+
+from nearkin.kernels.bounds import tiles
+from nearkin.kernels.bounds.norms import Slack
+from nearkin.kernels.bounds.quantize import quantize, snap
+from nearkin.kernels.bounds.tiles import COUNT, ERROR, SCALE, Codes
+from nearkin.kernels.codegen.compiler import has_feature
+from nearkin.kernels.distance.points import Dense, Points
+from nearkin.search.metrics.geometry import Geometry
+from nearkin.search.quantization.packing import blank_codes
+from nearkin.search.quantization.projection import Projection
+from nearkin.search.rows.base import Rows
+from nearkin.search.rows.space import Space
+from nearkin.utils.sampling import sample
+
+
+class Quantizer:
+    """All that a scan knows about the metric."""
+
+    name: str
+    column_bytes: float  # in a row's code
+    columns_per_cycle: float
+
+    tile: tiles.Tile
+    width: int
+    slack: Slack
+
+    @classmethod
+    def pair_cycles(cls, width: int) -> float:
+        return 0.5 + width / cls.columns_per_cycle
+
+    def in_order(self, rows: Rows) -> np.ndarray:
+        """Return the positions to index, with those that should share a panel together."""
+        return rows.distinct.positions
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        raise NotImplementedError
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        """Return the lengths between codes that stand for the metric's distances."""
+        raise NotImplementedError
+
+
+class ScalarQuantizer(Quantizer):
+    """Codes points by their place in the rows' space, projected or not."""
+
+    sums_floats = False
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        self.space, self._projection = rows.space, projection
+        self.width = projection.width if projection else rows.space.width
+        roundings = self.width if self.sums_floats else 0
+        self.slack = rows.space.slack(roundings, np.inf if projection else 0)
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        return self.space.limits(distances)
+
+    def _place(self, points: Points, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._projection:
+            return self._projection.place(points, picks)
+        placed = self.space.place(points, picks)
+        return placed.coordinates, placed.errors()
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        coordinates, errors = self._place(points, picks)
+        codes = self.narrow(coordinates, as_queries)
+        # Narrowing measures its error in float32. In doing so it also rounds each code's value,
+        # by less than `errors`, which is at least twice the rounding of the coordinates.
+        measured = codes.metadata[:, ERROR] * (1 + (self.width + 16) * 2.0**-24)
+        codes.metadata[:, ERROR] = measured + self.space.error_length(2 * errors)
+        return codes
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        raise NotImplementedError
+
+
+class Float32Quantizer(ScalarQuantizer):
+    name, column_bytes, columns_per_cycle = "float32", 4, 12
+    sums_floats = True
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        super().__init__(rows, projection)
+        self.tile = tiles.FloatDifferences(rows.space.norm)
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        return blank_codes(coordinates)
+
+
+class Int16Quantizer(ScalarQuantizer):
+    """Each point on its own scale, so that one large row or heavy tails cost the others nothing."""
+
+    name, column_bytes, columns_per_cycle = "int16", 2, 23
+    tile: tiles.ShortProducts = tiles.ShortProducts()
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        count, width = coordinates.shape
+        codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
+        codes = codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
+        quantize(self.tile, coordinates, codes)
+        if as_queries:
+            codes.metadata[:, SCALE] *= -2
+        elif self.tile.offset:
+            np.add(codes.words, self.tile.offset, out=codes.words)
+        return codes
+
+
+class Int8Quantizer(Int16Quantizer):
+    name, column_bytes, columns_per_cycle = "int8", 1, 43
+    tile = tiles.ByteProducts()
+
+
+class UniformQuantizer(ScalarQuantizer):
+    """One grid for all points, since absolute differences cannot be rescaled afterwards."""
+
+    name, column_bytes, columns_per_cycle = "uint8", 1, 40
+
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        super().__init__(rows, projection)
+        space = rows.space
+        self.tile = (tiles.ByteDifferences if self.slack.p == 1 else tiles.ByteMaxima)(space.norm)
+        if rows.values.dtype == np.uint8 and not (
+            projection or rows.metric.parameters.columns.size
+        ):
+            # Bytes are their own codes. The centre is one of them, so all this is exact.
+            self._step = space.scale
+            self._lows = np.pad(-space.center * space.scale, (0, -space.width % 8)).astype(
+                np.float32
+            )
+            return
+        picks = sample(rows.distinct.positions, max(32, min(512, (1 << 20) // space.width)))
+        ordered = np.sort(self._place(rows.points, picks)[0], axis=0)
+        low, high = ordered[len(picks) // 100], ordered[-1 - len(picks) // 100]
+        # Room for a normal distribution's tails, if there are tails. What lies beyond is error.
+        widest = (high - low).max()
+        span = min(1.7 * widest, widest + 4 * ((ordered[-1] - ordered[0]).max() - widest))
+        self._step = float(np.float32(max(span / 255, 2.0**-40)))
+        self._lows = (low + high) / 2 - np.float32(127 * self._step)
+
+    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        codes = blank_codes(np.empty(coordinates.shape, np.uint8))
+        snap(self.space.norm, coordinates, self._lows, self._step, codes)
+        # Subtracting the lows rounds too, by less than this for each value on the grid.
+        codes.metadata[:, ERROR] += self.width * self._step * 2.0**-14
+        codes.metadata[:, SCALE] = self._step
+        return codes
+
+
+class NanQuantizer(Quantizer):
+    """For `nan_euclidean`, which is no length, so that only a full scan can bound it."""
+
+    name, column_bytes, columns_per_cycle = "float32 with gaps", 4, 5.5
+    tile = tiles.FloatsWithNan()
+
+    def __init__(self, rows: Rows) -> None:
+        self._space, self.width = (
+            Space(Geometry(), rows.points, rows.distinct.positions),
+            rows.width,
+        )
+        self.slack = self._space.slack(rows.width)
+
+    def limits(self, distances: np.ndarray) -> np.ndarray:
+        return self._space.limits(distances)
+
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
+        missing = np.isnan(values := points.values.take(picks, axis=0))
+        filled = Dense(np.where(missing, self._space.center, values), points.summaries)
+        placed = self._space.place(filled, np.arange(len(picks), dtype=np.int32))
+        placed.coordinates[:, : self.width][missing] = np.nan
+        codes = blank_codes(placed.coordinates)
+        # An error is scaled up with the distance: by √width, if only one column is shared.
+        codes.metadata[:, ERROR] = self._space.error_length(placed.errors()) * np.sqrt(self.width)
+        codes.metadata[:, COUNT] = self.width
+        return codes
+
+
+def scalar_quantizers(rows: Rows) -> list[type[ScalarQuantizer]]:
+    """List the quantizers that suit the metric and the processor, the coarsest first."""
+    assert rows.metric.geometry is not None
+    p, has_bytes = rows.metric.geometry.p, has_feature("avx2")
+    if p == 2:
+        return (
+            [Int8Quantizer, Int16Quantizer, Float32Quantizer]
+            if has_bytes
+            else [Int16Quantizer, Float32Quantizer]
+        )
+    fits_int32 = rows.width < 1 << 23
+    return (
+        [UniformQuantizer, Float32Quantizer]
+        if p == np.inf or (p == 1 and has_bytes and fits_int32)
+        else [Float32Quantizer]
+    )

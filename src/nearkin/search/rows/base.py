@@ -1,0 +1,88 @@
+"""The rows of one segment, and what every engine needs to know about them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.topk.duplicates import Duplicates
+from nearkin.search.metrics.base import GivenDistances, Metric
+from nearkin.search.rows.duplicates import first_duplicates, sets_of
+from nearkin.search.rows.space import Space
+from nearkin.utils.arrays import Matrix
+from nearkin.utils.locks import cached_property
+
+
+class Distinct(NamedTuple):
+    """The rows that an engine indexes. With `duplicates`, each stands for all rows identical to
+    it."""
+
+    positions: np.ndarray  # int32
+    duplicates: Duplicates | None
+
+
+class Rows:
+    """Points, and their ids in rising order. Neither ever changes."""
+
+    def __init__(self, metric: Metric, values: Matrix, ids: np.ndarray, threads: int) -> None:
+        self.metric, self.values, self.ids, self.threads = metric, values, ids, threads
+        self.points = metric.points(values, threads)
+        self.width: int = values.shape[1]
+        self.is_sparse = not isinstance(values, np.ndarray)
+        if self.is_sparse:
+            cells = values.nnz / len(ids) + 1
+            self.row_bytes = int(cells * (4 + values.dtype.itemsize))
+            per_cell = 4 if metric.formula.multiplies else 25
+            cycles = per_cell * cells if metric.formula.skips_zeros else 10 * self.width
+        else:
+            self.row_bytes = self.width * values.itemsize
+            cycles = self.width * (0.1 if values.itemsize == 1 else 0.45)
+        if metric.makes_dense:
+            self.row_bytes = 8 * self.width
+        self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
+        # One distance, with the row in the cache, and with the row fetched from memory.
+        self.measure_cycles = (15 + cycles) * metric.effort
+        self.verify_cycles = 50 + max(self.measure_cycles, self.row_bytes / 4)
+        # Bounds with a rough power cost more than those with a square.
+        self.norm_effort = 1 if not metric.geometry or metric.geometry.p in (1, 2, np.inf) else 6
+
+    def __reduce__(self) -> tuple[type, tuple[Metric, Matrix, np.ndarray, int]]:
+        return Rows, (self.metric, self.values, self.ids, self.threads)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self), dtype=np.int32)
+
+    def only(self, positions: np.ndarray) -> "Rows":
+        """Return the same rows for an engine that is to index only these distinct ones."""
+        part = object.__new__(Rows)
+        vars(part).update(vars(self), distinct=self.distinct._replace(positions=positions))
+        vars(part).pop("space", None)
+        return part
+
+    @cached_property
+    def are_bits(self) -> bool:
+        """Say whether every value is 0 or 1, where that is quick to tell."""
+        if self.is_sparse:
+            return bool(np.isin(self.values.data, (0, 1)).all())
+        return bool(self.values.dtype == np.uint8 and self.values.max() <= 1)
+
+    @cached_property
+    def space(self) -> Space:
+        assert self.metric.geometry is not None
+        return Space(self.metric.geometry, self.points, self.distinct.positions)
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        """Identical rows tie, so no bound can separate them. If they are common, index one each."""
+        if isinstance(self.metric, GivenDistances):  # A query names its rows by their places.
+            return Distinct(self.positions, None)
+        positions, firsts = self.positions, first_duplicates(self.values, self.threads)
+        if found := self.metric.equidistant(self.points):  # These tie too, whatever their values.
+            firsts = positions.copy() if firsts is None else firsts
+            firsts[found[0]] = found[0].argmax()
+        if firsts is None:
+            return Distinct(positions, None)
+        return Distinct(positions[firsts == positions], sets_of(firsts))

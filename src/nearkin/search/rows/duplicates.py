@@ -1,0 +1,54 @@
+"""Find identical rows, if a sample shows that they are common enough to repay it."""
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels.topk.duplicates import Duplicates, find_firsts, gather, hash_rows
+from nearkin.utils.arrays import Matrix, matrix_blocks, row_blocks
+from nearkin.utils.sampling import sample
+from nearkin.utils.threads import for_each
+
+
+def _sparse_hashes(values: Matrix) -> np.ndarray:
+    entries = np.column_stack([values.indices[: values.nnz], values.data[: values.nnz]])
+    each = row_hashes(entries.astype(np.float64), 1) * (entries[:, 1] != 0)
+    return np.diff(np.append(np.uint64(0), np.cumsum(each))[values.indptr])
+
+
+def row_hashes(values: Matrix, threads: int) -> np.ndarray:
+    if sparse.issparse(values):
+        return np.concatenate([_sparse_hashes(values[rows]) for rows in matrix_blocks(values)])
+    hashes = np.empty(len(values), np.uint64)
+
+    def hash_block(rows: slice) -> None:
+        block = np.add(values[rows], 0, order="C")  # Adding 0 turns -0.0 into 0.0.
+        word = next(size for size in (8, 4, 1) if block[0].nbytes % size == 0)
+        hash_rows(block.view(f"u{word}"), hashes[rows])
+
+    for_each(hash_block, row_blocks(*values.shape), threads)
+    return hashes
+
+
+def first_duplicates(values: Matrix, threads: int) -> np.ndarray | None:
+    """Return, for each row, the first row identical to it; or None if duplicates are rare."""
+    count = values.shape[0]
+    width = values.nnz // count + 1 if sparse.issparse(values) else values.shape[1]
+    picks = sample(np.arange(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
+    sizes = np.unique(row_hashes(values[picks], 1), return_counts=True)[1]
+    # If each of n rows has t duplicates, a sample of s holds about s² t / n ordered pairs of them.
+    if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
+        return None
+    if sparse.issparse(values):
+        _, firsts, numbers = np.unique(row_hashes(values, threads), True, True)
+        differs = np.diff((values != values[firsts[numbers]]).indptr) > 0
+        return np.where(differs, np.arange(count), firsts[numbers]).astype(np.int32)
+    firsts = np.empty(count, np.int32)
+    table = np.full(1 << (count * 3 // 2).bit_length(), -1, np.int32)
+    find_firsts(values, row_hashes(values, threads), table, firsts)
+    return firsts
+
+
+def sets_of(firsts: np.ndarray) -> Duplicates:
+    duplicates = Duplicates(np.empty_like(firsts), np.zeros((len(firsts), 2), np.int32))
+    gather(firsts, duplicates)
+    return duplicates

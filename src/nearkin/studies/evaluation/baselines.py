@@ -1,0 +1,114 @@
+"""The linear model that the neighbours are compared with."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import LinearSVC
+
+from nearkin.features.config import PipelineConfig
+from nearkin.features.old_reductions import principal_axes
+from nearkin.features.old_steps import prepared
+from nearkin.features.pipeline import learn_features
+from nearkin.search.index import Index
+from nearkin.studies.data.dataset import Dataset, Samples
+from nearkin.studies.tuning.validation import Validation
+from nearkin.utils.threads import for_each, thread_count
+
+_MOST_ROWS = 100_000
+_MOST_SCORES = 20_000_000
+_WIDEST, _NARROWED = 2000, 100
+_STRENGTHS = (1.0, 0.03, 0.003)  # of the fit, against its penalty
+
+
+def linear_predictions(
+    data: Dataset, config: PipelineConfig, validation: Validation
+) -> tuple[str, np.ndarray]:
+    """Return the model's name and its answers to the test rows.
+
+    It gets the features that the study chose, standardised and not reduced, and class weights if
+    the score is balanced. With many features, a fold chooses its penalty.
+    """
+    config = replace(
+        config,
+        scale="log" if config.scale == "log" else "standard",
+        reduce="none",
+        metric="euclidean",
+    )
+    config = replace(config, impute="median") if config.impute == "knn" else config
+    train = data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
+    X, Q = _features(data, config, train, data.test)
+    strength = _STRENGTHS[0]
+    with warnings.catch_warnings(action="ignore"):  # of slow convergence, or of many classes
+        if (
+            not sparse.issparse(X)
+            and X.shape[1] > len(train) / 50
+            and not validation.leaves_one_out
+        ):
+            sides = [validation.rows.take(side) for side in vars(validation.folds[0]).values()]
+            (fit, held), errors = _features(data, config, *sides), {}
+
+            def judge(strength: float) -> None:
+                model = _fitted(data, strength, fit, sides[0].y)
+                errors[strength] = data.score.error(sides[1].y, model.predict(held))
+
+            for_each(judge, _STRENGTHS, thread_count(None))
+            strength = min(_STRENGTHS, key=errors.__getitem__)
+        model = _fitted(data, strength, X, train.y)
+    names = {
+        LinearSVC: "a linear SVM",
+        Ridge: "ridge regression",
+        _ClassMeans: "the nearest class mean",
+    }
+    return names.get(type(model), "logistic regression"), model.predict(Q)
+
+
+def _features(
+    data: Dataset, config: PipelineConfig, train: Samples, test: Samples
+) -> tuple[Any, Any]:
+    if "grey" in config.features:  # So many pixels are too large to standardise.
+        config = replace(config, scale="none")
+    steps, X = learn_features(config, data.parts, train.values)
+    Q = prepared(steps, test.values)
+    if sparse.issparse(X):
+        return tuple(
+            sparse.csr_array(
+                (m.data, m.indices.astype(np.int32), m.indptr.astype(np.int32)), m.shape
+            )
+            for m in (X, Q)
+        )
+    if X.shape[1] > _WIDEST:
+        projection = principal_axes(X[:: 1 + X.size // 20_000_000], _NARROWED, 0)
+        X, Q = projection.apply(X), projection.apply(Q)
+        unit = np.sqrt(X.var(axis=0).mean()) or 1
+        return X / unit, Q / unit
+    return X, Q
+
+
+class _ClassMeans:
+    """The linear rule whose memory does not follow rows × classes."""
+
+    def __init__(self, X: Any, y: np.ndarray) -> None:
+        self._classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        means = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(y))))) @ X
+        self._index = Index(means, "cosine" if sparse.issparse(X) else "euclidean", copy=False)
+
+    def predict(self, Q: Any) -> np.ndarray:
+        return self._classes[self._index.search(Q, 1)[1][:, 0]]
+
+
+def _fitted(data: Dataset, strength: float, X: Any, y: np.ndarray) -> Any:
+    if not data.target.names:
+        return Ridge(1 / strength**1.5).fit(X, y)
+    if len(np.unique(y)) == 1:
+        return DummyClassifier().fit(X, y)
+    class_weight = "balanced" if data.score.is_balanced else None
+    if max(X.shape) * len(data.target.names) > _MOST_SCORES:
+        return _ClassMeans(X, y)
+    if sparse.issparse(X):
+        return LinearSVC(C=0.5, class_weight=class_weight, tol=1e-2, random_state=0).fit(X, y)
+    return LogisticRegression(C=strength, class_weight=class_weight, tol=1e-3).fit(X, y)
