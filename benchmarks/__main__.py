@@ -13,6 +13,7 @@ from benchmarks import (
     growth,
     jobs,
     live,
+    planner,
     robustness,
     selection,
     studies,
@@ -23,7 +24,19 @@ from benchmarks.check import is_right
 from benchmarks.data import MissingData
 from benchmarks.timing import checked_queries, measure
 
-_MODULES = selection, live, approximate, jobs, studies, cluster, gpu, robustness, growth, sweep
+_MODULES = (
+    selection,
+    live,
+    approximate,
+    jobs,
+    studies,
+    cluster,
+    gpu,
+    robustness,
+    growth,
+    planner,
+    sweep,
+)
 STUDIES = {name: study for module in _MODULES for name, study in module.STUDIES.items()}
 COLUMNS = (
     "Case", "Fastest peer", "Peer s", "Index s", "Classifier s", "Speed-up", "Floor", "Our MB",

@@ -116,7 +116,7 @@ def _pynndescent(rows, truth, time_to_beat):
         process = context.Process(target=_descend, args=(rows, neighbors, theirs))
         process.start()
         ours.recv()
-        seconds, ids = ours.recv() if ours.weighted(time_to_beat) else (np.inf, None)
+        seconds, ids = ours.recv() if ours.poll(time_to_beat) else (np.inf, None)
         process.kill()
         if ids is None or _recall(ids, truth) >= RECALL:
             return seconds

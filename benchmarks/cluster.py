@@ -3,6 +3,7 @@
 import logging
 import pickle
 import time
+from functools import partial
 
 import numpy as np
 
@@ -48,14 +49,16 @@ def scaling():
             _fit_and_search(held, queries[:500])  # This loads the compiled code.
             seconds[workers], fit, answer, index = _fit_and_search(held, queries)
             is_same = all(map(np.array_equal, answer, expected))
-            copies = sum(map(len, holders_of(index.shards)))
+            copies = sum(map(len, holders_of(index._backend.shards)))
             yield (
                 f"Dask: {workers} one-thread workers",
                 f"{seconds[workers]:.1f} s, of which fit {fit:.2f} s; {copies} copies of"
-                f" {len(index.shards)} shards; {'right' if is_same else 'WRONG'}",
+                f" {len(index._backend.shards)} shards; {'right' if is_same else 'WRONG'}",
             )
             if workers == 2:
-                task = best_seconds(lambda: index.search(queries[:1], 10)) / len(index.shards)  # noqa: B023
+                task = best_seconds(partial(index.search, queries[:1], 10)) / len(
+                    index._backend.shards
+                )
                 yield "Dask: one query, for each shard", f"{1000 * task:.1f} ms"
     yield (
         "Dask: two workers",

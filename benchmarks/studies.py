@@ -35,7 +35,7 @@ def _run(*arguments):
         command = [sys.executable, "-m", "nearkin", "study", *map(str, arguments), "--out", out]
         start, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while process.weighted() is None:
+        while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.05)
         seconds = time.perf_counter() - start

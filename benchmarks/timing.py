@@ -80,7 +80,7 @@ def measure(name, inputs, give_up_after=None):
     theirs.close()
     try:
         ours.recv()
-        if not ours.weighted(give_up_after):
+        if not ours.poll(give_up_after):
             return None
         ours.recv()
         return ours.recv()

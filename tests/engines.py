@@ -5,7 +5,9 @@ from unittest.mock import Mock
 import numpy as np
 
 from nearkin.search.engines.brute import BruteForce
-from nearkin.search.engines.candidates import Deferred, options
+from nearkin.search.engines.candidates import Deferred, Demand
+from nearkin.search.engines.collector import QuerySpec
+from nearkin.search.engines.registry import exact_candidates
 from nearkin.search.engines.scan import Scan
 from nearkin.search.planner import Plan
 from nearkin.search.quantization.projection import Averages, Components
@@ -14,12 +16,11 @@ from nearkin.search.quantization.scalar import Int16Quantizer, scalar_quantizers
 
 def _all_engines(rows):
     yield "direct", BruteForce()
-    for option in options(rows, k=10, queries=10**6):
-        if isinstance(option, Deferred):
-            option = option.follow()
-        while option:
-            yield option.name, option.build()
-            option = option.finer
+    for offer in exact_candidates(rows, Demand(QuerySpec(10), 1.0, 10**6)):
+        candidate = next(iter(offer.find()), None) if isinstance(offer, Deferred) else offer
+        while candidate:
+            yield candidate.name, candidate.build()
+            candidate = candidate.finer
     if rows.metric.name == "manhattan" and not rows.is_sparse:
         yield "averages", Scan(rows, scalar_quantizers(rows)[0](rows, Averages(rows.space, 2)))
     is_euclidean = rows.metric.geometry and rows.metric.geometry.p == 2 and not rows.is_sparse

@@ -136,9 +136,9 @@ def test_a_fork_while_another_thread_builds_or_compiles():
     source = """
         import os, signal, threading, numpy as np, nearkin
         from numba.core.compiler_lock import global_compiler_lock
-        from nearkin.search import rows
+        from nearkin.search.rows import base as rows
         X = np.random.default_rng(0).normal(size=(9000, 3))
-        model, parent, find = nearkin.NearestNeighbors().fit(X), os.getpid(), rows.first_twins
+        model, parent, find = nearkin.NearestNeighbors().fit(X), os.getpid(), rows.first_duplicates
         inside, forking, forked = (threading.Event() for _ in range(3))
         os.register_at_fork(before=forking.set)
 
@@ -154,7 +154,7 @@ def test_a_fork_while_another_thread_builds_or_compiles():
             with model._changed():
                 model.kneighbors()
 
-        rows.first_twins = slowly
+        rows.first_duplicates = slowly
         threading.Thread(target=build).start()
         inside.wait()
         if (child := os.fork()) == 0:

@@ -11,9 +11,10 @@ import numpy as np
 
 from nearkin.kernels.topk.collect import HIDDEN
 from nearkin.search.engines.candidates import SearchConfig
+from nearkin.search.gpu_limits import unfit_for_gpu
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.encoding import Encoding
-from nearkin.search.planner import Planner, unfit_for_gpu
+from nearkin.search.planner import Planner
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, stacked, stored_rows, take_rows
 from nearkin.utils.devices import CPU, GpuMatrix, on_host

@@ -1,1 +1,1 @@
-"""What every layer needs, and what knows nothing of neighbours."""
+"""The bottom layer: what every other package needs, and nothing about neighbours."""

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.utils.errors import InputError
-from nearkin.utils.extras import needing
+from nearkin.utils.errors import InputError, needing
 
 CPU = "cpu"
 
@@ -103,9 +102,8 @@ def in_step(*parts: Any) -> tuple[Any, ...]:
     """
     if sum(map(is_dask, parts)) < 2:
         return parts
-    from nearkin.search.distributed.blocks import persisted_together
 
-    computed = iter(persisted_together([*filter(is_dask, parts)]))
+    computed = iter(_persisted_together([*filter(is_dask, parts)]))
     return tuple(next(computed) if is_dask(part) else part for part in parts)
 
 
@@ -135,3 +133,24 @@ def to_device(answer: Any, device_out: str | None) -> Any:
 def namespace(values: Any) -> Any:
     """Return NumPy for an array, and PyTorch for a tensor."""
     return np if isinstance(values, np.ndarray) else sys.modules["torch"]
+
+
+def _persisted_together(collections: list[Any]) -> tuple[Any, ...]:
+    """Dask plans frames as one, with a shared shuffle. An array's plan is already fixed."""
+    import dask.array as da
+
+    if any(isinstance(each, da.Array) for each in collections):
+        shuffles = [_disk_shuffles(each) for each in collections]
+        if any(each != shuffles[0] for each in shuffles):
+            raise InputError(
+                "these Dask arrays come from separate runs of a merge or shuffle, whose rows are in"
+                " different orders. Pass the frame's columns as they are, or persist() it first"
+            )
+    return sys.modules["dask"].persist(*collections)
+
+
+def _disk_shuffles(collection: Any) -> set[str]:
+    """Dask's other shuffles keep the order of their input."""
+    planned = collection.optimize() if hasattr(collection, "optimize") else collection
+    names = {key[0] if isinstance(key, tuple) else key for key in planned.__dask_graph__()}
+    return {name for name in names if str(name).startswith("diskshuffle")}

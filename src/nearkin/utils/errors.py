@@ -1,6 +1,7 @@
 """The error for input that the user can put right, and help with wording it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -26,3 +27,19 @@ def listed(items: Sequence[object], limit: int = 5) -> str:
 def counted(count: int, noun: str) -> str:
     """Put a number before a regular noun: '1 row', '2,000 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class MissingExtra(ImportError):
+    """A feature needs packages that the base install lacks."""
+
+
+@contextmanager
+def needing(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import into a message with the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"{feature} needs {error.name}, which is in the {extra} extra. In a clone of nearkin,"
+            f' run: pip install ".[{extra}]"'
+        ) from error

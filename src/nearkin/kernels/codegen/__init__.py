@@ -1,1 +1,5 @@
-"""TODO"""
+"""How kernels are made.
+
+Control flow is plain Numba, whose options and disk cache are in `compiler`. Vector arithmetic is
+written with `emit`, which makes LLVM instructions, since Numba would not vectorise it reliably.
+"""

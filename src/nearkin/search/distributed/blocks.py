@@ -10,10 +10,9 @@ from uuid import uuid4
 
 import numpy as np
 
+from nearkin.utils.categories import exact_array
 from nearkin.utils.devices import is_dask
-from nearkin.utils.errors import InputError
-from nearkin.utils.extras import needing
-from nearkin.utils.identifiers import exact_array
+from nearkin.utils.errors import InputError, needing
 
 with needing("dask", "A cluster"):
     import dask
@@ -47,25 +46,6 @@ class Held:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
-
-
-def persisted_together(collections: list[Any]) -> tuple[Any, ...]:
-    """Dask plans frames as one, with a shared shuffle. An array's plan is already fixed."""
-    if any(isinstance(each, da.Array) for each in collections):
-        shuffles = [_disk_shuffles(each) for each in collections]
-        if any(each != shuffles[0] for each in shuffles):
-            raise InputError(
-                "these Dask arrays come from separate runs of a merge or shuffle, whose rows are in"
-                " different orders. Pass the frame's columns as they are, or persist() it first"
-            )
-    return dask.persist(*collections)
-
-
-def _disk_shuffles(collection: Any) -> set[str]:
-    """Dask's other shuffles keep the order of their input."""
-    planned = collection.optimize() if hasattr(collection, "optimize") else collection
-    names = {key[0] if isinstance(key, tuple) else key for key in planned.__dask_graph__()}
-    return {name for name in names if str(name).startswith("diskshuffle")}
 
 
 def width_of(data: Any, name: str) -> int:

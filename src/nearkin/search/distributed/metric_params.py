@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.distributed.blocks import in_a_tree, task
+from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.encoding import CategoryEncoding, Encoding
 from nearkin.utils.arrays import Matrix, as_dense
 from nearkin.utils.moments import (
@@ -60,15 +61,15 @@ def ranges_over(blocks: list[Any]) -> np.ndarray:
     return ranges_between(ends.compute())
 
 
-def estimated(name: str, given: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
+def estimated(can: Capabilities, given: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
     """Return the given parameters, with those that the metric would estimate. No block is empty."""
     if any(value is not None for value in given.values()):
         return given
-    if name == "gower":
+    if can.estimates == "ranges":
         return {"ranges": ranges_over(blocks)}
-    if name in ("seuclidean", "mahalanobis"):
+    if can.estimates:
         origin = task(_first_row, blocks[0])
-        parts = [task(_moments, block, origin, name == "mahalanobis") for block in blocks]
+        parts = [task(_moments, block, origin, can.estimates == "covariance") for block in blocks]
         whole = in_a_tree(_joined_moments, parts).compute()
         spread = whole.scatter / max(whole.rows - 1, 1)
         variances = np.diag(spread) if spread.ndim == 2 else spread

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearkin.kernels.topk.collect import Answers
 from nearkin.kernels.topk.ordering import Neighbors
+from nearkin.search.backend import Backend
 from nearkin.search.distributed import shards
 from nearkin.search.distributed.blocks import (
     Blocks,
@@ -29,7 +30,7 @@ from nearkin.search.distributed.shards import PartialAnswers, QueryBlock
 from nearkin.search.engines.collector import EVERY, QuerySpec
 from nearkin.search.execution.queries import Stored, checked_allowed, checked_queries
 from nearkin.search.execution.results import checked_spec
-from nearkin.search.index import Index
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.encoding import Encoding, encoding_for
 from nearkin.search.segments import Snapshot
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, stacked, take_rows
@@ -83,14 +84,17 @@ class Masks(NamedTuple):
     rows: int
 
 
-class ShardedIndex(Index):
-    """What `Index` gives for Dask rows. Its own contents have the settings and no rows."""
+class ShardedIndex(Backend):
+    """Its own snapshot has the settings and no rows."""
 
-    def _fill(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
+    is_sharded = True
+    payload: list[Any] | None = None  # for each shard, what an estimator keeps beside its rows
+
+    def __init__(self, X: Any, settings: dict[str, Any]) -> None:
         metric, blocks = settings["metric"], blocks_of(X).tasks
-        if metric == "precomputed":
+        if capabilities_of(metric).is_precomputed:
             raise InputError("precomputed distances cannot be sharded")
-        self._start(np.zeros((1, width_of(X, "X"))), None, **settings)  # Bad settings fail at once.
+        self.start(np.zeros((1, width_of(X, "X"))), None, **settings)  # Bad settings fail at once.
         if hasattr(X, "columns") or X.dtype.kind not in "biuf":
             blocks = list(dask.persist(*blocks))
             encoding = in_a_tree(
@@ -104,17 +108,19 @@ class ShardedIndex(Index):
         if not (used := [(block, *m) for block, m in zip(blocks, measures, strict=True) if m[0]]):
             raise InputError("X has no rows")
         blocks, lengths, sizes, empties = map(list, zip(*used, strict=True))
-        starts, snapshot = np.cumsum([0, *lengths]).tolist(), shared(self._snapshot)
+        starts, snapshot = np.cumsum([0, *lengths]).tolist(), shared(self.snapshot)
         dask.compute(
             *(task(_checked_rows, b, snapshot, s) for b, s in zip(blocks, starts, strict=False))
         )
 
-        params = estimated(self.metric_name, settings["metric_params"] or {}, blocks)
+        params = estimated(capabilities_of(metric), settings["metric_params"] or {}, blocks)
         settings["metric_params"] = params
-        self._start(empties[0], encoding, **settings)
-        self._snapshot = replace(self._snapshot, next_id=starts[-1])
+        self.start(empties[0], encoding, **settings)
+        self.snapshot = replace(self.snapshot, next_id=starts[-1])
         # Dask runs tasks side by side, so each takes one thread unless it is told otherwise.
-        fixed = {name: self.metric_params[name] for name in params}  # Shards see no categories.
+        fixed = {
+            name: self.snapshot.settings.metric.params[name] for name in params
+        }  # Shards see no categories.
         own = shared(settings | {"n_jobs": self.n_jobs or 1, "metric_params": fixed})
         built, self.edges = [], [0]
         for run, worker in shard_places(blocks, sizes):
@@ -131,9 +137,8 @@ class ShardedIndex(Index):
         return super().__reduce_ex__(protocol)
 
     def __len__(self) -> int:
-        return self.next_id
+        return self.snapshot.next_id
 
-    @property
     def ids(self) -> Any:
         return range(len(self))
 
@@ -146,15 +151,17 @@ class ShardedIndex(Index):
         homes = np.searchsorted(self.edges, ids, "right") - 1
         parts = [task(shards.rows_at, self.shards[h], ids[homes == h]) for h in np.unique(homes)]
         order = np.argsort(np.argsort(homes, kind="stable"))
-        return take_rows(stacked(dask.compute(*parts)), order) if parts else self._snapshot.no_rows
+        return take_rows(stacked(dask.compute(*parts)), order) if parts else self.snapshot.no_rows
 
     def check_room_within(self, Q: Any, radius: Any) -> None:
         """Dask watches the memory of its workers."""
 
-    def _changing(self) -> NoReturn:
+    def _refuse(self, *_: Any) -> NoReturn:
         raise InputError("an index of Dask rows cannot change; build a new one")
 
-    def search(self, Q: Any = None, k: int = 10, allowed: Any = None) -> Any:
+    add = update = remove = _refuse  # type: ignore[assignment]
+
+    def search(self, Q: Any, k: int, allowed: Any) -> Any:
         example = np.empty((0, k if isinstance(k, int | np.integer) and k > 0 else 1))
         return self._in_form(
             _as_matrices, (example, example.astype(np.int64)), Q, QuerySpec(k), allowed
@@ -188,11 +195,10 @@ class ShardedIndex(Index):
             _BLOCK_NEIGHBORS // (spec.k if isinstance(spec.k, int) and 16 < spec.k < EVERY else 16),
         )
         if is_dask(Q):
-            if width_of(Q, "Q") != self.n_columns and self._snapshot.encoding is None:
-                raise InputError(
-                    f"Q has {width_of(Q, 'Q')} columns, but the index has {self.n_columns}"
-                )
-            blocks, snapshot = blocks_of(Q), shared(self._snapshot)
+            width = self.snapshot.no_rows.shape[1]
+            if width_of(Q, "Q") != width and self.snapshot.encoding is None:
+                raise InputError(f"Q has {width_of(Q, 'Q')} columns, but the index has {width}")
+            blocks, snapshot = blocks_of(Q), shared(self.snapshot)
             return blocks._replace(tasks=[task(_checked_block, b, snapshot) for b in blocks.tasks])
         if isinstance(Q, Stored) and Q.groups is not None:
             raise InputError("an index of Dask rows cannot leave out groups")
@@ -206,9 +212,7 @@ class ShardedIndex(Index):
             tasks = [task(shards.own_rows, *piece) for piece in pieces]
             return Blocks(tasks, [span.stop - span.start for _, span in pieces])
         own = np.atleast_1d(Q.ids) if isinstance(Q, Stored) else None
-        values = (
-            _checked_block(on_host(Q), self._snapshot).values if own is None else self.rows(own)
-        )
+        values = _checked_block(on_host(Q), self.snapshot).values if own is None else self.rows(own)
         cuts = spans(values.shape[0], size) or [slice(0, 0)]
         each = values, own, spec.radius if np.ndim(spec.radius) else None
         tasks = [shared(QueryBlock(*(e if e is None else e[cut] for e in each))) for cut in cuts]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.kernels.topk.collect import Answers
 from nearkin.search.engines.collector import EVERY, Collector, QuerySpec
-from nearkin.search.index import Index
+from nearkin.search.local import LocalIndex
 from nearkin.utils.arrays import Matrix, stacked, take_rows
 
 ROWS = "rows"
@@ -15,7 +15,7 @@ ROWS = "rows"
 
 @dataclass(frozen=True)
 class Shard:
-    index: Index
+    index: LocalIndex
     first_id: int
     size_in_bytes: int
 
@@ -45,7 +45,7 @@ class PartialAnswers:
 def build(blocks: list[Matrix], first_id: int, settings: dict[str, Any]) -> Shard:
     values = stacked(blocks) if blocks[1:] else blocks[0]
     # Dask never changes a block, so it needs no copy. An engine adds about half as much again.
-    return Shard(Index(values, **settings, copy=False), first_id, 3 * bytes_of(values) // 2)
+    return Shard(LocalIndex(values, False, settings), first_id, 3 * bytes_of(values) // 2)
 
 
 def bytes_of(values: Matrix) -> int:

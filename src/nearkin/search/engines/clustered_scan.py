@@ -4,14 +4,24 @@ Codes are only as precise as a row is near the centre, so one centre cannot serv
 far apart. Separate scans also let a query skip each cluster whose ball is out of its reach.
 """
 
+from functools import partial
+
 import numpy as np
 
 from nearkin.kernels.bounds.tiles import FloatDifferences
 from nearkin.kernels.distance.points import Points
+from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
-from nearkin.search.engines.scan import SHORTLIST_CYCLES, Scan
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Deferred,
+    Demand,
+    Offers,
+)
+from nearkin.search.engines.scan import Scan, scalar_scans
+from nearkin.search.quantization import estimates
 from nearkin.search.quantization.packing import PackedPoints
-from nearkin.search.quantization.scalar import ScalarQuantizer
+from nearkin.search.quantization.scalar import ScalarQuantizer, scalar_quantizers
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import row_blocks
 from nearkin.utils.threads import for_each
@@ -59,14 +69,43 @@ class ClusteredScan(Engine):
         # By the triangle inequality, no row of a cluster is nearer than this.
         gaps = lengths / self._fuzz - errors[:, None] - self._radii
         is_home = lengths.argmin(axis=1)[:, None] == np.arange(self._count)
-        batch.bound_cycles += lengths.size * (5 + self._space.width / 12)
+        batch.bound_cycles += lengths.size * costs.DISTANCE_TO_CENTER.at(self._space.width)
         # A query's own cluster comes first, and sets the limit that rules out the others.
         for wanted in (is_home, ~is_home):
             limits = self._space.limits(batch.collector.cutoffs) * self._fuzz
             visits = wanted & (gaps <= limits[:, None])
             if wanted is not is_home:  # Any engine has one shortlist for a query; these are more.
-                batch.bound_cycles += visits.sum() * SHORTLIST_CYCLES
+                batch.bound_cycles += visits.sum() * costs.SHORTLIST
             for cluster in np.flatnonzero(visits.any(axis=0)).tolist():
                 if scan := self._scans.get(cluster):
                     with batch.only(np.flatnonzero(visits[:, cluster])) as visitors:
                         scan.search(visitors)
+
+
+def candidates(rows: Rows, demand: Demand) -> Offers:
+    if not (rows.has_space and rows.width > 8 and rows.space.p == 2):
+        return []
+    plain = scalar_scans(rows)
+
+    def find() -> list[Candidate]:
+        found = estimates.find_clusters(rows)
+        is_separate = found and found.share < 0.75
+        return [_on(rows, found, plain, scalar_quantizers(rows))] if found and is_separate else []
+
+    looking = 20 * estimates.sampling_cycles(rows)  # It often comes to nothing.
+    return [Deferred(find, plain.build_cycles + looking, plain.query_cycles / 4)]
+
+
+def _on(
+    rows: Rows, found: estimates.Clusters, plain: Candidate, quantizers: list[type[ScalarQuantizer]]
+) -> Candidate:
+    centers, share, visits = found
+    to_centers = len(centers) * costs.DISTANCE_TO_CENTER.at(rows.width)
+    return Candidate(
+        f"{plain.name} of {len(centers)} clusters",
+        (ClusteredScan, quantizers[0]),
+        partial(ClusteredScan, rows, centers, quantizers[0]),
+        plain.build_cycles + 2 * len(centers) * costs.SETUP + len(rows) * to_centers,
+        visits * costs.SHORTLIST + share * plain.query_cycles + 2 * to_centers,
+        plain.finer and _on(rows, found, plain.finer, quantizers[1:]),
+    )

@@ -1,5 +1,7 @@
 """The engines for sparse rows, which are never made dense."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -8,7 +10,13 @@ from nearkin.kernels.bounds.inverted import BLOCK, CHUNK, Lists, Overlap
 from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.distance import formulas
 from nearkin.kernels.distance.points import Points, Sparse
+from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Demand,
+    Offers,
+)
 from nearkin.search.metrics.base import some_points
 from nearkin.search.quantization.binary import boolean_formula
 from nearkin.search.rows.base import Rows
@@ -241,3 +249,12 @@ def _common_columns(lists: Lists, count: int) -> tuple[np.ndarray, np.ndarray]:
         line[lists.members[entries]] = lists.weights[entries]
         blocks[:, number] = line.reshape(-1, BLOCK)
     return numbers, blocks
+
+
+def candidates(rows: Rows, demand: Demand) -> Offers:
+    if not rows.is_sparse or rows.metric.capabilities.is_precomputed or overlap_for(rows) is None:
+        return []
+    build = costs.SETUP + costs.INVERT_VALUE * rows.values.nnz
+    return [
+        Candidate("inverted index", InvertedIndex, partial(InvertedIndex, rows), build, len(rows))
+    ]

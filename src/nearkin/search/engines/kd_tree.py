@@ -1,5 +1,6 @@
 """The engine that skips whole regions: a kd-tree."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,7 +10,16 @@ import numpy as np
 from nearkin.kernels.bounds import kd_search as kernels
 from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF, MAX_DEPTH, fill_leaves, group, split
 from nearkin.kernels.distance.points import Points
+from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Deferred,
+    Demand,
+    Offers,
+)
+from nearkin.search.metrics.geometry import Whitened
+from nearkin.search.quantization import estimates
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import aligned_zeros, row_blocks
 from nearkin.utils.threads import for_each
@@ -17,7 +27,7 @@ from nearkin.utils.threads import for_each
 
 def open_cycles(rows: Rows, dtype: Any) -> float:
     """The cost of one leaf or node."""
-    return 70 + rows.space.width * np.dtype(dtype).itemsize * 1.5 * rows.norm_effort
+    return costs.OPEN_NODE.at(rows.space.width * np.dtype(dtype).itemsize * rows.norm_effort)
 
 
 class KdTree(Engine):
@@ -138,3 +148,33 @@ def _nodes(boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarra
     level_boxes, children = zip(*levels, strict=True)
     all_boxes = aligned_zeros((nodes, *level_boxes[0].shape[1:]), boxes.dtype)
     return np.concatenate(level_boxes, out=all_boxes), np.concatenate(children), len(children[0])
+
+
+def candidates(rows: Rows, demand: Demand) -> Offers:
+    if not rows.has_space:
+        return []
+    width, mapping = rows.width, rows.measure_cycles * isinstance(rows.metric.geometry, Whitened)
+    per_row = max(costs.BUILD_NARROW_TREE.at(width), costs.BUILD_WIDE_TREE.at(width))
+    build = costs.SETUP + len(rows) * (per_row + mapping)
+    at_best = costs.TREE_QUERY_AT_BEST.at(min(width, 8) * rows.norm_effort)
+
+    def tree(dtype: Any, query: float, finer: Candidate | None = None) -> Candidate:
+        name = f"{np.dtype(dtype)} kd-tree"
+        return Candidate(name, (KdTree, dtype), partial(KdTree, rows, dtype), build, query, finer)
+
+    is_small = rows.values.itemsize == 8 or len(rows) * width < 1 << 24
+    finer = tree(np.float64, 2 * at_best) if is_small else None
+    if width <= 8:
+        return [tree(np.float32, at_best, finer)]
+
+    def find() -> list[Candidate]:
+        # A sample overrates the leaves to open, so the hope is no worse than a scan of floats.
+        opening = estimates.leaves_opened(rows) * open_cycles(rows, np.float32)
+        query = min(opening, 1.5 * len(rows) * costs.BOUND_PAIR["float32"].per_column * width)
+        # Whatever the guess, a pilot is worth a build that is a trifle beside the search.
+        return [
+            tree(np.float32, query, finer),
+            replace(tree(np.float32, at_best, finer), build_cycles=31 * build),
+        ]
+
+    return [Deferred(find, build + 3 * estimates.sampling_cycles(rows), at_best)]

@@ -4,6 +4,12 @@ import numpy as np
 
 from nearkin.kernels.distance.points import Sparse
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Demand,
+    Offers,
+)
+from nearkin.search.rows.base import Rows
 
 
 class PrecomputedGraph(Engine):
@@ -20,3 +26,12 @@ class PrecomputedGraph(Engine):
             listed = queries.columns[slice(*queries.starts[query : query + 2])]
             others = np.delete(batch.rows.positions, listed)
             batch.verify(len(others) * (np.arange(len(batch) + 1) > query), others)
+
+
+def candidates(rows: Rows, demand: Demand) -> Offers:
+    is_graph = rows.is_sparse and rows.metric.capabilities.is_precomputed
+    return (
+        [Candidate("listed distances", PrecomputedGraph, PrecomputedGraph, 0, 0)]
+        if is_graph
+        else []
+    )

@@ -1,24 +1,37 @@
 """The engine that bounds every pair with a tile, on narrow codes."""
 
+from functools import partial
+
 import numpy as np
 
 from nearkin.kernels.bounds import scan as kernels
 from nearkin.kernels.bounds.scan import Visits
 from nearkin.kernels.bounds.shortlist import Shortlist, take
 from nearkin.kernels.bounds.tiles import ERROR, Codes
+from nearkin.kernels.distance.formulas import NanEuclidean
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.topk.ordering import PADDING
+from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Deferred,
+    Demand,
+    Offers,
+)
 from nearkin.search.engines.collector import EVERY
+from nearkin.search.quantization import projection
+from nearkin.search.quantization.binary import counting_quantizer
 from nearkin.search.quantization.packing import empty_panels, fill_panels
-from nearkin.search.quantization.scalar import Quantizer
+from nearkin.search.quantization.scalar import (
+    NanQuantizer,
+    Quantizer,
+    ScalarQuantizer,
+    scalar_quantizers,
+)
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import row_blocks
 from nearkin.utils.threads import for_each
-
-SHORTLIST_CYCLES = 6000  # for each query
-_OFFER_CYCLES = 60  # to put one row on a shortlist, and to drop it again
-_CHECKPOINT_CYCLES = 200_000  # less scanning than this does not repay a return to Python
 
 
 class Scan(Engine):
@@ -95,7 +108,7 @@ class Screening:
         )
         done, count = 0, len(visits.panels)
         checkpoint = (
-            1 if scan.quantizer.slack.unseen else 1 + int(count * _CHECKPOINT_CYCLES / (cycles + 1))
+            1 if scan.quantizer.slack.unseen else 1 + int(count * costs.CHECKPOINT / (cycles + 1))
         )
         while done < count:
             done, offers = kernels.scan(
@@ -103,7 +116,7 @@ class Screening:
                 batch.exclusion, visits, done, min(checkpoint, count), room, self._shortlist,
                 self._scratch,
             )  # fmt: skip
-            batch.survivor_cycles += offers * _OFFER_CYCLES
+            batch.survivor_cycles += offers * costs.OFFER
             # Where upper bounds are loose, the true distances of the likeliest rows give a better
             # limit. It improves with the logarithm of the rows seen, and so is renewed as often.
             if done < min(checkpoint, count):
@@ -153,3 +166,64 @@ def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np
         k=k,
     )
     return shortlist, taken
+
+
+def candidates(rows: Rows, demand: Demand) -> Offers:
+    if rows.is_sparse:
+        return []
+    has_nan = isinstance(rows.metric.formula, NanEuclidean) and rows.width < 1 << 20
+    if only := NanQuantizer if has_nan else counting_quantizer(rows):
+        encoding = costs.ENCODE_WITH_NAN if has_nan else costs.ENCODE_COUNTS
+        build = costs.SETUP + len(rows) * encoding.at(rows.width)
+        query = len(rows) * only.pair_cycles(rows.width) + costs.SHORTLIST
+        return [Candidate(f"{only.name} scan", only, lambda: Scan(rows, only(rows)), build, query)]
+    if not rows.has_space:
+        return []
+    families = [
+        each for each in projection.FAMILIES if rows.width >= 64 and rows.space.p in each.powers
+    ]
+    return [scalar_scans(rows), *(_projected(rows, family, demand) for family in families)]
+
+
+def scalar_scans(
+    rows: Rows, onto: projection.Projection | None = None, survivors: float = 0
+) -> Candidate:
+    """Return the scan on the coarsest codes, which leads on to the finer ones."""
+    found, width = None, onto.width if onto else rows.width
+    build = costs.SETUP + len(rows) * (
+        costs.ENCODE_SCALARS.at(rows.width) + (onto.cycles if onto else 0)
+    )
+    for quantizer in reversed(scalar_quantizers(rows)):
+        query = len(rows) * quantizer.pair_cycles(width) * rows.norm_effort + costs.SHORTLIST
+        found = Candidate(
+            f"{quantizer.name} scan" + (f" of {onto}" if onto else ""),
+            (quantizer, type(onto), width),
+            partial(_scalar_scan, rows, quantizer, onto),
+            build,
+            query + survivors * (quantizer is scalar_quantizers(rows)[0]),
+            found,
+            drops_columns=onto is not None,
+        )
+    assert found is not None
+    return found
+
+
+def _scalar_scan(
+    rows: Rows, quantizer: type[ScalarQuantizer], onto: projection.Projection | None
+) -> Scan:
+    return Scan(rows, quantizer(rows, onto))
+
+
+def _projected(rows: Rows, family: projection.Family, demand: Demand) -> Deferred:
+    def find() -> list[Candidate]:
+        trials = projection.trials(rows, family, demand.neighbors)
+        found = [scalar_scans(rows, *trial) for trial in trials]
+        return sorted(found, key=lambda c: c.build_cycles + demand.queries * c.query_cycles)[:1]
+
+    sampled = projection.sample_size(rows, family) * rows.width
+    looking = costs.SETUP / 2 + family.sample_cycles * sampled
+    return Deferred(
+        find,
+        scalar_scans(rows).build_cycles + 4 * looking,  # It often comes to nothing.
+        len(rows) * scalar_quantizers(rows)[0].pair_cycles(rows.width // 4) + costs.SHORTLIST,
+    )

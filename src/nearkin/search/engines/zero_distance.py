@@ -1,4 +1,4 @@
-"""Steps before an engine, for crowds of rows that tie, and that no bound can part.
+"""Steps before an engine, for rows that tie, and that no bound can part.
 
 Once a query has k neighbours at the least distance that it can have, later rows cannot enter its
 answer, so the first rows may settle it. Under cosine distance, all multiples of a row are at 0 from
@@ -10,11 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import (
+    Candidate,
+    Demand,
+    Work,
+)
 from nearkin.search.engines.collector import EVERY, Collector
+from nearkin.search.rows.base import Rows
 
 
 def first_rows(count: int, k: int) -> int:
-    """A crowd that so many rows do not settle is about as small as that, and cheap to measure."""
+    """A tie that so many rows do not settle is about as small as that, and cheap to measure."""
     return min(count, int(4 * np.sqrt(count * k)))
 
 
@@ -65,3 +71,13 @@ class ZeroDistanceFirst(Engine):
     def search(self, batch: Batch) -> None:
         most = first_rows(len(batch.rows), batch.collector.spec.k)
         _search_the_rest(self._engine, batch, _settle(batch, 0, most))
+
+
+def follow_ups(tried: Candidate, rows: Rows, demand: Demand, work: Work) -> list[Candidate]:
+    """Offer to settle queries from the first rows, where an engine left many rows to verify."""
+    can_tie = rows.metric.capabilities.ties_at_zero and not rows.is_sparse
+    is_costly = work.survivor_cycles > 2 * first_rows(len(rows), demand.spec.k) * rows.verify_cycles
+    if not (can_tie and is_costly) or tried.wrapper or demand.spec.keeps_ties:
+        return []
+    name = f"first rows and {tried.name}"
+    return [replace(tried, name=name, build_cycles=0, query_cycles=0, wrapper=ZeroDistanceFirst)]

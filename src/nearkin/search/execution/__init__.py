@@ -1,1 +1,1 @@
-"""TODO"""
+"""One call's work: checked `queries` go through the `driver`, and come back as `results`."""

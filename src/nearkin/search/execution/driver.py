@@ -12,11 +12,13 @@ from nearkin.kernels.distance.points import Points
 from nearkin.kernels.topk.collect import UNTAGGED, Answers, Exclusion, scatter
 from nearkin.kernels.topk.duplicates import tag_sets
 from nearkin.kernels.topk.ordering import Neighbors
+from nearkin.search import costs
 from nearkin.search.engines import zero_distance
 from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.candidates import Demand, Work
 from nearkin.search.engines.collector import EVERY, NOTHING_EXCLUDED, Collector, QuerySpec
 from nearkin.search.execution.queries import Queries
-from nearkin.search.planner import Demand, Planner, Work
+from nearkin.search.planner import Planner
 from nearkin.search.rows.base import Rows
 from nearkin.search.segments import Segment
 from nearkin.utils.arrays import row_blocks
@@ -27,7 +29,6 @@ from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
 
 WORKING_BYTES = 100 << 20  # for the batches on all threads together
-_THREAD_CYCLES = 600_000  # less work than this does not repay waking a thread
 
 Deliver = Callable[[np.ndarray, Answers], None]
 
@@ -175,7 +176,7 @@ class Search:
 
     def _threads_for(self, stops: list[_SegmentSearcher]) -> int:
         cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
-        return int(min(self.threads, max(1, cycles // _THREAD_CYCLES)))
+        return int(min(self.threads, max(1, cycles // costs.WAKE_THREAD)))
 
     def _fitting(self, wanted: int, query_bytes: int, threads: int) -> int:
         k = self.spec.k if self.spec.k < EVERY else 1000

@@ -10,9 +10,9 @@ from nearkin.kernels.topk.collect import HIDDEN
 from nearkin.search.rows.duplicates import first_duplicates
 from nearkin.search.segments import Snapshot
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.utils.categories import exact_array
 from nearkin.utils.devices import on_host, unwrapped
 from nearkin.utils.errors import InputError
-from nearkin.utils.identifiers import exact_array
 from nearkin.utils.vectors import with_vectors_spread
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)

@@ -8,11 +8,8 @@ import numpy as np
 from nearkin.kernels.topk.collect import Answers, scatter_lists
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search.engines.collector import EVERY, QuerySpec
-from nearkin.search.execution.driver import WORKING_BYTES, Search
-from nearkin.search.execution.queries import Queries
-from nearkin.search.planner import unfit_for_gpu
+from nearkin.search.execution.driver import Search
 from nearkin.utils.arrays import stored_rows
-from nearkin.utils.devices import CPU
 from nearkin.utils.errors import InputError
 from nearkin.utils.memory import NEIGHBOR_BYTES, check_neighbors_fit, fits
 from nearkin.utils.sampling import sample
@@ -36,29 +33,13 @@ def checked_spec(available: int, size: int, k: Any, radius: Any, keeps_ties: boo
     return QuerySpec(int(k), radius, keeps_ties)
 
 
-def new_search(queries: Queries, spec: QuerySpec, threads: int) -> Search:
-    """Prepare a search on the index's device, or on the processor if that cannot take it."""
-    settings, rows = queries.snapshot.settings, queries.snapshot.no_rows
-    working_bytes = min(WORKING_BYTES, (settings.memory_limit or 1 << 60) // 5)
-    search = Search(queries, spec, threads, working_bytes)
-    if settings.device == CPU:
-        return search
-    k = EVERY if spec.has_radius else spec.k
-    if obstacle := unfit_for_gpu(settings.metric, rows, settings.config, k):
-        search.place += f", since the GPU engine does not take {obstacle}"
-        return search
-    from nearkin.search.gpu.driver import GpuSearch
-
-    return GpuSearch(queries, spec, threads)
-
-
 def check_lists_fit(search: Search) -> None:
     """Where all the rows for every query would not fit, a sample tells how many will come."""
     queries, snapshot = search.queries, search.queries.snapshot
     metric, pairs = snapshot.settings.metric, len(queries) * snapshot.size
-    if fits(NEIGHBOR_BYTES * pairs) or metric.name == "precomputed":
+    if fits(NEIGHBOR_BYTES * pairs) or metric.capabilities.is_precomputed:
         return
-    count = int(np.clip(2e6 / snapshot.no_rows.shape[1] / metric.effort, 100, 20_000))
+    count = int(np.clip(2e6 / snapshot.no_rows.shape[1] / metric.relative_cost, 100, 20_000))
     rows = snapshot.take(sample(snapshot.ids(), count))
     rows = stored_rows(rows, False, None, 1)
     some = metric.as_queries(queries.take(numbers := sample(range(len(queries)), 64)), rows)

@@ -115,7 +115,8 @@ class Shortlists:
         """The capacity must be a power of two, and at least k."""
         screen, queries, rows = self._screen, self._queries, self._screen.codes
         kernels.tighten[len(self.counts),](
-            queries.metadata, queries.length, rows.metadata, rows.length, *self._lists, k, screen.fuzz,
+            queries.metadata, queries.length, rows.metadata, rows.length, *self._lists, k,
+            screen.fuzz,
             screen.cancelled, int(screen.space.p), self.capacity,
             num_warps=max(1, self.capacity // 1024),
         )  # fmt: skip

@@ -9,6 +9,7 @@ from scipy import sparse
 from nearkin.kernels.distance.formulas import Cosine, Formula, Gower, NanEuclidean, Parameters
 from nearkin.kernels.distance.measure import measure, summarize
 from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread
+from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.domains import Domain
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.utils.arrays import Matrix, matrix_blocks, query_rows
@@ -25,9 +26,10 @@ class Metric:
     geometry: Geometry | None = None
     domain: Domain = field(default_factory=Domain)
     parameters: Parameters = NO_PARAMETERS
-    effort: float = 1  # the cost of the formula, with Euclidean distance as 1
+    relative_cost: float = 1  # the cost of the formula, with Euclidean distance as 1
     makes_dense: bool = False  # whether it expands sparse points to measure them
     params: dict[str, Any] = field(default_factory=dict)  # as the user would give them
+    capabilities: Capabilities = field(default_factory=Capabilities)
 
     def as_queries(self, values: Matrix, rows: Matrix) -> Matrix:
         return query_rows(values, rows)

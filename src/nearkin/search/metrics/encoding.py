@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.search.metrics.capabilities import capabilities_of
+from nearkin.utils.categories import codes_of, is_missing
 from nearkin.utils.devices import GpuMatrix
 from nearkin.utils.errors import InputError, listed
 from nearkin.utils.frames import as_frame, frame_column
-from nearkin.utils.identifiers import check_same_type
 
 
 def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:
@@ -20,12 +21,8 @@ def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:
     return [places[column] for column in wanted]
 
 
-def _is_gap(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float) and np.isnan(cell))
-
-
 def _array_column(cells: np.ndarray) -> np.ndarray:
-    cells = np.array([None if _is_gap(cell) else cell for cell in cells.tolist()], object)
+    cells = np.array([None if is_missing(cell) else cell for cell in cells.tolist()], object)
     is_numbers = all(cell is None or isinstance(cell, Real | np.bool_) for cell in cells)
     return cells.astype(np.float64) if is_numbers else cells
 
@@ -85,9 +82,8 @@ class CategoryEncoding:
         for j, (cells, codes) in enumerate(zip(columns, self.codes, strict=True)):
             label = self.names[j] if self.names else j
             if codes is not None:
-                new = (c for c in set(cells.tolist()) if c not in codes and not _is_gap(c))
-                check_same_type(codes, new, f"the categories of column {label!r}")
-                encoded[:, j] = [np.nan if _is_gap(c) else codes.get(c, 0) for c in cells.tolist()]
+                what = f"the categories of column {label!r}"
+                encoded[:, j] = codes_of(cells.tolist(), codes, 0, what)
             elif (
                 numbers := cells if cells.dtype != object else _array_column(cells)
             ).dtype != object:
@@ -145,18 +141,19 @@ Encoding = CategoryEncoding | StringEncoding | ColumnOrder
 
 def encoding_for(metric: Any, data: Any) -> Encoding | None:
     """Learn how to turn the rows into numbers, if they are not and the metric allows that."""
-    if metric not in ("hamming", "gower") or sparse.issparse(data):
-        frame = None if isinstance(data, np.ndarray) or metric == "precomputed" else as_frame(data)
+    can = capabilities_of(metric)
+    if not can.takes_categories or sparse.issparse(data):
+        frame = None if isinstance(data, np.ndarray) or can.is_precomputed else as_frame(data)
         return None if frame is None else ColumnOrder(frame.columns)
     if isinstance(data, np.ndarray | GpuMatrix) and data.dtype.kind in "biuf":
-        has_hashes = metric == "hamming" and data.dtype in (np.int64, np.uint64) and data.size
+        has_hashes = can.takes_strings and data.dtype in (np.int64, np.uint64) and data.size
         if not (has_hashes and _is_rounded(np.array([data.min(), data.max()]))):
             return None
-    if metric == "hamming" and _is_strings(data) and len(data):
+    if can.takes_strings and _is_strings(data) and len(data):
         return StringEncoding(len(next(iter(data))))
     names, columns = _columns(data, "X")
     cells = [column.tolist() if column.dtype == object else None for column in columns]
-    if metric == "gower":  # Large whole numbers are amounts here, and only hamming's are codes.
+    if not can.takes_strings:  # Large whole numbers are amounts here, and no codes.
         cells = [None if c and _are_large_numbers(c) else c for c in cells]
     return CategoryEncoding.of(names, cells)
 
@@ -167,5 +164,6 @@ def _are_large_numbers(cells: list[Any]) -> bool:
 
 def _numbered(cells: list[Any]) -> dict[Any, float]:
     return {
-        cell: code for code, cell in enumerate(dict.fromkeys(c for c in cells if not _is_gap(c)), 1)
+        cell: code
+        for code, cell in enumerate(dict.fromkeys(c for c in cells if not is_missing(c)), 1)
     }

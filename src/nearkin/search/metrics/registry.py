@@ -14,6 +14,7 @@ from nearkin.kernels.distance import formulas
 from nearkin.kernels.distance.formulas import Parameters
 from nearkin.search.metrics import geometry, whitening
 from nearkin.search.metrics.base import NO_PARAMETERS, GivenDistances, Metric
+from nearkin.search.metrics.capabilities import ALIASES, BOOLEAN, capabilities_of
 from nearkin.search.metrics.domains import Domain, LatLonDomain
 from nearkin.search.metrics.encoding import CategoryEncoding, Encoding
 from nearkin.search.metrics.functions import AllowingNan, FunctionMetric
@@ -23,6 +24,7 @@ from nearkin.utils.moments import (
     check_no_underflow,
     column_ranges,
     covariance,
+    variances,
 )
 
 _ROOMY = 1e150  # Squares of such values can be summed a hundred million times.
@@ -71,7 +73,7 @@ def _scaled_minkowski(name: str, p: float, width: int, scales: np.ndarray | None
         geometry.Geometry(p) if scales is None else geometry.Scaled(p, scales),
         Domain(float((6e153 if p == 2 else 8e307) / growth)),
         Parameters(NO_PARAMETERS.columns if scales is None else scales[None], p),
-        effort=1 if p in special else 100,
+        relative_cost=1 if p in special else 100,
     )
 
 
@@ -121,7 +123,7 @@ def _mahalanobis(request: _Request) -> Metric:
         geometry.Whitened(lines, center.astype(np.float64)),
         Domain(_ROOMY / max(np.abs(lines).sum(), 1)),
         Parameters(lines, 2.0),
-        effort=len(lines),
+        relative_cost=len(lines),
         params=params,
     )
 
@@ -129,7 +131,9 @@ def _mahalanobis(request: _Request) -> Metric:
 def _haversine(request: _Request) -> Metric:
     if request.width != 2:
         raise InputError(f"haversine needs 2 columns, latitude and longitude, not {request.width}")
-    return Metric(request.name, formulas.Haversine(), geometry.Sphere(), LatLonDomain(), effort=10)
+    return Metric(
+        request.name, formulas.Haversine(), geometry.Sphere(), LatLonDomain(), relative_cost=10
+    )
 
 
 def _gower(request: _Request) -> Metric:
@@ -145,7 +149,7 @@ def _gower(request: _Request) -> Metric:
         None,
         domain,
         parameters,
-        effort=4,
+        relative_cost=4,
         params={"ranges": ranges},
     )
 
@@ -155,9 +159,13 @@ def _precomputed(request: _Request) -> Metric:
         raise InputError(
             f"Precomputed matrix must be square, but X has the shape {request.rows.shape}"
         )
-    effort = 20 / (request.width + 20)
+    relative_cost = 20 / (request.width + 20)
     return GivenDistances(
-        request.name, formulas.Precomputed(), None, Domain(allows_negatives=False), effort=effort
+        request.name,
+        formulas.Precomputed(),
+        None,
+        Domain(allows_negatives=False),
+        relative_cost=relative_cost,
     )
 
 
@@ -165,32 +173,29 @@ def _plain(formula: formulas.Formula, **settings: Any) -> Callable[[_Request], M
     return lambda request: Metric(request.name, formula, **settings)
 
 
-BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Each metric's maker, and the parameters that it takes.
 _METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
     **dict.fromkeys(("chebyshev", "euclidean", "manhattan"), (_minkowski, ("w",))),
     **{name: (_plain(formulas.Boolean(name)), ()) for name in BOOLEAN},
-    "braycurtis": (_plain(formulas.BrayCurtis(), domain=Domain(1e290), effort=2), ()),
-    "canberra": (_plain(formulas.Canberra(), domain=Domain(8e307), effort=3), ()),
-    "correlation": (_plain(formulas.Correlation(), geometry=geometry.Directions(), effort=2), ()),
+    "braycurtis": (_plain(formulas.BrayCurtis(), domain=Domain(1e290), relative_cost=2), ()),
+    "canberra": (_plain(formulas.Canberra(), domain=Domain(8e307), relative_cost=3), ()),
+    "correlation": (
+        _plain(formulas.Correlation(), geometry=geometry.Directions(), relative_cost=2),
+        (),
+    ),
     "cosine": (_plain(formulas.Cosine(), geometry=geometry.Directions()), ()),
     "gower": (_gower, ("ranges",)),
     "hamming": (_plain(formulas.Hamming()), ()),
     "haversine": (_haversine, ()),
     "mahalanobis": (_mahalanobis, ("V", "VI")),
     "minkowski": (_minkowski, ("p", "w")),
-    "nan_euclidean": (_plain(formulas.NanEuclidean(), domain=Domain(1e149, True), effort=3), ()),
+    "nan_euclidean": (
+        _plain(formulas.NanEuclidean(), domain=Domain(1e149, True), relative_cost=3),
+        (),
+    ),
     "precomputed": (_precomputed, ()),
     "seuclidean": (_standardized, ("V",)),
     "sqeuclidean": (_squared, ()),
-}
-ALIASES = {
-    "cityblock": "manhattan",
-    "infinity": "chebyshev",
-    "l1": "manhattan",
-    "l2": "euclidean",
-    "p": "minkowski",
-    "sokalmichener": "rogerstanimoto",
 }
 NAMES = tuple(sorted([*_METRICS, *ALIASES]))
 
@@ -202,12 +207,15 @@ def resolve(
         raise InputError(f"metric_params must be a dict or None, not {params!r}")
     params = dict(params or {})
     if callable(metric):
-        name, effort = getattr(metric, "__name__", repr(metric)), 2 if is_jitted(metric) else 200
+        name, relative_cost = (
+            getattr(metric, "__name__", repr(metric)),
+            2 if is_jitted(metric) else 200,
+        )
         return FunctionMetric(
             name,
             formulas.Formula(),
             domain=Domain(allows_nan=isinstance(metric, AllowingNan)),
-            effort=effort,
+            relative_cost=relative_cost,
             makes_dense=is_jitted(metric),
             params=params,
             function=metric,
@@ -220,4 +228,6 @@ def resolve(
         takes = f"only {' and '.join(accepted)}" if accepted else "none"
         raise InputError(f"{name} has no parameter {unknown[0]!r}; it takes {takes}")
     made = make(_Request(name, p, params, rows, encoding))
-    return replace(made, params=copy.deepcopy(params) | made.params)
+    return replace(
+        made, params=copy.deepcopy(params) | made.params, capabilities=capabilities_of(name)
+    )

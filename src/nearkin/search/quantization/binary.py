@@ -67,7 +67,7 @@ class CountingQuantizer(Quantizer):
 
 
 class BitQuantizer(CountingQuantizer):
-    name, column_bytes, columns_per_cycle = "bit", 1 / 4, 200
+    name, column_bytes = "bit", 1 / 4
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
@@ -97,7 +97,7 @@ class BitQuantizer(CountingQuantizer):
 class CategoryQuantizer(CountingQuantizer):
     """Hash each value to a byte. Bytes that differ prove that values do, so it is a lower bound."""
 
-    name, column_bytes, columns_per_cycle = "category", 1, 45
+    name, column_bytes = "category", 1
     tile = tiles.ByteMatches(Norm())
     unseen = np.inf
 

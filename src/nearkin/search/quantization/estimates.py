@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.bounds.tiles import FloatDifferences
+from nearkin.search import costs
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
 from nearkin.utils.sampling import sample
@@ -30,7 +31,7 @@ def _sample_size(rows: Rows) -> int:
 
 
 def sampling_cycles(rows: Rows) -> float:
-    return 2e6 + 10 * _sample_size(rows) * rows.width
+    return costs.SAMPLE.at(_sample_size(rows) * rows.width)
 
 
 def _lengths(points: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.kernels.bounds.quantize import add_neighbors
 from nearkin.kernels.bounds.tiles import FloatDifferences, FloatProducts
 from nearkin.kernels.distance.points import Points
+from nearkin.search import costs
 from nearkin.search.quantization.estimates import PROBES, shuffled_sample
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
@@ -110,7 +111,7 @@ def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, flo
     scale = k / rank * max(1, rank / expected) ** 0.3
     for projection, projected in family.propose(rows.space, points):
         survivors = scale * np.count_nonzero(_totals(rows.space, projected) <= bars) / PROBES
-        yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 300)
+        yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 5 * costs.OFFER)
 
 
 def _totals(space: Space, points: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from nearkin.kernels.bounds.quantize import quantize, snap
 from nearkin.kernels.bounds.tiles import COUNT, ERROR, SCALE, Codes
 from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.distance.points import Dense, Points
+from nearkin.search import costs
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.search.quantization.packing import blank_codes
 from nearkin.search.quantization.projection import Projection
@@ -21,7 +22,6 @@ class Quantizer:
 
     name: str
     column_bytes: float  # in a row's code
-    columns_per_cycle: float
 
     tile: tiles.Tile
     width: int
@@ -29,7 +29,7 @@ class Quantizer:
 
     @classmethod
     def pair_cycles(cls, width: int) -> float:
-        return 0.5 + width / cls.columns_per_cycle
+        return costs.BOUND_PAIR[cls.name].at(width)
 
     def in_order(self, rows: Rows) -> np.ndarray:
         """Return the positions to index, with those that should share a panel together."""
@@ -77,7 +77,7 @@ class ScalarQuantizer(Quantizer):
 
 
 class Float32Quantizer(ScalarQuantizer):
-    name, column_bytes, columns_per_cycle = "float32", 4, 12
+    name, column_bytes = "float32", 4
     sums_floats = True
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
@@ -91,7 +91,7 @@ class Float32Quantizer(ScalarQuantizer):
 class Int16Quantizer(ScalarQuantizer):
     """Each point on its own scale, so that one large row or heavy tails cost the others nothing."""
 
-    name, column_bytes, columns_per_cycle = "int16", 2, 23
+    name, column_bytes = "int16", 2
     tile: tiles.ShortProducts = tiles.ShortProducts()
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
@@ -107,14 +107,14 @@ class Int16Quantizer(ScalarQuantizer):
 
 
 class Int8Quantizer(Int16Quantizer):
-    name, column_bytes, columns_per_cycle = "int8", 1, 43
+    name, column_bytes = "int8", 1
     tile = tiles.ByteProducts()
 
 
 class UniformQuantizer(ScalarQuantizer):
     """One grid for all points, since absolute differences cannot be rescaled afterwards."""
 
-    name, column_bytes, columns_per_cycle = "uint8", 1, 40
+    name, column_bytes = "uint8", 1
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         super().__init__(rows, projection)
@@ -150,7 +150,7 @@ class UniformQuantizer(ScalarQuantizer):
 class NanQuantizer(Quantizer):
     """For `nan_euclidean`, which is no length, so that only a full scan can bound it."""
 
-    name, column_bytes, columns_per_cycle = "float32 with gaps", 4, 5.5
+    name, column_bytes = "float32 with gaps", 4
     tile = tiles.FloatsWithNan()
 
     def __init__(self, rows: Rows) -> None:

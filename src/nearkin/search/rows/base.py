@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.topk.duplicates import Duplicates
+from nearkin.search import costs
 from nearkin.search.metrics.base import GivenDistances, Metric
 from nearkin.search.rows.duplicates import first_duplicates, sets_of
-from nearkin.search.rows.space import Space
+from nearkin.search.rows.space import Space, can_bound
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.locks import cached_property
 
@@ -31,19 +32,33 @@ class Rows:
         if self.is_sparse:
             cells = values.nnz / len(ids) + 1
             self.row_bytes = int(cells * (4 + values.dtype.itemsize))
-            per_cell = 4 if metric.formula.multiplies else 25
-            cycles = per_cell * cells if metric.formula.skips_zeros else 10 * self.width
+            line = (
+                costs.MEASURE_SPARSE_PRODUCT
+                if metric.formula.multiplies
+                else costs.MEASURE_SPARSE_MERGE
+            )
+            cycles = (
+                line.at(cells)
+                if metric.formula.skips_zeros
+                else costs.MEASURE_SPARSE_DENSELY.at(self.width)
+            )
         else:
             self.row_bytes = self.width * values.itemsize
-            cycles = self.width * (0.1 if values.itemsize == 1 else 0.45)
+            cycles = (costs.MEASURE_BYTES if values.itemsize == 1 else costs.MEASURE_FLOATS).at(
+                self.width
+            )
         if metric.makes_dense:
             self.row_bytes = 8 * self.width
         self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
         # One distance, with the row in the cache, and with the row fetched from memory.
-        self.measure_cycles = (15 + cycles) * metric.effort
-        self.verify_cycles = 50 + max(self.measure_cycles, self.row_bytes / 4)
-        # Bounds with a rough power cost more than those with a square.
-        self.norm_effort = 1 if not metric.geometry or metric.geometry.p in (1, 2, np.inf) else 6
+        self.measure_cycles = cycles * metric.relative_cost
+        self.verify_cycles = max(
+            costs.FETCH_ROW.at(0) + self.measure_cycles, costs.FETCH_ROW.at(self.row_bytes)
+        )
+        p = metric.geometry.p if metric.geometry else 2
+        self.norm_effort = 1 if p in (1, 2, np.inf) else costs.ROUGH_POWER_FACTOR
+        # Whether distances can be bounded by lengths in a `space`.
+        self.has_space = bool(metric.geometry) and not self.is_sparse and can_bound(p, self.width)
 
     def __reduce__(self) -> tuple[type, tuple[Metric, Matrix, np.ndarray, int]]:
         return Rows, (self.metric, self.values, self.ids, self.threads)

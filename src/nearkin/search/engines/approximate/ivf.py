@@ -12,11 +12,15 @@ from scipy import sparse
 
 from nearkin.kernels.bounds.scan import Visits
 from nearkin.kernels.bounds.tiles import Codes
+from nearkin.search import costs
 from nearkin.search.engines.approximate.calibration import CALIBRATION_QUERIES, Approximate
 from nearkin.search.engines.base import Batch
-from nearkin.search.engines.scan import Scan, Screening
+from nearkin.search.engines.candidates import (
+    Candidate,
+)
+from nearkin.search.engines.scan import Scan, Screening, scalar_scans
 from nearkin.search.quantization.packing import PackedPoints
-from nearkin.search.quantization.scalar import ScalarQuantizer
+from nearkin.search.quantization.scalar import ScalarQuantizer, scalar_quantizers
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import row_blocks
 from nearkin.utils.threads import for_each, spans
@@ -151,3 +155,11 @@ def _assign(
     centers: PackedPoints, coded: list[Codes], blocks: list[slice], homes: np.ndarray, part: int
 ) -> None:
     homes[blocks[part]] = centers.estimates(coded[part]).argmin(axis=1)
+
+
+def candidate(rows: Rows, seed: int) -> Candidate:
+    quantizer, scan = scalar_quantizers(rows)[0], scalar_scans(rows)
+    pairs = build_pairs(len(rows)) + 1.2 * CALIBRATION_QUERIES * len(rows)
+    build = 2 * scan.build_cycles + pairs * quantizer.pair_cycles(rows.width) * rows.norm_effort
+    query = 2 * costs.SHORTLIST + scan.query_cycles / 20
+    return Candidate("ivf", Ivf, lambda: Ivf(rows, quantizer(rows, None), seed), build, query)

@@ -30,11 +30,7 @@ _ROWS_RANKED = 30_000  # in calibration; ranks among them are scaled up
 class _Hasher(CountingQuantizer):
     """The sides of random planes through the centre or, for Hamming, a bit from some columns."""
 
-    name, column_bytes, columns_per_cycle = (
-        "hash",
-        BitQuantizer.column_bytes,
-        BitQuantizer.columns_per_cycle,
-    )
+    name, column_bytes = BitQuantizer.name, BitQuantizer.column_bytes
     tile = tiles.SharedBits(Norm())
 
     def __init__(self, rows: Rows, seed: int) -> None:

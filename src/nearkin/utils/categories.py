@@ -1,6 +1,7 @@
-"""Labels, ids and categories, which must be told apart exactly and never change their type."""
+"""Categories, labels and ids: keeping them exact, and turning them into codes and 0/1 features."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import date
 from numbers import Integral, Number
 from typing import Any
@@ -8,6 +9,34 @@ from typing import Any
 import numpy as np
 
 from nearkin.utils.errors import InputError
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and np.isnan(cell))
+
+
+def commonest_first(cells: Iterable[Any]) -> list[Any]:
+    return [cell for cell, _ in Counter(cells).most_common() if not is_missing(cell)]
+
+
+def codes_of(cells: list[Any], codes: Mapping[Any, float], unknown: float, what: str) -> np.ndarray:
+    """Return each cell's code, or NaN if it is missing."""
+    known = {
+        cell: codes.get(cell, unknown) for cell in dict.fromkeys(cells) if not is_missing(cell)
+    }
+    check_same_type(codes, (cell for cell in known if cell not in codes), what)
+    return np.array([known.get(cell, np.nan) for cell in cells], np.float64)
+
+
+def one_hot(codes: np.ndarray, count: int) -> np.ndarray:
+    """An unknown code has all zeros, and a missing one all NaN."""
+    indicators = codes[:, None] == np.arange(count)
+    return (
+        np.where(missing[:, None], np.nan, indicators)
+        if (missing := np.isnan(codes)).any()
+        else indicators
+    )
+
 
 _FAMILIES = (Number, np.bool_), (str,), (bytes,), (date, np.datetime64)
 

@@ -1,0 +1,59 @@
+"""What work costs, in rough processor cycles. These steer the choice of engine, never an answer.
+
+`python -m benchmarks "fit costs"` measures them, and `"planner audit"` judges the choices they
+make. A pair is a `Line`: so many cycles, and so many more for each column.
+"""
+
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    fixed: float
+    per_column: float
+
+    def at(self, columns: float) -> float:
+        return self.fixed + self.per_column * columns
+
+
+# Measuring and collecting
+MEASURE_FLOATS = Line(15, 0.45)  # one distance, with the row in the cache
+MEASURE_BYTES = Line(15, 0.1)
+MEASURE_SPARSE_PRODUCT = Line(15, 4)  # for each stored value
+MEASURE_SPARSE_MERGE = Line(15, 25)
+MEASURE_SPARSE_DENSELY = Line(15, 10)
+FETCH_ROW = Line(50, 0.25)  # from memory, for each byte
+REJECT_PAIR = 5
+COLLECT_NEIGHBOR = 200
+ROUGH_POWER_FACTOR = 6  # a bound with any power, against one with a square
+
+# Bounding one pair in a scan, by the quantizer's name
+BOUND_PAIR = {
+    "float32": Line(0.5, 1 / 12),
+    "int16": Line(0.5, 1 / 23),
+    "int8": Line(0.5, 1 / 43),
+    "uint8": Line(0.5, 1 / 40),
+    "float32 with gaps": Line(0.5, 1 / 5.5),
+    "bit": Line(0.5, 1 / 200),
+    "category": Line(0.5, 1 / 45),
+}
+SHORTLIST = 6000  # for each query
+OFFER = 60  # to put one row on a shortlist, and to drop it again
+FINER_CODES_FACTOR = 1.85
+DISTANCE_TO_CENTER = Line(5, 1 / 12)
+OPEN_NODE = Line(70, 1.5)  # of a kd-tree, for each byte of a row
+TREE_QUERY_AT_BEST = Line(1500, 200)  # for each of up to eight columns
+
+# Building, for each row
+SETUP = 2e6  # once: the Python around any build and its pilot
+ENCODE_SCALARS = Line(180, 2)
+ENCODE_COUNTS = Line(40, 1)
+ENCODE_WITH_NAN = Line(40, 9)
+BUILD_NARROW_TREE = Line(250, 8)
+BUILD_WIDE_TREE = Line(150, 20)
+INVERT_VALUE = 60  # for each stored value
+SAMPLE = Line(2e6, 10)  # a look at a sample, for each of its values
+
+# Work that is too little to repay something
+WAKE_THREAD = 600_000
+CHECKPOINT = 200_000  # a return to Python during a scan
+PILOT = 3e7  # If measuring every pair takes less, no engine can waste much.

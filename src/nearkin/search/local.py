@@ -1,0 +1,174 @@
+"""The rows of an index that this process holds, in memory, in a file or on a GPU."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels.topk.collect import Answers
+from nearkin.search.backend import Backend
+from nearkin.search.engines.collector import EVERY, QuerySpec
+from nearkin.search.execution import results
+from nearkin.search.execution.driver import WORKING_BYTES, Search
+from nearkin.search.execution.queries import Queries, Stored, checked_queries, matrix_like
+from nearkin.search.gpu_limits import unfit_for_gpu
+from nearkin.search.metrics.encoding import encoding_for
+from nearkin.search.segments import Snapshot, id_array
+from nearkin.utils.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
+from nearkin.utils.devices import (
+    CPU,
+    in_step,
+    on_host,
+    output_device,
+    to_device,
+    unwrapped,
+)
+from nearkin.utils.errors import InputError
+from nearkin.utils.locks import lock_of
+from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
+from nearkin.utils.threads import thread_count
+from nearkin.utils.vectors import with_vectors_spread
+
+Result = TypeVar("Result")
+
+
+class LocalIndex(Backend):
+    _output_device: str | None = None  # of the answers, if the stored rows are the queries
+
+    def __init__(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
+        self._output_device, X = output_device(X), with_vectors_spread(unwrapped(X))
+        encoding = encoding_for(settings["metric"], X)
+        values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
+        if (count := values.shape[0]) == 0:
+            raise InputError("X has no rows")
+        self.start(values, encoding, **settings)
+        self.take_in(X if is_mapped(X) else values, range(count), copy, count)
+
+    def take_in(self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int) -> None:
+        """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
+        is_file = is_mapped(values)
+        values, snapshot = values if is_file else as_matrix(values, "X"), self.snapshot
+        if values.shape != (len(ids), snapshot.no_rows.shape[1]) or sparse.issparse(
+            values
+        ) != sparse.issparse(snapshot.no_rows):
+            raise InputError("the rows do not match their ids or the index")
+        if is_file and not snapshot.settings.metric.capabilities.is_precomputed:
+            limit = snapshot.settings.memory_limit or available_bytes() // 2
+            # A row is held once, with its codes or its place in a tree, and some bookkeeping.
+            row_bytes = values.shape[1] * (values.itemsize + 1.5 * max(values.itemsize, 4)) + 100
+            if (block_rows := max(1, int(0.6 * limit / row_bytes))) < total_rows:
+                self.snapshot = snapshot.with_file(values, ids, block_rows)
+                return
+        values = np.asarray(values) if is_file else values
+        self.snapshot = _with_rows(snapshot, values, id_array(ids), copy and not is_file)
+
+    def __len__(self) -> int:
+        return self.snapshot.size
+
+    def ids(self) -> np.ndarray:
+        return self.snapshot.ids()
+
+    def rows(self, ids: Any) -> Matrix:
+        snapshot = self.snapshot
+        return snapshot.take(snapshot.checked_ids(ids))
+
+    def search(self, Q: Any, k: int, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
+        device = self._output_device_of(Q)
+        distances, ids = self._answer(
+            lambda search: search.matrices(device), Q, QuerySpec(k), allowed
+        )
+        return distances, ids
+
+    def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
+        distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), None)
+        return to_device((distances, ids), self._output_device_of(Q))
+
+    def _output_device_of(self, Q: Any) -> str | None:
+        return self._output_device if Q is None else output_device(Q)
+
+    def check_room_within(self, Q: Any, radius: Any) -> None:
+        count = len(Q.ids) if isinstance(Q, Stored) else np.shape(Q)[0]
+        if not fits(NEIGHBOR_BYTES * len(self) * count):
+            self._answer(results.check_lists_fit, Q, QuerySpec(EVERY, radius), None)
+
+    def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
+        return self._answer(results.as_flat, Q, spec, allowed, coming)
+
+    def _answer(
+        self,
+        form: Callable[[Search], Result],
+        Q: Any,
+        spec: QuerySpec,
+        allowed: Any,
+        coming: int = 0,
+    ) -> Result:
+        threads = thread_count(self.n_jobs)
+        queries = checked_queries(self.snapshot, Q, allowed, threads)
+        if isinstance(spec.radius, np.ndarray) and spec.radius.shape not in ((), (len(queries),)):
+            raise InputError("radius must be one number, or one for each query")
+        spec = results.checked_spec(queries.least_available(), len(self), *spec)
+        search = new_search(queries, spec, threads)
+        search.coming = coming
+        result, self.measured_recall = form(search), search.recall
+        self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
+        return result
+
+    def add(self, X: Any) -> np.ndarray:
+        with self._changing():
+            snapshot, values = self._new_rows(X)
+            ids = snapshot.next_id + np.arange(values.shape[0])
+            self.snapshot = _with_rows(snapshot, values, ids.copy())
+        return ids
+
+    def update(self, ids: Any, X: Any) -> None:
+        ids, X = in_step(ids, X)
+        with self._changing():
+            (snapshot, values), ids = self._new_rows(X), self.snapshot.checked_ids(ids)
+            if len(ids) != values.shape[0]:
+                raise InputError(f"there are {len(ids)} ids for {values.shape[0]} rows")
+            rising, order = np.unique(ids, return_index=True)
+            if len(rising) < len(ids):
+                raise InputError("ids lists the same row more than once")
+            check_all(values, partial(snapshot.settings.metric.domain.check, "X"), 1)
+            self.snapshot = _with_rows(snapshot.without(ids), take_rows(values, order), rising)
+
+    def remove(self, ids: Any) -> None:
+        with self._changing():
+            self.snapshot = self.snapshot.without(self.snapshot.checked_ids(ids))
+
+    def _changing(self) -> AbstractContextManager[Any]:
+        if self.snapshot.settings.metric.capabilities.is_precomputed:
+            raise InputError("an index of precomputed distances cannot change")
+        return lock_of(self)
+
+    def _new_rows(self, X: Any) -> tuple[Snapshot, Matrix]:
+        snapshot, X = self.snapshot, with_vectors_spread(X)
+        if snapshot.encoding:
+            snapshot = replace(snapshot, encoding=snapshot.encoding.extended(X))
+        values = matrix_like(snapshot, X, "X")
+        is_alike = sparse.issparse(values) == sparse.issparse(snapshot.no_rows)
+        return snapshot, values if is_alike else query_rows(on_host(values), snapshot.no_rows)
+
+
+def _with_rows(snapshot: Snapshot, values: Matrix, ids: np.ndarray, copy: bool = True) -> Snapshot:
+    return snapshot.with_rows(snapshot.settings.stored(values, copy), ids) if len(ids) else snapshot
+
+
+def new_search(queries: Queries, spec: QuerySpec, threads: int) -> Search:
+    """Prepare a search on the index's device, or on the processor if that cannot take it."""
+    settings, rows = queries.snapshot.settings, queries.snapshot.no_rows
+    working_bytes = min(WORKING_BYTES, (settings.memory_limit or 1 << 60) // 5)
+    search = Search(queries, spec, threads, working_bytes)
+    if settings.device == CPU:
+        return search
+    k = EVERY if spec.has_radius else spec.k
+    if obstacle := unfit_for_gpu(settings.metric, rows, settings.config, k):
+        search.place += f", since the GPU engine does not take {obstacle}"
+        return search
+    from nearkin.search.gpu.driver import GpuSearch
+
+    return GpuSearch(queries, spec, threads)
