@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.features.identifiers import is_date_number, is_id, is_row_number
-from nearkin.features.pipeline import MOST_CATEGORIES
+from nearkin.features.steps.categorical import MOST_CATEGORIES
 from nearkin.readers.cells import are_dates, unify_spellings
 from nearkin.readers.table import Table
 from nearkin.utils.errors import InputError, counted, listed, quoted

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nearkin.features.options import Imputation, Reduction, Scale
+from nearkin.search.metrics.capabilities import capabilities_of
 
 _PARTS = {
     "columns": "the columns",
@@ -59,7 +60,7 @@ class PipelineConfig:
     @property
     def compares_codes(self) -> bool:
         """With 0/1 features, these metrics would count a mismatch twice."""
-        return self.metric in ("gower", "hamming")
+        return capabilities_of(self.metric).takes_categories
 
     def unreduced(self) -> "PipelineConfig":
         """Return the pipeline of the features alone, which many candidates share."""

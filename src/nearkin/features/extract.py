@@ -47,6 +47,9 @@ class Source(NamedTuple):
     model: str | None = None  # for an embedding
 
 
+Parts = dict[str, list[Source]]  # by the names in `PipelineConfig.features`
+
+
 @dataclass(frozen=True)
 class Counts:
     """How often each term is in each document."""

@@ -1,62 +1,98 @@
-"""Learn a pipeline's steps from training rows."""
+"""Fit the steps that a `PipelineConfig` asks for, and apply them. The list of steps is here."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
-from nearkin.features import old_steps
 from nearkin.features.config import PipelineConfig
-from nearkin.features.extract import Counts, Source, Values
-from nearkin.readers.cells import MISSING_LIKE, missing_among_text, unify_spellings
-from nearkin.rules.scaling import center_and_spread
+from nearkin.features.extract import Parts, Source, Values, read_values
+from nearkin.features.steps.base import Encoder, Step, Task, Transform
+from nearkin.features.steps.categorical import Categories
+from nearkin.features.steps.imputation import Imputed
+from nearkin.features.steps.matrices import (
+    Block,
+    Descriptors,
+    Embedding,
+    GreyImage,
+    Pixels,
+    SparseBlock,
+)
+from nearkin.features.steps.numeric import Number
+from nearkin.features.steps.projection import Projected, principal_axes
+from nearkin.features.steps.selection import Selected
+from nearkin.features.steps.text import Terms
+from nearkin.readers.table import Table
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.errors import InputError
-from nearkin.utils.moments import variances
+from nearkin.utils.memory import check_fits
+from nearkin.utils.moments import column_ranges, variances
+from nearkin.utils.progress import Progress
 from nearkin.utils.sampling import sample
 
-Parts = dict[str, list[Source]]  # by the names in `Recipe.features`
-
-MOST_CATEGORIES = 100
-MOST_DONORS = 10_000
-_BLOCKS = {
-    "grey": old_steps.GreyImage,
-    "pixels": old_steps.Pixels,
-    "descriptors": old_steps.Descriptors,
+# By the kind of source.
+_ENCODERS: dict[str, type[Encoder]] = {
+    **dict.fromkeys(("number", "loose number"), Number),
+    **dict.fromkeys(("words", "letters"), Terms),
+    **dict.fromkeys(("image embedding", "text embedding"), Embedding),
+    "category": Categories,
+    "sparse": SparseBlock,
+    "grey": GreyImage,
+    "pixels": Pixels,
+    "descriptors": Descriptors,
 }
+# By `reduce`. A matrix that is sparse, or wider than the first number, is first cut to the second
+# number of principal components.
+_REDUCTIONS: dict[str, tuple[type[Transform], tuple[int, int] | None]] = {
+    "select": (Selected, None),
+    "pca": (Projected, None),
+    "lda": (Projected, (2500, 300)),
+    "diagonal": (Projected, (2500, 300)),
+    "learned": (Projected, (150, 64)),
+}
+_MOST_ROWS = 100_000  # that a reduction learns from
 
 
-def learn_features(
-    config: PipelineConfig, parts: Parts, values: Values
-) -> tuple[list[old_steps.Step], Matrix]:
+def fit_features(
+    config: PipelineConfig, parts: Parts, values: Values, task: Task | None = None
+) -> tuple[list[Step], Matrix]:
     """Return the steps up to any reduction, and the rows' features."""
-    learned: list[old_steps.Step] = []
+    steps: list[Step] = []
     blocks, first_spread = [], None
     for part in config.features:
-        own = [step for source in parts[part] if (step := _learn(source, values, config))]
-        if not own:
+        fitted = (_ENCODERS[s.kind].fit(s, values, config, task) for s in parts[part])
+        if not (own := [step for step in fitted if step]):
             continue
-        block = old_steps.prepared(own, values)
+        block = transformed(own, values)
         # Joined parts get an equal say, however many features each has. Columns come first.
         spread = _spread(block) if config.features[1:] else 1.0
         first_spread = first_spread or spread
         if (factor := first_spread / spread) != 1:
-            own = [_stretched(step, factor, block.shape[1]) for step in own]
-            block = old_steps.prepared(own, values)
-        learned += own
+            own = [step.stretched(factor, block.shape[1]) for step in own]
+            block = transformed(own, values)
+        steps += own
         blocks.append(block)
-    if not learned:
+    if not steps:
         raise InputError("No feature has a value in any training row.")
-    matrix = old_steps.side_by_side(blocks)
+    matrix = _side_by_side(blocks)
     if config.impute == "knn":
-        from nearkin.estimators.impute import KNNImputer  # It brings scikit-learn, which is slow.
+        steps.append(imputed := Imputed.fit(matrix, config, task))
+        matrix = imputed.transform(matrix)
+    return steps, matrix
 
-        imputer = KNNImputer(keep_empty_features=True).fit(matrix[:MOST_DONORS])
-        learned.append(old_steps.Imputed(imputer))
-        matrix = imputer.transform(matrix)
-    return learned, matrix
+
+def fit_reduction(config: PipelineConfig, matrix: Matrix, task: Task) -> list[Transform]:
+    if config.reduce == "none":
+        return []
+    (step, narrowing), first = _REDUCTIONS[config.reduce], list[Transform]()
+    matrix, task = matrix[:_MOST_ROWS], task._replace(y=task.y[:_MOST_ROWS])
+    if narrowing and (sparse.issparse(matrix) or matrix.shape[1] > narrowing[0]):
+        first.append(principal_axes(matrix, narrowing[1], task.seed))
+    return [*first, step.fit(reduced(first, matrix), config, task)]
 
 
 def _spread(block: Matrix) -> float:
@@ -65,80 +101,52 @@ def _spread(block: Matrix) -> float:
     return float(np.sqrt(variances(block).sum())) or 1.0
 
 
-def _stretched(step: Any, factor: float, width: int) -> old_steps.Encoding:
-    if isinstance(step, old_steps.Terms):
-        return replace(step, length=factor)
-    if isinstance(step, old_steps.Sparse):
-        return replace(step, scales=step.scales * factor)
-    if step.mean is None:
-        step = replace(step, mean=np.zeros(width), deviation=np.ones(width))
-    return replace(step, deviation=step.deviation / factor)
+def _side_by_side(blocks: list[Matrix]) -> Matrix:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+    check_fits(8 * sum(b.size for b in blocks) * (len(blocks) > 1), "The features", "See --ignore.")
+    matrix = np.hstack(blocks) if blocks[1:] else blocks[0]
+    return matrix.astype(np.float32) if matrix.dtype == bool else matrix
 
 
-def _learn(source: Source, values: Values, config: PipelineConfig) -> old_steps.Encoding | None:
-    cells, column = values[source], source.column
-    if source.kind == "category":
-        # Not standardised: that would put a rare category far from everything.
-        cells = pl.select(pl.when(~missing_among_text(cells)).then(cells)).to_series()
-        if not config.compares_codes and len(words := cells.filter(cells.is_in(MISSING_LIKE))):
-            cells = cells.set(cells.is_in(MISSING_LIKE), None).fill_null(words.mode().min())
-        counts = unify_spellings(cells)[0].rename("value").value_counts()
-        commonest = counts.sort("count", "value", descending=[True, False])["value"].to_list()
-        if config.compares_codes:
-            return old_steps.Categories(column, commonest, as_codes=True)
-        return old_steps.Categories(column, commonest[:MOST_CATEGORIES])
-    if isinstance(cells, Counts):
-        return _terms(source, cells)
-    if source.kind == "sparse":
-        is_scaled = config.scale != "none" and cells.shape[1] < 1 << 24
-        largest = abs(cells).max(axis=0).toarray().ravel() if is_scaled else np.ones(1)
-        return old_steps.Sparse(column, cells.shape[1], 1 / np.where(largest > 0, largest, 1))
-    if cells.ndim == 1:
-        unit = values.table.unit(column)
-        return None if np.isnan(cells).all() else replace(_number(source, cells, config), unit=unit)
-    mean, spread = (
-        (None, None) if config.scale == "none" else center_and_spread(cells, config.scale)
-    )
-    if source.model:
-        return old_steps.Embedding(
-            column,
-            mean,
-            spread,
-            values.white,
-            source.kind,
-            source.model,
-            values.encoder.fingerprint,
-        )
-    return _BLOCKS[source.kind](column, mean, spread, values.white)
+def transformed(steps: Sequence[Step], values: Values) -> Matrix:
+    encoders = [step for step in steps if isinstance(step, Encoder)]
+    for step in encoders:
+        step.check(values)
+    return reduced(steps, _side_by_side([step.transform(values[step.source]) for step in encoders]))
 
 
-def _terms(source: Source, counts: Counts) -> old_steps.Terms | None:
-    documents = np.bincount(counts.matrix.indices, minlength=len(counts.terms))
-    # A term in one document tells little, unless there are very few documents.
-    kept = documents >= (2 if counts.matrix.shape[0] > 200 else 1)
-    rarities = 1 + np.log((1 + counts.matrix.shape[0]) / (1 + documents[kept]))
-    step = old_steps.Terms(
-        source.column, source.kind, counts.terms[kept], rarities.astype(np.float32)
-    )
-    return step if kept.any() else None
+def reduced(steps: Sequence[Step], matrix: Matrix) -> Matrix:
+    for step in steps:
+        if isinstance(step, Transform):
+            matrix = step.transform(matrix)
+    return matrix
 
 
-def knee_of(known: np.ndarray) -> float | None:
-    """For amounts with a long upper tail, return a small typical one."""
-    if not len(known) or known.min() < 0 or len(np.unique(known[:2000])) < 10:
+def notes_on(steps: Sequence[Step], values: Values) -> list[str]:
+    return [note for step in steps if isinstance(step, Encoder) for note in step.notes(values)]
+
+
+def sources_of(steps: Sequence[Step]) -> list[Source]:
+    return [step.source for step in steps if isinstance(step, Encoder)]
+
+
+def read_for(
+    steps: Sequence[Step], table: Table, images: Path | None, progress: Progress, device: str
+) -> Values:
+    """Read what some learned steps need."""
+    white = next((step.white for step in steps if isinstance(step, Block)), None)
+    return read_values(table, sources_of(steps), images, progress, device, white)
+
+
+def metric_params(metric: str, steps: Sequence[Step], matrix: Matrix) -> dict[str, Any] | None:
+    """Gower's distance needs to be told which features are codes: they have a range of 0."""
+    if capabilities_of(metric).estimates != "ranges" or any(
+        isinstance(step, Selected | Projected) for step in steps
+    ):
         return None
-    deviations = (known - known.mean()) / known.max()
-    is_skewed = np.mean(deviations**3) > np.mean(deviations**2) ** 1.5
-    return float(np.quantile(known[known > 0], 0.05)) if is_skewed else None
-
-
-def _number(source: Source, cells: np.ndarray, config: PipelineConfig) -> old_steps.Number:
-    known = cells[~np.isnan(cells)]
-    fill = float(known.mean() if config.impute == "mean" else np.median(known))
-    knee = knee_of(known) if config.scale == "log" else None
-    step = old_steps.Number(source.column, fill, 0.0, 1.0, knee, is_loose=source.kind != "number")
-    if config.scale != "none":
-        center, spread = center_and_spread(step.encode(known), config.scale)
-        step = replace(step, mean=center.item(), deviation=spread.item())
-    flags_gaps = config.impute == "flagged" and len(known) < len(cells)
-    return replace(step, fill=np.nan if config.impute == "knn" else fill, flags_gaps=flags_gaps)
+    ranges, place = column_ranges(matrix), 0
+    for step in takewhile(lambda each: isinstance(each, Number | Categories), steps):
+        ranges[place] *= isinstance(step, Number)
+        place += 1 + getattr(step, "flags_missing", False)
+    return {"ranges": ranges}

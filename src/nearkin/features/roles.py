@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nearkin.features.column_types import ColumnUse, left_out, use_of
-from nearkin.features.extract import Source
-from nearkin.features.options import option
-from nearkin.features.pipeline import Parts
+from nearkin.features.extract import Parts, Source
+from nearkin.features.options import ColumnOptions, FeatureOptions, option
 from nearkin.readers.formats import folders
 from nearkin.readers.media.images import find_images, is_file_below
 from nearkin.readers.table import Table
-from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError, counted, listed, quoted
 
 View = tuple[str, ...]  # the names of some parts
@@ -30,11 +28,11 @@ class Roles:
         return [source for sources in self.parts.values() for source in sources]
 
 
-def named_columns(table: Table, settings: Settings) -> dict[str, str]:
+def named_columns(table: Table, options: ColumnOptions) -> dict[str, str]:
     """Return, for each column that the user gave a treatment, the option that names it."""
     named: dict[str, str] = {}
     for role in ("ignore", "number", "category", "text", "keep"):
-        for name in map(table.column, getattr(settings, role)):
+        for name in map(table.column, getattr(options, role)):
             if named.setdefault(name, role) != role and (role != "keep" or named[name] == "ignore"):
                 raise InputError(
                     f"Column {quoted(name)} is given two roles that exclude each other."
@@ -43,16 +41,20 @@ def named_columns(table: Table, settings: Settings) -> dict[str, str]:
 
 
 def assign_roles(
-    table: Table, settings: Settings, settled: list[ColumnUse], finds_images: bool = True
+    table: Table,
+    options: FeatureOptions,
+    settled: list[ColumnUse],
+    finds_images: bool = True,
+    textbook: bool = False,
 ) -> Roles:
     """`settled` has the columns that are no features: the target, the group and the time."""
-    named, uses = named_columns(table, settings), {use.name: use for use in reversed(settled)}
+    named, uses = named_columns(table, options), {use.name: use for use in reversed(settled)}
     for name, use in uses.items():
         is_harmless = named.get(name) == "ignore" and use.role != "target"
         if name in named and not is_harmless and use.role != "time":
             raise InputError(f"Column {quoted(name)} is given two roles that exclude each other.")
     targets = {use.name for use in settled if use.role == "target"}
-    if listing := _image_column(table, settings, targets, named) if finds_images else None:
+    if listing := _image_column(table, options, targets, named) if finds_images else None:
         uses[listing] = ColumnUse(listing, "image", "It names each row's image.")
     elif table.holds == "documents":
         uses[folders.TEXT] = ColumnUse(folders.TEXT, "text", "Each file's content.")
@@ -70,8 +72,8 @@ def assign_roles(
         else:
             uses[name] = use_of(table, name, keep=role == "keep")
     ordered = [uses[name] for name in table.columns]
-    parts = _parts(table, ordered, named, settings)
-    views = _views(parts, settings)
+    parts = _parts(table, ordered, named, options)
+    views = _views(parts, options, textbook)
     parts = {name: parts[name] for name in parts if any(name in view for view in views)}
     return Roles(
         ordered, parts, views, [] if listing or table.holds else _notes(table, ordered, named)
@@ -79,16 +81,16 @@ def assign_roles(
 
 
 def _image_column(
-    table: Table, settings: Settings, targets: set[str], named: dict[str, str]
+    table: Table, options: FeatureOptions, targets: set[str], named: dict[str, str]
 ) -> str | None:
     if table.holds:
         return folders.FILE if table.holds == "images" else None
-    if settings.image_column is not None:
-        if (listing := table.column(settings.image_column)) in targets:
+    if options.image_column is not None:
+        if (listing := table.column(options.image_column)) in targets:
             raise InputError(f"Column {quoted(listing)} cannot be both the target and the images.")
         return listing
     others = [name for name in table.columns if name not in targets and name not in named]
-    if settings.images is None:
+    if options.images is None:
         folder = table.folder
         return next(
             (
@@ -101,9 +103,9 @@ def _image_column(
             None,
         )
     distinct = [name for name in others if table.cells(name).n_unique() > len(table) / 2]
-    if len(fitting := [n for n in distinct if _lists_images(table, n, settings.images)]) != 1:
+    if len(fitting := [n for n in distinct if _lists_images(table, n, options.images)]) != 1:
         raise InputError(
-            f"Say with --image-column which column names the images in {settings.images}."
+            f"Say with --image-column which column names the images in {options.images}."
         )
     return fitting[0]
 
@@ -115,7 +117,9 @@ def _lists_images(table: Table, column: str, folder: Path) -> bool:
         return False
 
 
-def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings: Settings) -> Parts:
+def _parts(
+    table: Table, uses: list[ColumnUse], named: dict[str, str], options: FeatureOptions
+) -> Parts:
     def names(role: str) -> list[str]:
         return [use.name for use in uses if use.role == role]
 
@@ -139,9 +143,9 @@ def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings:
             + " Features are numbers, categories, text or, with --images, the images that it lists."
         )
     size = sum(table.cells(name).str.len_bytes().sum() for name in names("text"))
-    if size > _MOST_CHARACTERS_FOR_LETTERS and settings.features is None:
+    if size > _MOST_CHARACTERS_FOR_LETTERS and options.features is None:
         del parts["letters"]
-    if (model := settings.embedding) is not None:
+    if (model := options.embedding) is not None:
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
         role = "image" if names("image") else "text"
         parts["embedding"] = [Source(f"{role} embedding", name, model) for name in names(role)]
@@ -152,15 +156,15 @@ def _parts(table: Table, uses: list[ColumnUse], named: dict[str, str], settings:
     return {name: sources for name, sources in parts.items() if sources}
 
 
-def _views(parts: Parts, settings: Settings) -> list[View]:
-    if settings.features is not None:
-        wanted = settings.features.lower().replace(",", "+").replace(" ", "").split("+")
+def _views(parts: Parts, options: FeatureOptions, textbook: bool) -> list[View]:
+    if options.features is not None:
+        wanted = options.features.lower().replace(",", "+").replace(" ", "").split("+")
         if not set(wanted) <= set(parts):
             raise InputError(
                 f"For this data, --features takes any of {listed([*parts], 9)}, joined by +."
             )
         return [tuple(name for name in parts if name in wanted)]
-    if settings.textbook:
+    if textbook:
         plain = (
             ("columns", "embedding")
             if "embedding" in parts

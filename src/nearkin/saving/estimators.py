@@ -13,8 +13,8 @@ from nearkin.estimators.outliers.lof import LocalOutlierFactor
 from nearkin.estimators.recommender import KNNRecommender
 from nearkin.estimators.resampling.over import ADASYN, SMOTE
 from nearkin.estimators.resampling.under import (
-    CondensedNearestNeighbor,
-    EditedNearestNeighbors,
+    CondensedNearestNeighbour,
+    EditedNearestNeighbours,
     TomekLinks,
 )
 from nearkin.rules.outliers.lof import ReachabilityDensities
@@ -31,9 +31,9 @@ ATTRIBUTES: dict[type, dict[str, str]] = {
     MetricLearner: {"mean": "mean_", "components": "components_", "steps": "n_iter_"},
     SMOTE: _ADDED,
     ADASYN: _ADDED,
-    EditedNearestNeighbors: _KEPT,
+    EditedNearestNeighbours: _KEPT,
     TomekLinks: _KEPT,
-    CondensedNearestNeighbor: _KEPT,
+    CondensedNearestNeighbour: _KEPT,
     KNNOutlierDetector: _SCORED | {"scores": "outlier_scores_", "centre": "_center"},
     LocalOutlierFactor: _SCORED | {"scores": "negative_outlier_factor_"},
 }

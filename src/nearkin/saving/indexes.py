@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search.index import Index
+from nearkin.search.local import LocalIndex
 from nearkin.search.metrics.encoding import CategoryEncoding, ColumnOrder, Encoding, StringEncoding
 from nearkin.search.metrics.functions import FunctionMetric
 from nearkin.search.segments import Snapshot
@@ -18,7 +19,7 @@ def index_fields(index: Index) -> dict[str, Any]:
     metric, config = snapshot.settings.metric, snapshot.settings.config
     return {
         "metric": metric.function if isinstance(metric, FunctionMetric) else metric.name,
-        "p": metric.parameters.p if metric.name == "minkowski" else 2.0,
+        "p": metric.parameters.p if metric.capabilities.takes_p else 2.0,
         "metric_params": metric.params,
         "algorithm": config.algorithm,
         "recall": config.recall,
@@ -70,7 +71,7 @@ def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
 
 
 def index_from(fields: dict[str, Any], device: str) -> Index:
-    index, parts = object.__new__(Index), fields["parts"]
+    index, parts = object.__new__(LocalIndex), fields["parts"]
     names = (
         "metric",
         "p",
@@ -82,13 +83,15 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
         "random_state",
     )
     settings = {name: fields[name] for name in names}
-    index._start(parts[0]["rows"], _encoding_from(fields["encoding"]), device, **settings)
+    index.start(parts[0]["rows"], _encoding_from(fields["encoding"]), device, **settings)
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
     if not (is_rising and len(np.unique(every_id)) == len(every_id) and (every_id >= 0).all()):
         raise InputError("the rows' ids are not distinct and rising")
     total_rows = len(every_id)
     for part in parts:
-        index._take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)
-    index._snapshot = replace(index._snapshot, next_id=max(int(fields["next_id"]), index.next_id))
-    return index
+        index.take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)
+    index.snapshot = replace(
+        index.snapshot, next_id=max(int(fields["next_id"]), index.snapshot.next_id)
+    )
+    return Index._on(index)

@@ -19,7 +19,7 @@ from nearkin.estimators.impute import KNNImputer
 from nearkin.estimators.model_selection import cv
 from nearkin.estimators.recommender import KNNRecommender
 from nearkin.estimators.supervised import Predictor
-from nearkin.features.old_steps import STEPS
+from nearkin.features.steps.base import Step
 from nearkin.rules.conformal import Calibration
 from nearkin.rules.weighting import checked_row_weights
 from nearkin.saving.codec import Record
@@ -44,7 +44,6 @@ _ESTIMATORS: dict[str, Any] = {
     **{cls.__name__: cls for cls in ATTRIBUTES},
 }
 _KINDS = {cls: kind for kind, cls in _ESTIMATORS.items()}
-_STEP_NAMES = {cls: name for name, cls in STEPS.items()}
 _COLUMNS = {"columns": "n_features_in_", "column_names": "feature_names_in_"}
 _RESULTS = ("best_index", "baseline_score", "curve_indices", "n_splits")
 
@@ -56,14 +55,14 @@ class FunctionNeeded(InputError):
 def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     """Replace our objects by records. Anything else is left for the storage to take or refuse."""
     fields: dict[str, Any]
-    if isinstance(value, Index) and type(value) is not Index:
+    if isinstance(value, Index) and value.is_sharded:
         raise InputError(f"cannot save {name}: its rows are on Dask. Keep the data, and fit again")
     if type(value) is Index:
         kind, fields = "Index", index_fields(value)
     elif type(value) in _KINDS:
         kind, fields = _KINDS[type(value)], _estimator_fields(value)
     elif type(value) is StudyModel:
-        steps = [{"step": _STEP_NAMES[type(step)], **vars(step)} for step in value.steps]
+        steps = [step.saved() for step in value.steps]
         kind, fields = "StudyModel", vars(value) | {"steps": steps}
     elif is_top:
         raise InputError(
@@ -153,7 +152,7 @@ class Restorer:
         if value.kind == "Index":
             return index_from(fields, self._device)
         if value.kind == "StudyModel":
-            steps = tuple(STEPS[step.pop("step")](**step) for step in fields["steps"])
+            steps = tuple(Step.restored(step) for step in fields["steps"])
             return StudyModel(**fields | {"steps": steps})
         model = _ESTIMATORS[value.kind](**fields["parameters"])
         if hasattr(model, "device"):

@@ -10,7 +10,8 @@ import numpy as np
 
 from nearkin.features.alignment import read_matching
 from nearkin.features.extract import Values
-from nearkin.features.old_steps import Step, prepared, read_for, sources_of, unknown_categories
+from nearkin.features.pipeline import notes_on, read_for, sources_of, transformed
+from nearkin.features.steps.base import Step
 from nearkin.readers.options import DecimalMark, ReadOptions
 from nearkin.readers.table import Table
 from nearkin.utils.arrays import Matrix
@@ -49,9 +50,9 @@ class StudyModel:
     def prepare(self, data: Any, images: Folder = None) -> Matrix:
         """Turn a file, a folder or a frame into the estimator's rows. Columns go by name."""
         values = self.values(data, images)
-        for note in unknown_categories(self.steps, values):
+        for note in notes_on(self.steps, values):
             warnings.warn(note, stacklevel=3)
-        return prepared(self.steps, values)
+        return transformed(self.steps, values)
 
     def answer(self, matrix: Matrix) -> np.ndarray:
         answers = self.estimator.predict(matrix)

@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.features.old_steps import metric_params, prepared, unknown_categories
+from nearkin.features.pipeline import metric_params, notes_on, transformed
 from nearkin.readers.cells import respelt_like
 from nearkin.readers.sources import read_table
 from nearkin.rules import weighting
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.registry import NAMES as METRICS
 from nearkin.studies.data.dataset import Dataset, build_dataset
 from nearkin.studies.evaluation.leaks import find_leaks, without_columns
@@ -90,18 +91,21 @@ def _train_and_test(data: Dataset, settings: Settings, search: GreedySearch) -> 
     estimator = search.vote_config.estimator(best.rule, best.config.metric)
     estimator.metric_params = metric_params(best.config.metric, trained.steps, trained.matrix)
     estimator.fit(trained.matrix, trained.y)
-    queries = prepared(trained.steps, data.test.values)
+    queries = transformed(trained.steps, data.test.values)
     if settings.test is not None:
-        data.notes.extend(unknown_categories(trained.steps, data.test.values))
+        data.notes.extend(notes_on(trained.steps, data.test.values))
     return Tested(trained, estimator, queries, estimator.predict(queries))
 
 
 def _check_search_options(settings: Settings) -> None:
     """A slip in these should not wait for the images to be read."""
     checked_device(settings.device)
-    if settings.metric not in (None, *(name for name in METRICS if name != "precomputed")):
+    if settings.metric not in (
+        None,
+        *(name for name in METRICS if not capabilities_of(name).is_precomputed),
+    ):
         raise InputError(f"--metric must be one of {listed(METRICS, 99)}, not {settings.metric!r}.")
-    weighting.parse(settings.weights, settings.metric or "cosine")
+    weighting.parse(settings.weights, capabilities_of(settings.metric or "cosine"))
 
 
 def _vote_config(data: Dataset, settings: Settings) -> VoteConfig:

@@ -5,8 +5,7 @@ from scipy import sparse
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Values
-from nearkin.features.old_steps import prepared
-from nearkin.features.pipeline import learn_features
+from nearkin.features.pipeline import fit_features, transformed
 from nearkin.features.roles import Roles
 from nearkin.rules.copies import telling_copies
 from nearkin.rules.groups import merged_groups
@@ -23,10 +22,10 @@ def find_copies(
         part for part in ("columns", "descriptors", "words", "sparse") if part in roles.parts
     )
     config = PipelineConfig(view, "standard") if view else PipelineConfig(roles.views[0])
-    steps, matrix = learn_features(config, roles.parts, sides[0])
+    steps, matrix = fit_features(config, roles.parts, sides[0])
     if sides[1:]:
         stack = sparse.vstack if sparse.issparse(matrix) else np.vstack
-        matrix = stack([matrix, prepared(steps, sides[1])])
+        matrix = stack([matrix, transformed(steps, sides[1])])
     index = Index(matrix, "cosine" if sparse.issparse(matrix) else "euclidean", copy=False)
     sets = telling_copies(index, y, has_classes)
     # A tight cluster that is most of its class, such as one person's portraits, is the signal.

@@ -6,9 +6,8 @@ import numpy as np
 
 from nearkin.features.alignment import read_matching
 from nearkin.features.column_types import ColumnUse
-from nearkin.features.extract import Values, image_folder, read_values
+from nearkin.features.extract import Parts, Values, image_folder, read_values
 from nearkin.features.options import option
-from nearkin.features.pipeline import Parts
 from nearkin.features.roles import Roles, View, assign_roles, named_columns
 from nearkin.readers.cells import fold, without_padding
 from nearkin.readers.formats.folders import FILE
@@ -83,7 +82,7 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     settled = [ColumnUse(column, "target", target.reason)]
     settled += [ColumnUse(groups.column, "group", "Not a feature.")] if groups.column else []
     settled += [ColumnUse(time, "time", "It orders the split and the folds.")] if time else []
-    roles = assign_roles(table, settings, settled)
+    roles = assign_roles(table, settings, settled, textbook=settings.textbook)
     notes = [
         *([] if table.holds else notes),
         target.reason,

@@ -11,9 +11,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
 from nearkin.features.config import PipelineConfig
-from nearkin.features.old_reductions import principal_axes
-from nearkin.features.old_steps import prepared
-from nearkin.features.pipeline import learn_features
+from nearkin.features.pipeline import fit_features, transformed
+from nearkin.features.steps.projection import principal_axes
 from nearkin.search.index import Index
 from nearkin.studies.data.dataset import Dataset, Samples
 from nearkin.studies.tuning.validation import Validation
@@ -72,8 +71,8 @@ def _features(
 ) -> tuple[Any, Any]:
     if "grey" in config.features:  # So many pixels are too large to standardise.
         config = replace(config, scale="none")
-    steps, X = learn_features(config, data.parts, train.values)
-    Q = prepared(steps, test.values)
+    steps, X = fit_features(config, data.parts, train.values)
+    Q = transformed(steps, test.values)
     if sparse.issparse(X):
         return tuple(
             sparse.csr_array(
@@ -83,7 +82,7 @@ def _features(
         )
     if X.shape[1] > _WIDEST:
         projection = principal_axes(X[:: 1 + X.size // 20_000_000], _NARROWED, 0)
-        X, Q = projection.apply(X), projection.apply(Q)
+        X, Q = projection.transform(X), projection.transform(Q)
         unit = np.sqrt(X.var(axis=0).mean()) or 1
         return X / unit, Q / unit
     return X, Q

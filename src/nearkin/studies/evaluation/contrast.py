@@ -24,4 +24,4 @@ def relative_contrast(tested: Tested) -> float | None:
     if not (is_used := (nearest > 0) & (typical[:, -1] > 0)).any():
         return None
     ratio = float(np.median(nearest[is_used] / typical[is_used, -1]))
-    return ratio**0.5 if index.metric_name in ("cosine", "correlation", "sqeuclidean") else ratio
+    return ratio**0.5 if index.capabilities.is_squared else ratio

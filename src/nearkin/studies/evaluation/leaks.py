@@ -38,6 +38,8 @@ def find_leaks(data: Dataset) -> list[Leak]:
         texts = (
             cells.fill_null("").to_numpy() if is_category else np.where(np.isnan(cells), "", "*")
         )
+        if not is_category and source not in prose and np.isin(cells, (0, 1)).all():
+            texts = np.where(cells == 1, "1", "0")
         reason = _predicts_alone(data, group_numbers_of(texts) if is_category else cells, rows.y)
         reason = reason or _settles_a_class(data, texts, rows.y, is_category)
         if not reason and own_words < set(words_of(source.column)):
@@ -101,18 +103,21 @@ def _settles_a_class(
 
 def _formula(y: np.ndarray, columns: dict[str, np.ndarray], has_classes: bool) -> list[str]:
     """Return the columns whose weighted sum or product gives the target, or a threshold for it."""
-    if len(columns) < 2 or (has_classes and (len(y) < 200 or len(np.unique(y)) != 2)):
+    if len(columns) < 2 or (has_classes and (len(y) < 200 or len(np.unique(y)) > 5)):
         return []
+    if has_classes and len(np.unique(y)) > 2:
+        each = (_formula((y == label) * 1, columns, True) for label in np.unique(y))
+        return next(filter(None, each), [])
     names, values = np.array([*columns]), np.column_stack([*columns.values()])
-    is_usable = np.isnan(values).mean(axis=0) < 0.05
+    is_usable = np.isnan(values).mean(axis=0) < 0.3
     forms = [(is_usable, values, y)]
     with np.errstate(all="ignore"):
         logs = np.log(np.where(values > 0, values, np.nan))
-        forms.append((np.isnan(logs).mean(axis=0) < 0.05, logs, y if has_classes else np.log(y)))
+        forms.append((np.isnan(logs).mean(axis=0) < 0.3, logs, y if has_classes else np.log(y)))
     for is_used, X, target in forms:
         is_known = np.isfinite(X[:, is_used]).all(axis=1) & np.isfinite(target)
         X, target = X[is_known][:, is_used], target[is_known]
-        if X.shape[1] > 1 and len(X) >= max(30, 3 * X.shape[1], len(y) / 2) and np.ptp(target):
+        if X.shape[1] > 1 and len(X) >= max(30, 3 * X.shape[1], len(y) / 10) and np.ptp(target):
             X = (X - X.mean(axis=0)) / (np.ptp(X, axis=0) + 1e-300)
             X /= X.std(axis=0) + 1e-300
             if terms := _fewest_terms(X, target, _threshold if has_classes else _weighted_sum):
@@ -145,7 +150,7 @@ def _threshold(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, bool]:
     with warnings.catch_warnings(action="ignore"):  # of slow convergence
         model = LogisticRegression(C=1e6, max_iter=200).fit(X, y)
     sides = model.decision_function(X)
-    is_cut = np.mean(np.abs(sides) < 0.2 * sides.std()) > 0.05
+    is_cut = np.mean(np.abs(sides) < 0.35 * sides.std()) > 0.1
     rarer = min(np.sum(y == y[0]), np.sum(y != y[0]))
     is_exact = np.sum(model.predict(X) != y) <= _FORMULA_SHARE * rarer
     return model.coef_[0], bool(is_cut and is_exact and rarer >= 30)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.features.old_reductions import principal_axes
+from nearkin.features.steps.projection import principal_axes
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.studies.data.dataset import Dataset
@@ -118,7 +118,7 @@ def _plane(matrix: Matrix) -> tuple[np.ndarray, list[str]]:
     if matrix.shape[1] <= 2 and isinstance(matrix, np.ndarray):
         points, names = matrix.astype(np.float64), ["first feature", "second feature"]
     else:
-        points = principal_axes(matrix, 2, 0).apply(matrix).astype(np.float64)
+        points = principal_axes(matrix, 2, 0).transform(matrix).astype(np.float64)
         names = ["first principal component", "second principal component"]
     if points.shape[1] == 1:
         return np.column_stack([points, np.zeros(len(points))]), [names[0], "nothing"]

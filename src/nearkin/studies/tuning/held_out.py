@@ -8,11 +8,12 @@ import numpy as np
 
 from nearkin.estimators.classification import KNeighborsClassifier
 from nearkin.estimators.regression import KNeighborsRegressor
-from nearkin.kernels.rules.votes import Neighborhoods
 from nearkin.rules import averaging, neighbor_lists, weighting
+from nearkin.rules.sweep import Sweep
 from nearkin.rules.voting import ClassVote
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.studies.tuning.vote_params import VoteParams
 from nearkin.utils.arrays import Matrix, as_dense
 
@@ -76,25 +77,14 @@ class HeldOutNeighbors:
         self._vote_config, self._metric, self._folds = vote_config, metric, folds
         self.most_k = min(fold.ids.shape[1] for fold in folds)
         offsets = np.cumsum([0, *(len(fold.targets) for fold in folds)])
-        self._hoods = neighbor_lists.from_matrices(
+        widest = neighbor_lists.from_matrices(
             np.vstack([fold.distances[:, : self.most_k] for fold in folds]),
             np.vstack([f.ids[:, : self.most_k] + o for f, o in zip(folds, offsets, strict=False)]),
         )
         self._targets = np.concatenate([fold.targets for fold in folds])
         self._class_votes: dict[str | None, ClassVote] = {}
-        self._votes = "", np.empty(0)  # the last that hold for every k, by their name
-        self._points: tuple[np.ndarray, np.ndarray] | None = None
-
-    def _weighted(self, rule: VoteParams) -> tuple[Neighborhoods, np.ndarray]:
-        neighborhoods, how = (
-            neighbor_lists.nearest(self._hoods, rule.k),
-            weighting.parse(rule.weights, self._metric),
-        )
-        if how.depends_on_k:
-            return neighborhoods, how.votes(neighborhoods, weighting.NO_ROW_WEIGHTS)
-        if (known := self._votes)[0] != rule.weights:
-            self._votes = known = rule.weights, how.votes(self._hoods, weighting.NO_ROW_WEIGHTS)
-        return neighborhoods, known[1]
+        self._sweep = Sweep(widest)
+        self._points: tuple[Any, ...] | None = None
 
     def _class_vote(self, class_weight: str | None) -> ClassVote:
         if class_weight not in self._class_votes:
@@ -107,22 +97,17 @@ class HeldOutNeighbors:
         return self._class_votes[class_weight]
 
     def predict(self, rule: VoteParams) -> np.ndarray:
-        (neighborhoods, votes), targets = self._weighted(rule), self._targets[None]
+        weighted = self._sweep.at(
+            rule.k, weighting.parse(rule.weights, capabilities_of(self._metric))
+        )
         if self._vote_config.n_classes:
-            return self._class_vote(rule.class_weight).winners(neighborhoods, votes)
-        if rule.aggregate == "median":
-            answers = averaging.quantiles(neighborhoods, votes, targets, np.array([0.5]))
-        elif rule.aggregate == "linear":
-            rows, queries = self._all_points()
-            spreads = averaging.spreads_of(rows.__getitem__, np.arange(len(rows)))
-            answers = averaging.local_linear(
-                neighborhoods, votes, targets, queries, rows.__getitem__, spreads
-            )
-        else:
-            answers = averaging.means(neighborhoods, votes, targets)
-        return np.nan_to_num(answers.ravel(), nan=float(targets.mean()))  # where nobody votes
+            return self._class_vote(rule.class_weight).winners(*weighted)
+        answers = averaging.aggregated(
+            rule.aggregate, *weighted, self._targets[None], self._all_points
+        )
+        return np.nan_to_num(answers.ravel(), nan=float(self._targets.mean()))  # where nobody votes
 
-    def _all_points(self) -> tuple[np.ndarray, np.ndarray]:
+    def _all_points(self) -> tuple[Any, ...]:
         if self._points is None:
             sides = list(zip(*(fold.points() for fold in self._folds), strict=True))
             # Folds may know different numbers of categories.
@@ -134,5 +119,6 @@ class HeldOutNeighbors:
                 )
                 for side in sides
             )
-            self._points = rows, queries
+            spreads = averaging.spreads_of(rows.__getitem__, np.arange(len(rows)))
+            self._points = queries, rows.__getitem__, spreads
         return self._points

@@ -10,17 +10,16 @@ import numpy as np
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.options import Reduction, Scale
-from nearkin.features.pipeline import MOST_DONORS, knee_of
-from nearkin.search.metrics.registry import BOOLEAN
+from nearkin.features.steps.imputation import MOST_DONORS
+from nearkin.features.steps.numeric import knee_of
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.settings import Settings
 from nearkin.studies.tuning.vote_params import VoteParams
 
 _MOST_IMPUTED_PAIRS = 2e8
 _WIDEST_LOCAL_LINEAR = 40  # for a local linear fit
-_FOR_PLANES = ("euclidean", "manhattan", "cosine")
 _FEWEST_ROWS_TO_LEARN = 50
-_FOR_VALUES_AS_THEY_ARE = ("haversine", "hamming", "gower", "sokalmichener", *BOOLEAN)
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class SearchSpace:
 
     def each(self) -> list[tuple[str, Callable[[PipelineConfig, int], Iterator[PipelineConfig]]]]:
         """A stage is given the best pipeline, and the number of its features before reduction."""
-        if self.settings.textbook or self.settings.metric in _FOR_VALUES_AS_THEY_ARE:
+        if self.settings.textbook or capabilities_of(self.settings.metric).needs_raw_values:
             return []
         return [
             ("Features", self._features),
@@ -147,7 +146,7 @@ class SearchSpace:
         """Return the rules to try at each k, the textbook's first. Their own k means nothing."""
         weights = ["uniform", "distance^2", "triangular"]
         weights += ["distance", "gaussian", "triweight"] * all_of_them
-        if config.metric == "cosine" and config.is_sparse:
+        if capabilities_of(config.metric).is_similarity and config.is_sparse:
             weights += [
                 "similarity^2",
                 "similarity^4",
@@ -171,7 +170,9 @@ class SearchSpace:
     def local_linear_fits(self, config: PipelineConfig, width: int) -> list[VoteParams]:
         """Return the rules with a local linear fit, if that may be tried."""
         is_narrow = (
-            width <= _WIDEST_LOCAL_LINEAR and not config.is_sparse and config.metric in _FOR_PLANES
+            width <= _WIDEST_LOCAL_LINEAR
+            and not config.is_sparse
+            and capabilities_of(config.metric).has_coordinates
         )
         if self.data.target.names or "linear" not in self._among(
             "aggregate", "mean", *["linear"] * is_narrow

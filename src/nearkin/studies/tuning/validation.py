@@ -7,14 +7,19 @@ import numpy as np
 
 from nearkin.estimators.resampling.over import ADASYN, SMOTE
 from nearkin.estimators.resampling.under import (
-    CondensedNearestNeighbor,
-    EditedNearestNeighbors,
+    CondensedNearestNeighbour,
+    EditedNearestNeighbours,
     TomekLinks,
 )
 from nearkin.features.config import PipelineConfig
-from nearkin.features.old_reductions import learn_reduction
-from nearkin.features.old_steps import Step, mapped, metric_params, prepared
-from nearkin.features.pipeline import learn_features
+from nearkin.features.pipeline import (
+    fit_features,
+    fit_reduction,
+    metric_params,
+    reduced,
+    transformed,
+)
+from nearkin.features.steps.base import Step, Task
 from nearkin.rules.groups import group_numbers_of, merged_groups
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
@@ -32,9 +37,9 @@ _FEWEST_DISTINCT_ROWS = 30
 _SAMPLERS = {
     "smote": SMOTE,
     "adasyn": ADASYN,
-    "enn": EditedNearestNeighbors,
+    "enn": EditedNearestNeighbours,
     "tomek": TomekLinks,
-    "condense": CondensedNearestNeighbor,
+    "condense": CondensedNearestNeighbour,
 }
 
 
@@ -60,7 +65,7 @@ class Tested:
 
 
 def train(config: PipelineConfig, rows: Samples, data: Dataset, settings: Settings) -> Trained:
-    return _trained(config, *learn_features(config, data.parts, rows.values), rows, data, settings)
+    return _trained(config, *fit_features(config, data.parts, rows.values), rows, data, settings)
 
 
 def _trained(
@@ -73,9 +78,9 @@ def _trained(
 ) -> Trained:
     """Reduce and resample the features."""
     steps, width = [*steps], matrix.shape[1]
-    for step in learn_reduction(config, matrix, rows.y, data.score, settings.seed):
+    for step in fit_reduction(config, matrix, Task(rows.y, data.score, settings.seed)):
         steps.append(step)
-        matrix = step.apply(matrix)
+        matrix = step.transform(matrix)
     origins = np.arange(len(rows))
     if settings.resample is None:
         return Trained(steps, matrix, rows.y, width, origins)
@@ -146,7 +151,7 @@ class Validation:
             return train(config, rows, self._data, self._settings), Stored(split.test, self.units)
         steps, matrix, queries = self._features(config.unreduced(), fold)
         trained = _trained(config, steps, matrix, rows, self._data, self._settings)
-        both = trained, mapped(trained.steps[len(steps) :], queries)
+        both = trained, reduced(trained.steps[len(steps) :], queries)
         if config.reduce in ("lda", "diagonal", "learned", "pca"):
             self._reduced[key] = both
         return both
@@ -154,8 +159,8 @@ class Validation:
     def _features(self, config: PipelineConfig, fold: int) -> tuple[list[Step], Matrix, Matrix]:
         if (known := self._unreduced.get((config, fold))) is None:
             fit, held = (self.rows.values.take(side) for side in vars(self.folds[fold]).values())
-            steps, matrix = learn_features(config, self._data.parts, fit)
-            known = steps, matrix, prepared(steps, held)
+            steps, matrix = fit_features(config, self._data.parts, fit)
+            known = steps, matrix, transformed(steps, held)
             if matrix.size < _MOST_REMEMBERED_CELLS:
                 self._unreduced[config, fold] = known
         return known

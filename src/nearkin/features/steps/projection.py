@@ -1,44 +1,50 @@
-"""Learn to keep the features, or the directions among them, that matter."""
+"""Linear maps: principal components, discriminants, or a learned metric."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.feature_selection import f_classif, r_regression
 
-from nearkin.estimators.metric_learner import MetricLearner
 from nearkin.features.config import PipelineConfig
-from nearkin.features.old_steps import Mapping, Projected, Selected
+from nearkin.features.steps.base import Task, Transform
 from nearkin.rules.scaling import center_and_spread
-from nearkin.rules.scores import Score
-from nearkin.utils.arrays import Matrix, as_dense
-from nearkin.utils.moments import variances
+from nearkin.utils.arrays import Matrix, as_dense, row_blocks
 
-_MOST_ROWS = 100_000
 _LEARNED_AXES = 32
 _VALUES_IN_A_BATCH = 320_000
-# A matrix wider than the first number is first cut to the second number of principal components.
-_WIDEST = {"lda": (2500, 300), "diagonal": (2500, 300), "learned": (150, 64)}
 
 
-def learn_reduction(
-    config: PipelineConfig, matrix: Matrix, y: np.ndarray, score: Score, seed: int
-) -> list[Mapping]:
-    """The rows must be in a random order."""
-    matrix, y = matrix[:_MOST_ROWS], y[:_MOST_ROWS]
-    if config.reduce == "none":
-        return []
-    if config.reduce == "select":
-        return [_selection(matrix, y, int(config.amount or 1), score)]
-    if config.reduce == "pca":
-        return [principal_axes(matrix, int(config.amount or 1), seed)]
-    learned: list[Mapping] = []
-    widest, narrowed = _WIDEST[config.reduce]
-    if sparse.issparse(matrix) or matrix.shape[1] > widest:
-        learned.append(principal_axes(matrix, narrowed, seed))
-        matrix = learned[0].apply(matrix)
-    if config.reduce == "lda":
-        return [*learned, _discriminants(matrix, y, config.amount or 0.1, score.is_balanced)]
-    is_full = config.reduce == "learned"
+@dataclass(frozen=True)
+class Projected(Transform, saved_as="projected"):
+    """Centre, then multiply by `axes`: a column for each new feature, or a weight for each old."""
+
+    mean: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def fit(cls, matrix: Matrix, config: PipelineConfig, task: Task) -> Transform:
+        if config.reduce == "pca":
+            return principal_axes(matrix, int(config.amount or 1), task.seed)
+        if config.reduce == "lda":
+            return _discriminants(matrix, task.y, config.amount or 0.1, task.score.is_balanced)
+        return _learned_metric(matrix, config.reduce == "learned", task)
+
+    def transform(self, matrix: Matrix) -> Matrix:
+        if self.axes.ndim == 1:
+            return (as_dense(matrix) - self.mean) * self.axes
+        if sparse.issparse(matrix):
+            return matrix @ self.axes - self.mean @ self.axes
+        out = np.empty((len(matrix), self.axes.shape[1]))
+        for rows in row_blocks(len(matrix), matrix.shape[1] // 8):
+            out[rows] = (matrix[rows] - self.mean) @ self.axes
+        # BLAS rounds a row by its place in the batch. Dropping those digits keeps twins at 0.
+        return out.astype(np.float32) if np.abs(out).max(initial=0) < 1e30 else out
+
+
+def _learned_metric(matrix: Matrix, is_full: bool, task: Task) -> Projected:
+    from nearkin.estimators.metric_learner import MetricLearner
+
+    y, score, seed = task
     learner = MetricLearner(
         kind="full" if is_full else "diagonal",
         task="classification" if score.is_for_classes else "regression",
@@ -48,21 +54,12 @@ def learn_reduction(
         n_components=_LEARNED_AXES if is_full and matrix.shape[1] > _LEARNED_AXES else None,
         random_state=seed,
     ).fit(matrix, y)
-    return [*learned, Projected(learner.mean_, learner.components_.T)]
-
-
-def _selection(matrix: Matrix, y: np.ndarray, count: int, score: Score) -> Selected:
-    varies = np.flatnonzero(variances(matrix) > 0)
-    merits = np.full(matrix.shape[1], -1.0)
-    if len(varies):
-        some = matrix[:, varies].astype(np.float64)
-        with np.errstate(all="ignore"):
-            found = f_classif(some, y)[0] if score.is_for_classes else r_regression(some, y)
-        merits[varies] = np.abs(np.nan_to_num(found))
-    return Selected(np.sort(np.argsort(-merits, kind="stable")[:count]))
+    return Projected(learner.mean_, learner.components_.T)
 
 
 def principal_axes(matrix: Matrix, count: int, seed: int) -> Projected:
+    from sklearn.decomposition import PCA, TruncatedSVD
+
     count, matrix = (
         min(count, *matrix.shape),
         matrix.astype(np.result_type(matrix.dtype, np.float32)),

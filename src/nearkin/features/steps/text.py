@@ -1,0 +1,58 @@
+"""A column of free text."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from nearkin.features.config import PipelineConfig
+from nearkin.features.extract import Counts, Source, Values
+from nearkin.features.steps.base import Encoder, Task
+from nearkin.utils.arrays import Matrix
+
+
+@dataclass(frozen=True)
+class Terms(Encoder, saved_as="terms"):
+    """Sublinear TF-IDF, with each document of one length."""
+
+    kind: str
+    terms: np.ndarray
+    idf: np.ndarray = field(metadata={"saved_as": "rarities"})
+    length: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, source: Source, values: Values, config: PipelineConfig, task: Task | None
+    ) -> Self | None:
+        counts = values[source]
+        documents = np.bincount(counts.matrix.indices, minlength=len(counts.terms))
+        # A term in one document tells little, unless there are very few documents.
+        kept = documents >= (2 if counts.matrix.shape[0] > 200 else 1)
+        idf = 1 + np.log((1 + counts.matrix.shape[0]) / (1 + documents[kept]))
+        step = cls(source.column, source.kind, counts.terms[kept], idf.astype(np.float32))
+        return step if kept.any() else None
+
+    def stretched(self, factor: float, width: int) -> Self:
+        return replace(self, length=factor)
+
+    @property
+    def source(self) -> Source:
+        return Source(self.kind, self.column)
+
+    def transform(self, values: Counts) -> Matrix:
+        theirs, ours = (
+            pl.Series(terms.tolist(), dtype=pl.String) for terms in (values.terms, self.terms)
+        )
+        places = theirs.replace_strict(ours, np.arange(len(ours)), default=-1).to_numpy()
+        known = np.flatnonzero(places >= 0)
+        weighing = sparse.csr_array(
+            (self.idf[places[known]], (known, places[known])), (len(theirs), len(ours))
+        )
+        counts = values.matrix.copy()
+        counts.data = 1 + np.log(counts.data)
+        vectors = (counts @ weighing).tocsc().tocsr()  # in order, so that sums come out the same
+        lengths = np.sqrt(vectors.power(2).sum(axis=1))
+        vectors.data /= lengths.repeat(np.diff(vectors.indptr)) / np.float32(self.length)
+        return vectors
