@@ -133,3 +133,16 @@ def test_known_cells_never_change(data, kinds, separator):
         assert before.cells(name).filter(is_known).equals(after.cells(name).filter(is_known))
         old, new = (pl.Series(t.numbers(name)[0]).filter(is_known) for t in (before, after))
         assert old.equals(new) and before.unit(name) == after.unit(name)
+
+
+def test_a_pandas_file_keeps_its_index_and_categories():
+    grades = pd.Categorical(["lo", None, "hi", "hi"], ["lo", "mid", "hi"], True)
+    columns = {"x": [1, 2, 9, 8], "grade": grades, "n": pd.array([1, None, 7, 7], "Int64")}
+    frame = pd.DataFrame(columns, index=[10, 12, 15, 11])
+    found = pd.read_parquet(io.BytesIO(imputed(frame.to_parquet(), ".parquet")[0]))
+    pd.testing.assert_frame_equal(found, frame.ffill())
+
+
+def test_arff_keeps_its_declarations():
+    text = "%\n@relation r\n@attribute x real\n@attribute n integer\n@data\n1.5,1\n2.5,{}\n9.5,4\n"
+    assert imputed(text.format("?"), ".arff", "--k 2")[0].decode() == text.format(2)

@@ -37,6 +37,7 @@ SAVED_AS = {
     "padded title": "Drinks,,\n,,\n" + CLEAN,
     "two-cell title": "Exported,today\n" + CLEAN,
     "footnote": CLEAN + "\nSource: our own scales\n",
+    "short footnote": CLEAN + "\nSource: ONS\n",
     "totals": CLEAN + "Total,6750,\n",
     "totals and means": CLEAN + "Summe,6750,\nAverage,1350,\n",
     "stale totals": CLEAN + "Total,9999,\n",
@@ -221,3 +222,7 @@ def test_an_encoding_can_be_given(tmp_path):
     assert read_table(path, ReadOptions(encoding="cp1250")).cell("town", 0) == "Plzeň"
     with pytest.raises(InputError, match="--encoding"):
         read_table(path, ReadOptions(encoding="klingon"))
+
+
+def test_one_column_of_decimal_commas(read):
+    assert read("Preis\n1,5\n2,25\n9\n4,2\n").numbers("Preis")[0].tolist() == [1.5, 2.25, 9, 4.2]

@@ -27,6 +27,8 @@ WRITERS = {
     "records": lambda file: np.save(file, FRAME.to_records(index=False)),
     "npz": lambda file: np.savez_compressed(file, y=Y, X=X, seed=3),
     "mat": lambda file: io.savemat(file, {"y": Y, "X": X}),
+    "mat by columns": lambda file: io.savemat(file, {"y": Y, "X": X.T}),
+    "one-hot": lambda file: np.savez(file, X=X, y=np.eye(2)[Y]),
     "feather": FRAME.to_feather,
     "arff": lambda file: file.write((ARFF + FRAME.to_csv(index=False, header=False)).encode()),
     "wrapped": lambda file: file.write(

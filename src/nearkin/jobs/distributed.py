@@ -30,7 +30,6 @@ from nearkin.search.distributed.blocks import Blocks, dask, distributed, lazy_li
 from nearkin.search.distributed.metric_params import ranges_over
 from nearkin.search.index import Index
 from nearkin.studies.model import StudyModel
-from nearkin.studies.settings import Settings
 from nearkin.utils.atomic import staging_folder, swap
 from nearkin.utils.errors import InputError, listed, quoted
 from nearkin.utils.progress import no_progress
@@ -132,8 +131,7 @@ def predict_parts(
 def _first_uses(parts: list[Part], feature_options: FeatureOptions) -> dict[str, str]:
     """Return each column's role by the first rows, or else the doubt that they leave."""
     table = from_frame(parquet.concatenated(parts, _ROWS_FOR_ROLES), parts[0].path.name)
-    settings = Settings(**vars(feature_options))
-    named = named_columns(table, settings)
+    named = named_columns(table, feature_options)
 
     def role(use: ColumnUse) -> str:
         values, is_number = table.numbers(use.name)[0], use.role == "number"
@@ -143,7 +141,7 @@ def _first_uses(parts: list[Part], feature_options: FeatureOptions) -> dict[str,
         may_count = is_number and not is_named and len(np.unique(values // 1)) == len(values)
         return ROW_NUMBER if may_count or use.reason == ROW_NUMBER else use.role
 
-    return {use.name: role(use) for use in assign_roles(table, settings, [], False).uses}
+    return {use.name: role(use) for use in assign_roles(table, feature_options, [], False).uses}
 
 
 def _counts_rows(name: str, blocks: list[np.ndarray]) -> bool:

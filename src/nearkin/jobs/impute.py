@@ -17,7 +17,7 @@ from nearkin.readers.inference.times import read_dates
 from nearkin.readers.table import Fills, Table
 from nearkin.rules.tables.imputation import Donors, ImputeParams
 from nearkin.rules.tables.schema import Schema
-from nearkin.studies.settings import Settings
+from nearkin.utils.categories import commonest_first
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.frames import as_frame
 
@@ -61,7 +61,7 @@ def impute(
     amounts = [
         _as_numbers(result[name], filled[:, j].round() if _is_whole(column) else filled[:, j])
         for j, (name, column) in enumerate(known.items())
-        if table.separator and column.dtype.is_numeric()
+        if not table.was_numbers(name) and column.dtype.is_numeric()
     ]
     own = origin and (origin.suffixes, partial(origin.rewrite, table, fills))
     return Output(result, notes, table.header, amounts, own)
@@ -71,7 +71,7 @@ def _usable_columns(
     table: Table, column_options: ColumnOptions
 ) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
     """Return the columns that can be filled, and those that only count in the distance."""
-    named, own = named_columns(table, Settings(**vars(column_options))), set(table.given.columns)
+    named, own = named_columns(table, column_options), set(table.given.columns)
     known: dict[str, pl.Series] = {}
     others: dict[str, pl.Series] = {}
     for name in (name for name in table.columns if named.get(name) not in ("ignore", "text")):
@@ -111,7 +111,10 @@ def _with_doubtful_words(
 ) -> pl.Series:
     """A word such as NA is a gap if it is one among the numbers too, or unlike the other values."""
     cells = table.cells(column.name)
-    words = {*cells.filter(column.is_null()).unique()} - {*SURELY_MISSING}
+    is_declared = table.type_of(column.name) == "category"
+    words = {*cells.filter(column.is_null()).unique()} - {
+        *([""] if is_declared else SURELY_MISSING)
+    }
     for name, other in known.items() if words else ():
         if other.dtype.is_numeric() and not table.was_numbers(name):
             words -= {*table.cells(name).filter(other.is_null()).unique()}
@@ -122,11 +125,7 @@ def _with_doubtful_words(
 
 
 def _categories(column: pl.Series) -> list[Any] | None:
-    if column.dtype != pl.String:
-        return None
-    known = column.drop_nulls()
-    order = np.argsort(-known.unique_counts().to_numpy().astype(int), kind="stable")
-    return known.unique(maintain_order=True)[order].to_list()
+    return commonest_first(column.to_list()) if column.dtype == pl.String else None
 
 
 def _new_cells(
@@ -151,6 +150,8 @@ def _new_cells(
     if given.dtype.is_numeric():
         return values.tolist()
     cells = table.cells(name).filter(is_known)
+    if numbers.unit:  # An amount gets as many decimals as the others have.
+        values = values.round(cells.str.extract(r"[.,](\d+)\D*$").str.len_chars().max() or 0)  # type: ignore[arg-type]
     return numbers.spelt(values, cells[int(cells.str.count_matches(r"[^-\d.,]").arg_max() or 0)])
 
 

@@ -9,23 +9,17 @@ from nearkin.features.alignment import read_matching
 from nearkin.features.column_types import ColumnUse
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import read_values
-from nearkin.features.old_steps import (
-    Categories,
-    Number,
-    Step,
-    metric_params,
-    prepared,
-    read_for,
-    sources_of,
-)
 from nearkin.features.options import FeatureOptions, Scale
-from nearkin.features.pipeline import learn_features
+from nearkin.features.pipeline import fit_features, metric_params, read_for, sources_of, transformed
 from nearkin.features.roles import assign_roles
+from nearkin.features.steps.base import Step
+from nearkin.features.steps.categorical import Categories
+from nearkin.features.steps.numeric import Number
 from nearkin.jobs import Output
 from nearkin.readers.formats import folders
 from nearkin.readers.table import Table
 from nearkin.search.index import Index
-from nearkin.studies.settings import Settings
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.errors import listed
 from nearkin.utils.progress import Progress
@@ -55,17 +49,16 @@ def vectors_of(
     progress: Progress,
 ) -> Vectors:
     """Read the columns as a study would. With no target to choose by, all of them count."""
-    settings = Settings(**vars(feature_options))
     settled = (
         [ColumnUse(folders.LABEL, "left out", "")]
         if table.holds or (table.matrices and folders.LABEL in table.columns)
         else []
     )
-    roles = assign_roles(table, settings, settled)
+    roles = assign_roles(table, feature_options, settled)
     rich = ("embedding",) if "embedding" in roles.parts else ("descriptors", "words", "sparse")
     view = (
         roles.views[0]
-        if settings.features
+        if feature_options.features
         else tuple(p for p in roles.parts if p in ("columns", *rich))
     )
     config = PipelineConfig(
@@ -73,14 +66,18 @@ def vectors_of(
     )
     config = replace(config, metric=metric or ("cosine" if config.has_terms else "euclidean"))
     values = read_values(
-        table, [s for part in view for s in roles.parts[part]], settings.images, progress, device
+        table,
+        [s for part in view for s in roles.parts[part]],
+        feature_options.images,
+        progress,
+        device,
     )
-    steps, matrix = learn_features(config, roles.parts, values)
+    steps, matrix = fit_features(config, roles.parts, values)
     notes, numbers = [*table.notes, *roles.notes], [s for s in steps if isinstance(s, Number)]
-    if metric in ("nan_euclidean", "gower"):
+    if capabilities_of(metric).allows_nan:
         steps = [replace(s, fill=np.nan) if isinstance(s, Number) else s for s in steps]
         steps = [replace(s, keeps_missing=True) if isinstance(s, Categories) else s for s in steps]
-        matrix = prepared(steps, values)
+        matrix = transformed(steps, values)
     elif incomplete := [s.column for s in numbers if np.isnan(values[s.source]).any()]:
         notes.append(f"Gaps count as the column's median in {listed(incomplete)}.")
     spreads = [np.nanstd(values[s.source]) for s in numbers if scale == "none"]
@@ -110,7 +107,7 @@ def neighbors(
     if queries is not None:
         sources = sources_of(vectors.steps)
         asked = read_matching(queries, feature_options, vectors.table.columns, "", sources)
-        matrix = prepared(
+        matrix = transformed(
             vectors.steps, read_for(vectors.steps, asked, feature_options.images, progress, device)
         )
         notes = [*notes, *asked.notes]

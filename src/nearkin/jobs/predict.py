@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.estimators.supervised import Predictor
-from nearkin.features.old_steps import Number, prepared, unknown_categories
+from nearkin.features.pipeline import notes_on, transformed
+from nearkin.features.steps.numeric import Number
 from nearkin.jobs import Output
 from nearkin.readers.formats import folders
 from nearkin.readers.table import Table, unique_names
@@ -34,7 +35,7 @@ def predict(
     model: StudyModel, table: Table, images: Path | None, neighbors: int, progress: Progress
 ) -> Output:
     values, estimator = model.values(table, images, progress), model.estimator
-    answers = model.answer(matrix := prepared(model.steps, values))
+    answers = model.answer(matrix := transformed(model.steps, values))
     columns: dict[str, Any] = {"row": table.rows}
     if table.holds:
         columns[folders.FILE] = table.cells(folders.FILE)
@@ -51,4 +52,4 @@ def predict(
             columns[f"neighbor_{rank + 1}"] = rows[:, rank]
             columns[f"label_{rank + 1}"] = labels[rank::neighbors].tolist()
             columns[f"distance_{rank + 1}"] = distances[:, rank]
-    return Output(pl.DataFrame(columns), [*table.notes, *unknown_categories(model.steps, values)])
+    return Output(pl.DataFrame(columns), [*table.notes, *notes_on(model.steps, values)])

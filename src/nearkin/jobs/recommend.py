@@ -1,6 +1,7 @@
 """Recommend items from a table of who had what."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,10 +15,12 @@ from nearkin.rules.recommend.interactions import Interactions
 from nearkin.rules.recommend.top_n import TopN
 from nearkin.utils.errors import InputError, listed, quoted
 
+_THUMBS = dict.fromkeys(("true", "yes", "like", "liked", "up"), "1")
+_THUMBS |= dict.fromkeys(("false", "no", "dislike", "disliked", "down"), "-1")
 _USUAL_NAMES = {
     "user": "user|customer|client|member|visitor|person|reader|buyer|shopper|listener|viewer",
     "item": "item|movie|film|product|book|song|track|article|sku|isbn|title|artist",
-    "rating": ".*rating|stars|score",
+    "rating": ".*rating|stars|score|liked?|thumbs?|vote",
 }
 
 
@@ -65,7 +68,15 @@ def recommend(
         raise InputError("The users, the items and the ratings must be in different columns.")
     has_both = table.text(user).is_not_null() & table.text(item).is_not_null()
     table = table.only(has_both.to_numpy(), "with no user or no item")
+    for name in (user, item):
+        if table.type_of(name) == "other":
+            raise InputError(
+                f"Column {quoted(name)} of {table.name} holds lists. Give a row for each item."
+            )
     if rating is not None:
+        words = table.cells(rating).str.to_lowercase().replace(_THUMBS).alias(rating)
+        is_words = len(table.numbers(rating)[1]) > 0
+        table = replace(table, frame=table.frame.with_columns(words)) if is_words else table
         table = table.only(~np.isnan(read_numbers(table, rating)), "with no rating")
     ratings = None if rating is None else read_numbers(table, rating)
     (users, respelt), (items, more) = _ids(table.cells(user)), _ids(table.cells(item))

@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 _MISSING = ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"]
+_ERRORS = ["#div/0!", "#ref!", "#value!", "#num!", "#name?", "#null!"]  # of spreadsheets
 # These can be real categories, but never numbers.
-_MISSING_AMONG_NUMBERS = [*_MISSING, "none", "missing", "nil", "-", "--", "–", "—", "."]
+_MISSING_AMONG_NUMBERS = [*_MISSING, "none", "missing", "nil", "-", "--", "–", "—", ".", *_ERRORS]
 # These mean nothing else, where "NA" may be North America, "Na" sodium and "Null" a surname.
 SURELY_MISSING = ["", "?", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 # pandas reads all of these as a gap, so a model must not tell them apart.

@@ -108,6 +108,10 @@ def _find_dialect(lines: list[str]) -> _Dialect:
     if sample and all(re.match(r"[^,;|\t:]*::", line) for line in sample):
         return _Dialect("::", None)
     marks = [mark for mark in "\t;|," if sum(mark in line for line in sample) > len(sample) / 3]
+    first = next((line for line in lines if line.strip()), "")
+    is_amounts = all(re.fullmatch(r"-?[\d.]*\d(,\d+)?|\D*", line.strip()) for line in sample)
+    if marks == [","] and is_amounts and not re.search(r"[,\d]", first):
+        return _Dialect(_NO_SEPARATOR)  # One name, over numbers with decimal commas.
     if not marks:
         return _Dialect(" " if _is_spaced(lines, sample) else _NO_SEPARATOR)
     if marks[1:]:

@@ -43,6 +43,8 @@ def _from_pandas(name: str, series: Any) -> pl.Series:
 def from_cells(name: str, cells: list[Any]) -> pl.Series:
     """Give Python's objects one type, or else their spelling. Gaps are None."""
     kinds = set(map(type, cells)) - {type(None)}
+    if str in kinds and len(kinds) > 1 and not any(c for c in cells if isinstance(c, str)):
+        return from_cells(name, [None if isinstance(cell, str) else cell for cell in cells])
     if kinds & {list, np.ndarray, dict, bytes}:
         try:
             lists = [None if cell is None else np.array(cell, ndmin=1) for cell in cells]

@@ -86,7 +86,15 @@ def _from_arrays(arrays: dict[str, Any], name: str) -> Table:
     usable = {key: a for key, a in arrays.items() if getattr(a, "ndim", 0) and _is_plain(a)}
     if not usable:
         raise InputError(f"{name} holds no array of numbers or text.")
-    count = max(usable.values(), key=lambda array: array.size).shape[0]
+    if all(any(side in key.lower() for key in usable) for side in ("train", "test")):
+        raise InputError(
+            f"{name} holds both training and test arrays. Save them apart, and see --test."
+        )
+    largest = max(usable, key=lambda key: usable[key].size)
+    count, lengths = usable[largest].shape[0], {a.shape[0] for a in usable.values() if a.ndim == 1}
+    if count not in lengths and usable[largest].ndim == 2 and usable[largest].shape[1] in lengths:
+        usable[largest] = usable[largest].T  # MATLAB's users often have a column for each row.
+        count = usable[largest].shape[0]
     usable = {key: array for key, array in usable.items() if array.shape[0] == count}
     check_shape(name, count, 0)
     columns, matrices = [], {}
@@ -94,11 +102,17 @@ def _from_arrays(arrays: dict[str, Any], name: str) -> Table:
         if sparse.issparse(array):
             matrices[key] = _checked(array, name)
             columns.append(pl.Series(key, np.arange(count)))
+        elif key != largest and array.ndim == 2 and _is_one_hot(array):
+            columns.append(pl.Series(key, array.argmax(axis=1)))
         else:
             columns += _columns(key, array, name)
     others = [key for key in arrays if key not in usable]
     notes = [f"Skipped what is no array of {count:,} rows: {listed(others)}."] * bool(others)
     return new_table(name, pl.DataFrame(columns), notes=tuple(notes), matrices=matrices)
+
+
+def _is_one_hot(array: np.ndarray) -> bool:
+    return bool(np.isin(array, (0, 1)).all() and array.shape[1] > 1 and (array.sum(1) == 1).all())
 
 
 def _is_plain(array: Any) -> bool:

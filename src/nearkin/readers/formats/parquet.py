@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -86,14 +86,12 @@ def read_parquet(raw: bytes, name: str) -> Table:
     with parquet_errors(name):
         lazy = pl.scan_parquet(raw)
         _check_unpacked(name, lazy.select(pl.len()).collect().item(), lazy.collect_schema())
-        frame, metadata = lazy.collect(), pl.read_parquet_metadata(io.BytesIO(raw))
-    metadata.pop("ARROW:schema", None)  # The rest says, for one, which columns are pandas' index.
-    write = partial(pl.DataFrame.write_parquet, metadata=metadata)
-    return _checked_table(frame, name, Origin(_EXTENSIONS, partial(_rewritten, write)))
+        frame = lazy.collect()
+    return _checked_table(frame, name, Origin(_EXTENSIONS, partial(_rewritten, raw)))
 
 
 def read_arrow(raw: bytes, name: str) -> Table:
-    origin = Origin((".arrow", ".feather"), partial(_rewritten, pl.DataFrame.write_ipc))
+    origin = Origin((".arrow", ".feather"), partial(_rewritten, raw))
     with parquet_errors(name, "Arrow"):
         if not raw.startswith(b"ARROW1"):
             return _checked_table(pl.read_ipc_stream(raw), name, origin)
@@ -119,8 +117,32 @@ def _checked_table(frame: pl.DataFrame, name: str, origin: Origin | None) -> Tab
     return new_table(name, frame, origin=origin)
 
 
-def _rewritten(write: Callable[..., object], table: Table, fills: Fills) -> bytes:
-    frame = table.filled(fills)
-    frame.columns = [*(table.header or ())]
-    write(frame, content := io.BytesIO())
+def _rewritten(raw: bytes, table: Table, fills: Fills) -> bytes:
+    """PyArrow keeps the exact types, and pandas' index, where polars would not."""
+    import pyarrow as pa
+    from pyarrow import compute, ipc, parquet
+
+    is_parquet, source = raw.startswith(b"PAR1"), pa.BufferReader(raw)
+    opened = ipc.open_file if raw.startswith(b"ARROW1") else ipc.open_stream
+    whole = parquet.read_table(source) if is_parquet else opened(source).read_all()
+    for j, column in enumerate(table.filled(fills)):
+        if column.name in fills:
+            old = whole.column(j).combine_chunks()
+            if pa.types.is_dictionary(old.type):
+                values = column.cast(pl.String) if not column.dtype.is_numeric() else column
+                codes = compute.index_in(
+                    values.to_arrow().cast(old.type.value_type), old.dictionary
+                )
+                new = pa.DictionaryArray.from_arrays(
+                    codes.cast(old.type.index_type), old.dictionary, ordered=old.type.ordered
+                )
+            else:
+                new = column.to_arrow().cast(old.type, safe=False)
+            whole = whole.set_column(j, whole.field(j).with_nullable(True), new)
+    content = io.BytesIO()
+    if is_parquet:
+        parquet.write_table(whole, content)
+    else:
+        with ipc.new_file(content, whole.schema) as writer:
+            writer.write_table(whole)
     return content.getvalue()

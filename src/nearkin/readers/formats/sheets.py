@@ -95,6 +95,8 @@ def _as_text(cell: Any) -> str:
 def _typed(text: pl.Series, cells: tuple[Any, ...]) -> pl.Series:
     """A column of the workbook's own numbers needs no guess at a decimal mark."""
     kinds = {type(cell) for cell in cells if cell != ""} - {CellError}
+    if kinds == {bool}:
+        return text.replace_strict({"True": True, "False": False}, default=None)
     if not kinds or not kinds <= {int, float}:
         return text
     whole, numbers = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))

@@ -26,20 +26,23 @@ def read_arff(text: str, name: str) -> Table:
     header, columns = [title for title, _ in content["attributes"]], []
     for j, title in enumerate(unique_names(header)):
         kind = content["attributes"][j][1]
-        dtype = (
+        dtype: Any = (
             pl.Categorical
             if isinstance(kind, list)
             else pl.String
             if kind == "STRING"
             else pl.Float64
         )
+        dtype = pl.Int64 if kind == "INTEGER" else dtype
         columns.append(pl.Series(title, [row[j] for row in content["data"]], dtype, strict=False))
-    origin = Origin((".arff",), partial(_rewritten, content))
+    origin = Origin((".arff",), partial(_rewritten, text, content))
     return new_table(name, pl.DataFrame(columns), header=tuple(header), origin=origin)
 
 
-def _rewritten(content: dict[str, Any], table: Table, fills: Fills) -> bytes:
+def _rewritten(text: str, content: dict[str, Any], table: Table, fills: Fills) -> bytes:
     for j, name in enumerate(table.given.columns):
         for position, value in fills.get(name, {}).items():
             content["data"][position][j] = value
-    return arff.dumps(content).encode()
+    header = re.split(r"(?im)^(?=\s*@data)", text)[0]
+    rows = arff.dumps(content).partition("\n@DATA")[2]
+    return f"{header}@data{rows}".encode()

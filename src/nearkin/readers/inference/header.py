@@ -94,7 +94,7 @@ def _count_subheadings(body: list[Row], width: int) -> int:
     data = [row for row in body[2:] if len(row) == width]
     numbers, words = _numbers_and_words([*body[:2], *data], width)
     is_numeric = numbers[2:].any(axis=0) & ~words[2:].any(axis=0)
-    is_heading = (is_numeric.sum() > 1) & words[:2, is_numeric].all(axis=1)
+    is_heading = (words[:2, is_numeric].sum(axis=1) > 1) & ~numbers[:2].any(axis=1)
     return int(np.cumprod(is_heading).sum())
 
 
@@ -106,7 +106,9 @@ def _numbers_and_words(rows: list[Row], width: int) -> tuple[np.ndarray, np.ndar
 
 def is_remark(row: Row) -> bool:
     """Tell whether a row is a line of prose, such as a footnote, rather than a damaged data row."""
-    return _filled(row) == 1 and (row[0].startswith("#") or len(row[0].split()) > 2)
+    return _filled(row) == 1 and (
+        row[0].startswith("#") or ": " in row[0] or len(row[0].split()) > 2
+    )
 
 
 def _filled(row: Row) -> int:

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Pictures and documents as numbers: decoded `images`, their `descriptors`, and `embeddings`."""

@@ -11,8 +11,7 @@ import numpy as np
 
 from nearkin.readers.media.images import WHITE, open_image
 from nearkin.utils.caches import cache_folders, sealed, unsealed
-from nearkin.utils.errors import InputError, listed, quoted
-from nearkin.utils.extras import needing
+from nearkin.utils.errors import InputError, listed, needing, quoted
 from nearkin.utils.locks import cached_property
 
 _FILES = ["*.safetensors", "*.json", "*.txt", "*.model"]
