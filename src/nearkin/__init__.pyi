@@ -11,8 +11,8 @@ from .estimators.regression import KNeighborsRegressor as KNeighborsRegressor
 from .estimators.regression import RadiusNeighborsRegressor as RadiusNeighborsRegressor
 from .estimators.resampling.over import ADASYN as ADASYN
 from .estimators.resampling.over import SMOTE as SMOTE
-from .estimators.resampling.under import CondensedNearestNeighbor as CondensedNearestNeighbor
-from .estimators.resampling.under import EditedNearestNeighbors as EditedNearestNeighbors
+from .estimators.resampling.under import CondensedNearestNeighbour as CondensedNearestNeighbour
+from .estimators.resampling.under import EditedNearestNeighbours as EditedNearestNeighbours
 from .estimators.resampling.under import TomekLinks as TomekLinks
 from .estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
 from .estimators.unsupervised import NearestNeighbors as NearestNeighbors

@@ -100,7 +100,7 @@ def test_a_killed_worker_changes_nothing(client):
     queries = da.from_array(X[:200], (10, 8)).map_blocks(held_back, meta=X[:0])
     found = dask.persist(*index.search(queries, 5))
     wait(distributed.futures_of(found), return_when="FIRST_COMPLETED")
-    holder = placement.holders_of(index.shards)[0][0]
+    holder = placement.holders_of(index._backend.shards)[0][0]
     psutil.Process(client.run(lambda: psutil.Process().pid)[holder]).kill()
     distributed.Event("killed").set()
     reference.assert_same(dask.compute(*found), Index(X).search(X[:200], 5))

@@ -17,7 +17,7 @@ CASES = {
 }
 SAMPLERS = {
     "SMOTE": {"sampler": nearkin.SMOTE(random_state=0)},
-    "editing": {"sampler": nearkin.EditedNearestNeighbors()},
+    "editing": {"sampler": nearkin.EditedNearestNeighbours()},
 }
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import sklearn.neighbors
 from imblearn.over_sampling import SMOTE
-from imblearn.under_sampling import EditedNearestNeighbors
+from imblearn.under_sampling import EditedNearestNeighbours
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import neighbors as peer
@@ -143,7 +143,7 @@ def test_transformer_feeds_scikit_learn(consumer):
 def test_nearest_neighbors_works_inside_imbalanced_learn():
     for make in (
         lambda nn: SMOTE(k_neighbors=nn, random_state=0),
-        lambda nn: EditedNearestNeighbors(n_neighbors=nn),
+        lambda nn: EditedNearestNeighbours(n_neighbors=nn),
     ):
         ours, theirs = (
             make(m.NearestNeighbors(n_neighbors=4)).fit_resample(X, LABELS) for m in (nearkin, peer)

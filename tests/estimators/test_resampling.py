@@ -12,12 +12,12 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score
 
 import nearkin
-from nearkin import ADASYN, SMOTE, CondensedNearestNeighbor, EditedNearestNeighbors, TomekLinks
+from nearkin import ADASYN, SMOTE, CondensedNearestNeighbour, EditedNearestNeighbours, TomekLinks
 
 X, Y = make_classification(
     400, 5, n_informative=3, n_classes=3, weights=[0.6, 0.3], flip_y=0.1, random_state=0
 )
-SAMPLERS = [SMOTE, ADASYN, EditedNearestNeighbors, TomekLinks, CondensedNearestNeighbor]
+SAMPLERS = [SMOTE, ADASYN, EditedNearestNeighbours, TomekLinks, CondensedNearestNeighbour]
 
 
 def column(*values, dtype=float):
@@ -85,7 +85,8 @@ def test_condensing_agrees_with_imbalanced_learn(k, large, monkeypatch):
     rows = np.r_[X[Y == 0][:160], X[Y == 1][:40]]
     labels = np.where(np.arange(200) < 160, large, 1 - large)
     ours, theirs = (
-        m.CondensedNearestNeighbor(n_neighbors=k, random_state=0) for m in (nearkin, under_sampling)
+        m.CondensedNearestNeighbour(n_neighbors=k, random_state=0)
+        for m in (nearkin, under_sampling)
     )
     np.testing.assert_equal(ours.fit_resample(rows, labels), theirs.fit_resample(rows, labels))
 
@@ -179,7 +180,7 @@ def test_a_sampler_runs_inside_the_training_folds_only(kind):
         (SMOTE(sampling_strategy=0.5), "two classes"),
         (SMOTE(sampling_strategy="majority"), "sampling_strategy can be"),
         (SMOTE(k_neighbors=0), "k_neighbors"),
-        (EditedNearestNeighbors(kind_sel="x"), "kind_sel"),
+        (EditedNearestNeighbours(kind_sel="x"), "kind_sel"),
     ],
 )
 def test_errors_name_the_cause(sampler, message):

@@ -19,7 +19,7 @@ from nearkin import (
     KNeighborsRegressorCV,
     MetricLearner,
 )
-from nearkin.estimators.model_selection import sweep
+from nearkin.estimators.model_selection import variants
 from nearkin.rules import k_grid
 
 X, CODES = make_classification(150, 6, weights=[0.7], flip_y=0.1, random_state=0)
@@ -48,7 +48,7 @@ def assert_same_results(ours, theirs):
 )
 @pytest.mark.parametrize("keeps_neighbors", [True, False])
 def test_classifier_results_are_grid_searchs(scoring, cv, keeps_neighbors, monkeypatch):
-    monkeypatch.setattr(sweep, "_KEPT_NEIGHBOURS", 10**6 * keeps_neighbors)
+    monkeypatch.setattr(variants, "_KEPT_NEIGHBORS", 10**6 * keeps_neighbors)
     grid = {
         "n_neighbors": [1, 4, 9],
         "weights": ["distance", "triangular"],

@@ -137,7 +137,9 @@ def damaged(rng, content):
 def with_a_damaged_part(rng, content):
     """Repack a workbook, or its checksums would catch everything."""
     source, file = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
-    chosen = rng.choice([name for name in source.namelist() if name.startswith("xl/")])
+    chosen = rng.choice(
+        [name for name in source.namelist() if name.startswith("xl/") or name.endswith(".npy")]
+    )
     with zipfile.ZipFile(file, "w") as archive:
         for name in source.namelist():
             archive.writestr(

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.features.config import PipelineConfig
-from nearkin.features.old_steps import prepared
-from nearkin.features.pipeline import learn_features
+from nearkin.features.pipeline import fit_features, transformed
 from nearkin.studies.data.dataset import build_dataset
 from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError
@@ -135,13 +134,13 @@ def test_preparation_learns_from_training_rows_only(table_of):
     table = table_of(x=[0, 2, "", 2, 0, 900, ""], c=list("ababazb"), label=list("pqpqpqp"))
     data = build_dataset(table, Settings(keep=("c",)), no_progress)
     values = replace(data.train.values, positions=np.arange(7))
-    steps, train = learn_features(
+    steps, train = fit_features(
         PipelineConfig(("columns",), "standard"), data.parts, values.take(slice(5))
     )
     deviation = np.std([0, 2, 2, 0])
     np.testing.assert_allclose(train[:, 0] * deviation, [-1, 1, 0, 1, -1])
     np.testing.assert_allclose(
-        prepared(steps, values.take(slice(5, 7))), [[899 / deviation, 0, 0], [0, 0, 1]]
+        transformed(steps, values.take(slice(5, 7))), [[899 / deviation, 0, 0], [0, 0, 1]]
     )
 
 

@@ -54,3 +54,22 @@ def test_a_formula_of_columns_is_named_with_the_score_without_them(formula):
 def test_a_good_but_noisy_fit_is_no_leak(target):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 5)), columns=[*"abcde"])
     assert results(frame.assign(y=target(frame)).drop(columns="e")).leaks == []
+
+
+@pytest.mark.parametrize("change", ["a source", "a number", "blanks"])
+def test_copies_that_differ_in_some_cells(change):
+    frame, rng = tripled(0, "classes"), np.random.default_rng(1)
+    changed = {
+        "a source": frame.assign(source=rng.choice([*"abc"], 600)),
+        "a number": frame.assign(other=rng.normal(size=600)),
+        "blanks": frame.mask((rng.random(frame.shape) < 0.07) & (frame.columns != "y")),
+    }
+    assert results(changed[change], target="y").test["accuracy"] < 0.7
+
+
+def test_leaks_with_gaps_and_several_classes():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.poisson(1.5, (600, 3)), columns=[*"abc"])
+    summed = frame.assign(y=frame.a + frame.b + 0.5, a=frame.a.mask(frame.index % 10 == 0))
+    for leaky in (summed, frame.assign(y=np.sign(frame.a - frame.b))):
+        assert [leak.column for leak in results(leaky, textbook=True).leaks] == ["a", "b"]

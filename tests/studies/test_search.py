@@ -197,7 +197,7 @@ def test_images_in_folders_and_in_a_table(tmp_path):
     roles = [use.role for use in nearkin.study(listing, budget=1e-9).results.columns]
     assert roles == ["image", "left out", "target"]
     study = nearkin.study(table, images=tmp_path / "images", keep="age", features="columns+pixels")
-    assert study.results.mistakes[0].neighbors[0].thumbnail.startswith("data:image/jpeg")
+    assert study.results.mistakes[0].neighbours[0].thumbnail.startswith("data:image/jpeg")
     assert_repeats_its_test(study, table, tmp_path, images=tmp_path / "images")
 
 

@@ -13,8 +13,7 @@ from cyclopts import CycloptsError
 
 from nearkin.cli.commands import app
 from nearkin.cli.streams import tell
-from nearkin.utils.errors import InputError
-from nearkin.utils.extras import MissingExtra
+from nearkin.utils.errors import InputError, MissingExtra
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

@@ -21,6 +21,7 @@ from nearkin.kernels.rules.votes import Neighborhoods
 from nearkin.rules.batches import count_rows
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
+from nearkin.search.metrics.capabilities import Capabilities, capabilities_of
 from nearkin.utils.arrays import is_mapped
 from nearkin.utils.checks import check_count
 from nearkin.utils.devices import (
@@ -48,7 +49,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _is_sharded(model: Any) -> bool:
-    return hasattr(getattr(model, "_index", None), "shards")
+    return hasattr(model, "_index") and model._index.is_sharded
 
 
 def _undecorated(name: str, arguments: Any, options: Any, model: Any, X: Any) -> Any:
@@ -138,11 +139,15 @@ class NeighborsBase(Transactional, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
 
+    @property
+    def _can(self) -> Capabilities:
+        return capabilities_of(self.metric)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric in ("nan_euclidean", "gower")
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._can.is_precomputed
+        tags.input_tags.allow_nan = self._can.allows_nan
         return tags
 
     def _check_parameters(self) -> None:
@@ -171,12 +176,12 @@ class NeighborsBase(Transactional, BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
                 return X
-        takes_names = self.metric in ("gower", "hamming")
+        takes_names = self._can.takes_categories
         if not takes_names and number_types(X) and len(X):
             return validate_data(self, X, reset=reset, skip_check_array=True).to_numpy()
         X = on_host(X)
         if sparse.issparse(X):
-            if self.metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
+            if self._can.is_precomputed and X.format not in ("csr", "csc", "coo", "lil"):
                 raise TypeError(
                     f"The {X.format} format is not supported due to its handling of explicit zeros"
                 )
@@ -201,7 +206,7 @@ class NeighborsBase(Transactional, BaseEstimator):
             self.metric,
             self._index.metric_params,
         )
-        if self.metric == "minkowski":
+        if self._can.takes_p:
             given: dict[str, Any] = {"p": p, "w": None} | self.effective_metric_params_
             named = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(given["p"])
             is_plain = named is not None and given["w"] is None

@@ -1,8 +1,7 @@
 """Classification by a vote of the neighbours."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -48,24 +47,6 @@ class _Classifier(ClassifierMixin, Predictor):
     def _fit_targets(self, y: np.ndarray) -> None:
         self._set_labels(checked_labels(y))
 
-    def _summarize(self, y: np.ndarray, weights: np.ndarray) -> Any:
-        return [(labels[0], ClassVote(*labels, weights).sizes) for labels in checked_labels(y)]
-
-    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
-        labels, sizes = [], []
-        for parts in zip(*summaries, strict=True):
-            classes, codes = reduce(merged_labels, ((own, np.arange(len(own))) for own, _ in parts))
-            labels.append((classes, codes[:0]))
-            sizes.append(np.bincount(codes, np.concatenate([each for _, each in parts])))
-        self._set_labels(labels, sizes)
-
-    def _take_targets(self, y: np.ndarray) -> None:
-        outputs = zip(self._class_votes, y.reshape(len(y), -1).T, strict=True)
-        self._labels: list[Labels] = [
-            (b.classes, np.searchsorted(b.classes, own).astype(np.int32)) for b, own in outputs
-        ]
-        self._prepare_rule()
-
     def _add_targets(self, y: np.ndarray) -> None:
         if len(new := checked_labels(y)) != len(self._labels):
             raise InputError(f"y has {len(new)} outputs, but the model has {len(self._labels)}")
@@ -75,7 +56,7 @@ class _Classifier(ClassifierMixin, Predictor):
         if (declared := getattr(self, "_declared", None)) is not None:
             pairs = zip(labels, map(np.unique, declared if labels[1:] else [declared]), strict=True)
             labels = [merged_labels(old, (more, old[1][:0])) for old, more in pairs]
-        self._labels = labels
+        self._labels: list[Labels] = labels
         self.outputs_2d_ = len(labels) > 1
         self._known_sizes = sizes or [None] * len(labels)
         self.classes_ = self._by_output([classes for classes, _ in labels])

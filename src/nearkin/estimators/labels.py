@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from nearkin.rules.tables.vocabulary import Labels, factorize, is_missing, narrowest_ids
+from nearkin.rules.tables.vocabulary import Labels, factorize, lacks_value, narrowest_ids
 from nearkin.utils.errors import InputError
 
 
@@ -13,7 +13,7 @@ def checked_labels(y: np.ndarray) -> list[Labels]:
     y = y.astype(object) if y.dtype.kind == "T" else y
     y = y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
     for place, label in enumerate(y.flat if y.dtype == object else ()):
-        if not isinstance(label, str) and is_missing(label):
+        if not isinstance(label, str) and lacks_value(label):
             raise InputError(f"y has no label in row {place // (y.size // len(y))}")
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)

@@ -53,7 +53,7 @@ class KNeighborsMixin(NeighborsBase):
 
     def _check_listed(self, neighborhoods: Neighborhoods, k: int) -> None:
         if (
-            self.metric == "precomputed"
+            self._can.is_precomputed
             and np.isinf(neighborhoods.distances[neighborhoods.starts + k - 1]).any()
         ):
             raise InputError(
@@ -89,7 +89,7 @@ class KNeighborsMixin(NeighborsBase):
         queries = self._queries(X)
         k = self._checked_k(queries, n_neighbors)
         distances, ids = self._index.search(queries, k, self._allowed)
-        if self.metric == "precomputed":
+        if self._can.is_precomputed:
             self._check_listed(neighbor_lists.from_matrices(*map(on_host, (distances, ids))), k)
         return (distances, ids) if return_distance else ids
 

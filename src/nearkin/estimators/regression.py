@@ -1,7 +1,7 @@
 """Regression from the neighbours' targets."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from nearkin.utils.arrays import as_dense
 from nearkin.utils.checks import check_between, check_choice
 from nearkin.utils.errors import InputError
 
-_HALF = np.array([0.5])
 _LEVELS = (1 + conformal.USUAL_COVERAGES[:, None] * [-1, 1]) / 2
 
 
@@ -28,15 +27,6 @@ class _Regressor(RegressorMixin, Predictor):
     def _fit_targets(self, y: np.ndarray) -> None:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         self._is_flat, self._targets = y.ndim == 1, np.array(y.reshape(len(y), -1).T, order="C")
-
-    def _summarize(self, y: np.ndarray, weights: np.ndarray) -> Any:
-        return check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")[:1].copy()
-
-    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
-        self._fit_targets(summaries[0])  # One row shows the shape.
-
-    def _take_targets(self, y: np.ndarray) -> None:
-        self._fit_targets(y)
 
     def _add_targets(self, y: np.ndarray) -> None:
         old, is_flat = self._targets, self._is_flat
@@ -49,7 +39,7 @@ class _Regressor(RegressorMixin, Predictor):
         super()._prepare_rule()
         check_choice("aggregate", self.aggregate, ("mean", "median", "linear"))
         if self.aggregate == "linear":
-            if self._index.metric_name in ("precomputed", "gower", "hamming", "nan_euclidean"):
+            if not self._index.capabilities.has_coordinates:
                 raise InputError(
                     f"aggregate='linear' needs complete numeric columns, not metric={self.metric!r}"
                 )
@@ -62,18 +52,15 @@ class _Regressor(RegressorMixin, Predictor):
         return answers[:, 0] if self._is_flat else answers
 
     def _decide(self, weighted: WeightedNeighbors) -> np.ndarray:
-        queries = weighted.queries
-        if self.aggregate == "mean":
-            return self._shaped(
-                averaging.means(weighted.neighborhoods, weighted.votes, self._targets)
-            )
-        if self.aggregate == "median":
-            return self._shaped(self._quantiles(weighted, _HALF)[:, :, 0])
-        points = self._rows(queries.ids) if isinstance(queries, Stored) else as_dense(queries)
-        fitted = averaging.local_linear(
-            weighted.neighborhoods, weighted.votes, self._targets, points, self._rows, self._spreads
+        queries, neighborhoods, votes = weighted
+
+        def points() -> tuple[Any, ...]:
+            own = self._rows(queries.ids) if isinstance(queries, Stored) else as_dense(queries)
+            return own, self._rows, self._spreads
+
+        return self._shaped(
+            averaging.aggregated(self.aggregate, neighborhoods, votes, self._targets, points)
         )
-        return self._shaped(fitted)
 
     def _quantiles(self, weighted: WeightedNeighbors, levels: np.ndarray) -> np.ndarray:
         return averaging.quantiles(weighted.neighborhoods, weighted.votes, self._targets, levels)

@@ -1,6 +1,6 @@
 """What classifiers and regressors share, and how each way of finding neighbours feeds them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,11 +19,11 @@ from nearkin.rules.weighting import Weighting, Weights
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored, repeats_among
 from nearkin.search.index import Index
+from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice
-from nearkin.utils.devices import in_step, is_dask, on_host
+from nearkin.utils.devices import in_step, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import new_frame
-from nearkin.utils.identifiers import exact_array
 from nearkin.utils.threads import for_each, spans, thread_count
 
 _NEIGHBORS_FOR_THREADS = 40_000
@@ -78,8 +78,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         super()._fit_in_place(X)
-        self.__dict__.pop("_payload", None)
-        if is_dask(X) and self._takes_shards:
+        if self._index.is_sharded:
             from nearkin.estimators.distributed import fit_targets
 
             fit_targets(self, *targets)
@@ -132,20 +131,8 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _add_targets(self, y: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _summarize(self, y: np.ndarray, weights: np.ndarray) -> Any:
-        """Check one shard's targets, and return the little that `_fit_summaries` needs of them."""
-        raise NotImplementedError
-
-    def _fit_summaries(self, summaries: Sequence[Any]) -> None:
-        """Fit on shards, whose targets stay with them."""
-        raise NotImplementedError
-
-    def _take_targets(self, y: np.ndarray) -> None:
-        """After `_fit_summaries`, take the targets of some rows, which are numbered anew."""
-        raise NotImplementedError
-
     def _check_whole(self, feature: str) -> None:
-        if hasattr(self, "_payload"):
+        if self._index.is_sharded:
             raise InputError(f"{feature} is not available for a model that was fitted on Dask rows")
 
     def _fit_rule(self) -> None:
@@ -179,7 +166,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         return variant
 
     def _weighting(self) -> Weighting:
-        return weighting.parse(self.weights, self._index.metric_name)
+        return weighting.parse(self.weights, self._index.capabilities)
 
     def _neighborhoods(self, queries: Any, per_query: int) -> Iterator[tuple[Any, Neighborhoods]]:
         raise NotImplementedError

@@ -19,7 +19,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.utils import _safe_indexing, check_array
 
-from nearkin.estimators.model_selection.sweep import Sweep
+from nearkin.estimators.model_selection.variants import VariantAnswers
 from nearkin.estimators.supervised import KPredictor
 from nearkin.utils.atomic import replacing
 from nearkin.utils.checks import check_count
@@ -123,7 +123,7 @@ class DecisionSurfaceDisplay:
         size = check_count("grid_resolution", grid_resolution)
         across, up = np.meshgrid(np.linspace(left, right, size), np.linspace(bottom, top, size))
         model = clone(estimator).fit(points, y)
-        responses = Sweep(
+        responses = VariantAnswers(
             model, np.column_stack([across.ravel(), up.ravel()]), max(ks)
         ).predictions(ks)
         targets, classes = np.asarray(y), model.classes_ if is_classifier(model) else None

@@ -4,6 +4,7 @@ Targets have a line for each output. A query with no voters gets NaN.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -117,3 +118,18 @@ def _rise_to_origin(offsets: np.ndarray, deviations: np.ndarray, votes: np.ndarr
     scores = np.where(is_wild, np.inf, np.where(is_exact, 0, scores))
     best = len(_RIDGES) - 1 - scores[:, ::-1].argmin(axis=1)  # queries × outputs
     return np.take_along_axis(rises, best[:, None], axis=1)[:, 0]
+
+
+def aggregated(
+    how: str | None,
+    neighborhoods: Neighborhoods,
+    votes: np.ndarray,
+    targets: np.ndarray,
+    points: Callable[[], tuple[Any, ...]],
+) -> np.ndarray:
+    """Return a line of values for each query. `points` gives `local_linear` its last arguments."""
+    if how == "median":
+        return quantiles(neighborhoods, votes, targets, np.array([0.5]))[:, :, 0]
+    if how == "linear":
+        return local_linear(neighborhoods, votes, targets, *points())
+    return means(neighborhoods, votes, targets)

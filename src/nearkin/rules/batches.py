@@ -29,12 +29,25 @@ def some_rows(rows: Any, picks: slice | np.ndarray, axis: int = 0) -> Any:
         return GpuMatrix(rows.tensor[picks])
     if type(rows) is np.ndarray and not axis:
         return rows[picks]
-    if nw.dependencies.is_pyarrow_table(rows) or nw.dependencies.is_pyarrow_chunked_array(rows):
-        wrapped = nw.from_native(rows, allow_series=True)
-        return (wrapped[:, picks] if axis else wrapped[picks]).to_native()
-    from sklearn.utils import _safe_indexing  # It is public, despite its name.
-
-    return _safe_indexing(rows, picks, axis=axis)
+    if hasattr(rows, "iloc"):
+        return rows.iloc[:, picks] if axis else rows.iloc[picks]
+    if isinstance(
+        wrapped := nw.from_native(rows, pass_through=True, allow_series=True),
+        nw.DataFrame | nw.Series,
+    ):
+        return (wrapped[:, picks] if axis else wrapped[picks]).to_native()  # type: ignore[index]
+    if hasattr(rows, "shape") or axis:
+        rows = (
+            rows.tocsr()
+            if hasattr(rows, "tocsr")
+            else rows
+            if hasattr(rows, "shape")
+            else np.asarray(rows)
+        )
+        return rows[:, picks] if axis else rows[picks]
+    return (
+        rows[picks] if isinstance(picks, slice) else [rows[i] for i in np.arange(len(rows))[picks]]
+    )
 
 
 def batches(

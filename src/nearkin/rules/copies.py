@@ -11,7 +11,6 @@ threshold follows from the data's own dimension and not from its units.
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.rules.batches import batches
 from nearkin.rules.groups import _components, _firsts, group_numbers_of
@@ -19,7 +18,7 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.rows.duplicates import row_hashes
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.arrays import as_dense, row_blocks
 from nearkin.utils.sampling import sample
 
 LEAST_SHARE = 0.02  # of the rows. Fewer copies than this cannot move a score or a coverage much.
@@ -28,6 +27,8 @@ _LARGEST_SET = 250
 _SAMPLE = 500
 _CHANCE_DUPLICATES = 0.1
 _FEWEST_SETS = 15
+_WIDEST_TABLE = 500
+_COMMON_SHARE = 0.1  # Rows that share values cost a whole search to find, so they must be common.
 _TELLING = 0.35  # Copies differ in their targets less than this share of what other neighbours do.
 
 
@@ -45,7 +46,8 @@ def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
     duplicates = np.flatnonzero(is_copied[firsts])
     distinct = ids[(sizes > 0) & is_copied]
     near = _near_pairs(index, distinct, ids[sizes > 0], largest, least_share / 2)
-    pairs = np.hstack([[ids[duplicates], ids[firsts[duplicates]]], near])
+    alike = _pairs_sharing_values(index, distinct, ids[sizes > 0], least_share / 2)
+    pairs = np.hstack([[ids[duplicates], ids[firsts[duplicates]]], near, alike])
     sets = _components(pairs[0], pairs[1], len(alone))
     sizes = np.bincount(sets)[sets]
     is_copy = (sizes > 1) & (sizes <= largest)
@@ -75,24 +77,60 @@ def telling_copies(index: Index, targets: np.ndarray, are_classes: bool) -> np.n
     return sets if inside < _TELLING * outside else np.arange(len(sets))
 
 
+def _surprises(index: Index, columns: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Return minus the logarithm of the share of the rows that have each of these rows' values."""
+    counts = [
+        np.searchsorted(known, cells, "right") - np.searchsorted(known, cells)
+        for known, cells in zip(columns, as_dense(index.rows(ids)).T, strict=True)
+    ]
+    return np.log(columns.shape[1] / np.maximum(counts, 1)).T
+
+
+def _sorted_columns(index: Index) -> np.ndarray | None:
+    """Return a sample of each column, unless the rows are wide, as documents and images are."""
+    if index.n_columns > _WIDEST_TABLE:
+        return None
+    some = index.rows(sample(index.ids, (1 << 21) // index.n_columns))
+    return np.sort(as_dense(some).T, axis=1)
+
+
 def _chance_duplicates(index: Index, ids: np.ndarray) -> np.ndarray:
     """Return how many duplicates each row would have if the columns were independent.
 
     Rows of a few yes-or-no answers repeat by chance, and new rows will repeat them too.
     """
-    if sparse.issparse(index.rows(ids[:1])) and index.n_columns > 100:
+    if (columns := _sorted_columns(index)) is None:
         return np.zeros(len(ids))
-    some = index.rows(sample(index.ids, max(100, (1 << 22) // index.n_columns)))
-    columns = np.sort(some.toarray() if sparse.issparse(some) else some, axis=0).T
-    chances = np.full(len(ids), float(len(index)))
-    for part in row_blocks(len(ids), index.n_columns):
-        rows = index.rows(ids[part])
-        for known, cells in zip(
-            columns, (rows.toarray() if sparse.issparse(rows) else rows).T, strict=True
-        ):
-            equal = np.searchsorted(known, cells, "right") - np.searchsorted(known, cells)
-            chances[part] *= equal / len(known)
-    return chances
+    blocks = row_blocks(len(ids), index.n_columns // 16)
+    totals = [_surprises(index, columns, ids[part]).sum(axis=1) for part in blocks]
+    return len(index) * np.exp(-np.concatenate(totals))
+
+
+def _pairs_sharing_values(
+    index: Index, asking: np.ndarray, distinct: np.ndarray, least_share: float
+) -> np.ndarray:
+    """Pair neighbours that agree exactly in most of what is rare about them.
+
+    They are one record, entered again with another source or date, or with some cells blank.
+    """
+    pairs, allowed = [np.empty((2, 0), np.int64)], np.isin(np.arange(index.next_id), distinct)
+    if len(distinct) < 20 or not len(asking) or (columns := _sorted_columns(index)) is None:
+        return pairs[0]
+
+    def among(ids: np.ndarray) -> np.ndarray:
+        surprises, rows = _surprises(index, columns, ids), as_dense(index.rows(ids))
+        found = index.search(Stored(ids), 10, allowed)[1]
+        shared = np.array([((as_dense(index.rows(n)) == rows) * surprises).sum(1) for n in found.T])
+        needed = np.maximum(
+            0.6 * surprises.sum(axis=1), 2 * np.log(len(index) / _FALSE_ALARMS**0.5)
+        )
+        ranks, places = np.nonzero(shared > needed)
+        return np.array([ids[places], found[places, ranks]])
+
+    some = sample(asking, _SAMPLE)
+    if len(np.unique(among(some)[0])) > max(least_share, _COMMON_SHARE) * len(some):
+        pairs += [among(asking[part]) for part in row_blocks(len(asking), index.n_columns // 16)]
+    return np.hstack(pairs)
 
 
 def _near_pairs(
@@ -132,7 +170,7 @@ def _near_pairs(
 
 
 def _power(index: Index) -> int:
-    return 2 if index.metric_name in ("cosine", "correlation", "sqeuclidean") else 1
+    return 2 if index.capabilities.is_squared else 1
 
 
 def _distances(index: Index, found: Any) -> np.ndarray:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from nearkin.features.options import Scale
 from nearkin.utils.moments import deviation, variances
 
 
-def center_and_spread(rows: np.ndarray, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+def center_and_spread(rows: np.ndarray, scale: str) -> tuple[np.ndarray, np.ndarray]:
     """A column that does not vary gets a spread of 1."""
     if scale == "minmax":
         center = rows.min(axis=0).astype(np.float64)

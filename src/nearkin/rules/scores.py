@@ -59,6 +59,8 @@ class Score:
         return error if self.name in ("rmse", "mae") else 1 - error
 
     def of(self, truth: np.ndarray, predicted: np.ndarray) -> float:
+        if self.name == "accuracy":
+            return float(np.mean(truth == predicted))
         return self.shown(self.error(truth, predicted))
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from nearkin.kernels.rules.votes import GIVEN, KERNELS, KINDS, SIMILARITY, Neighborhoods, weigh
 from nearkin.rules.neighbor_lists import entries
+from nearkin.search.metrics.capabilities import SIMILARITIES, Capabilities
 from nearkin.utils.errors import InputError
 
 Weights = str | Callable[[np.ndarray], Any] | None
 
 NO_ROW_WEIGHTS = np.empty(0)
 _WITH_POWER = re.compile(r"(distance|similarity)\^(\d+\.?\d*)")
-_SIMILARITY_METRICS = ("cosine", "correlation", "jaccard")
 
 
 class Weighting(NamedTuple):
@@ -40,7 +40,7 @@ class Weighting(NamedTuple):
         return votes
 
 
-def parse(weights: Weights, metric: str) -> Weighting:
+def parse(weights: Weights, metric: Capabilities | None = None) -> Weighting:
     if callable(weights):
         return Weighting(GIVEN, function=weights)
     name, power = "uniform" if weights is None else weights, 1.0
@@ -51,10 +51,8 @@ def parse(weights: Weights, metric: str) -> Weighting:
             f"weights must be a function or one of {', '.join(sorted(KINDS[:GIVEN]))}, or distance"
             f" or similarity with a power such as 'distance^2'; not {weights!r}"
         )
-    if (kind := KINDS.index(name)) == SIMILARITY and metric not in _SIMILARITY_METRICS:
-        raise InputError(
-            f"weights={weights!r} needs one of the metrics {', '.join(_SIMILARITY_METRICS)}"
-        )
+    if (kind := KINDS.index(name)) == SIMILARITY and not (metric and metric.is_similarity):
+        raise InputError(f"weights={weights!r} needs one of the metrics {', '.join(SIMILARITIES)}")
     return Weighting(kind, power)
 
 

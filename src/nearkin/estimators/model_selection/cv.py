@@ -32,11 +32,11 @@ from nearkin.estimators.regression import KNeighborsRegressor
 from nearkin.rules import k_grid
 from nearkin.rules.batches import some_rows
 from nearkin.rules.tables.vocabulary import Vocabulary
+from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice, check_count
 from nearkin.utils.devices import all_on_host, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame, new_frame
-from nearkin.utils.identifiers import exact_array
 
 
 def _is_list(value: Any) -> bool:

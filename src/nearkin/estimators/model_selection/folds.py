@@ -10,9 +10,10 @@ from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from nearkin.estimators.model_selection.scoring import ResponseMethod, Scorer
-from nearkin.estimators.model_selection.sweep import Sweep
+from nearkin.estimators.model_selection.variants import VariantAnswers
 from nearkin.rules.batches import some_rows
 from nearkin.search.execution.queries import Stored
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each
 
@@ -91,7 +92,7 @@ class Fold:
             self._model, queries = model.fit(X, problem.y), Stored(test, problem.groups)
         else:
             rows, queries = some_rows(X, train), some_rows(X, test)
-            if model.metric == "precomputed":
+            if capabilities_of(model.metric).is_precomputed:
                 rows, queries = (some_rows(part, train, axis=1) for part in (rows, queries))
             preprocessor, rows = steps.prepare(rows, truth := problem.scorer.truth(train))
             resampled, truth = steps.resample(rows, truth)
@@ -102,11 +103,11 @@ class Fold:
             queries = model._queries(
                 queries if preprocessor is None else preprocessor.transform(queries)
             )
-        self._test = Sweep(model, queries, most_k)
+        self._test = VariantAnswers(model, queries, most_k)
         if steps.sampler is None:
-            self._train = Sweep(model, Stored(own), most_k).with_selves()
+            self._train = VariantAnswers(model, Stored(own), most_k).with_selves()
         else:  # Training scores are for the real rows.
-            self._train = Sweep(model, model._queries(some_rows(rows, own)), most_k)
+            self._train = VariantAnswers(model, model._queries(some_rows(rows, own)), most_k)
         self._scorers = problem.scorer.on(test), problem.scorer.on(train[own])
 
     def _variant(self, rule: dict[str, Any]) -> Any:

@@ -9,26 +9,19 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
 from nearkin.rules.batches import some_rows
+from nearkin.rules.scores import FOR_CLASSES, Score
 from nearkin.utils.errors import InputError
 
 ResponseMethod = Callable[[str], Any]  # from a method's name to its answers
 
 
-def _balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
-    sizes = np.bincount(truth)
-    return float(np.mean(np.bincount(truth, truth == predicted)[sizes > 0] / sizes[sizes > 0]))
-
-
 # A scorer spends a millisecond checking its input, which is more than the votes take.
-_QUICK_FOR_CLASSES = {
-    "accuracy": lambda y, p: np.mean(y == p),
-    "balanced_accuracy": _balanced_accuracy,
-}
-_QUICK_FOR_NUMBERS = {
-    "r2": lambda y, p: 1 - np.mean((y - p) ** 2) / np.var(y),
-    "neg_mean_squared_error": lambda y, p: -np.mean((y - p) ** 2),
-    "neg_root_mean_squared_error": lambda y, p: -np.sqrt(np.mean((y - p) ** 2)),
-    "neg_mean_absolute_error": lambda y, p: -np.mean(np.abs(y - p)),
+_QUICK_FOR_CLASSES: dict[str, Any] = {name: Score(name).of for name in FOR_CLASSES[:2]}
+_QUICK_FOR_NUMBERS: dict[str, Any] = {
+    "r2": Score("r2").of,
+    "neg_mean_squared_error": lambda y, p: -(Score("rmse").of(y, p) ** 2),
+    "neg_root_mean_squared_error": lambda y, p: -Score("rmse").of(y, p),
+    "neg_mean_absolute_error": lambda y, p: -Score("mae").of(y, p),
 }
 
 

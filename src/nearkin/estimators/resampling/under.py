@@ -34,7 +34,7 @@ class _Undersampler(Sampler):
 
 
 @estimator_dataclass
-class EditedNearestNeighbors(_Undersampler):
+class EditedNearestNeighbours(_Undersampler):
     """Remove the rows whose neighbours disagree with them, as imbalanced-learn does.
 
     ``kind_sel="all"`` keeps a row only if all its neighbours share its class, and ``"mode"`` if its
@@ -125,7 +125,7 @@ class TomekLinks(_Undersampler):
 
 
 @estimator_dataclass
-class CondensedNearestNeighbor(_Undersampler):
+class CondensedNearestNeighbour(_Undersampler):
     """Keep only the rows that the smallest class and the rows kept so far would misclassify.
 
     It makes one pass over each class to be thinned, in the rows' order, from `n_seeds_S` random

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Outlier scores: the `knn_distance`, and the local outlier factor (`lof`)."""

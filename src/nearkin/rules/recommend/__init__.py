@@ -1,1 +1,1 @@
-"""TODO"""
+"""Recommendation from sparse `interactions`: `top_n` lists, and predicted `ratings`."""

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Tables with categories: their `schema`, a `vocabulary` of ids, and `imputation`."""

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.kernels.rules.votes import Neighborhoods
 from nearkin.rules import averaging, weighting
 from nearkin.rules.batches import BATCH_NEIGHBORS
+from nearkin.rules.scaling import center_and_spread
 from nearkin.rules.tables.schema import Schema
 from nearkin.rules.voting import ClassVote
 from nearkin.rules.weighting import NO_ROW_WEIGHTS, Weights
@@ -16,14 +17,7 @@ from nearkin.search.index import Index
 from nearkin.search.metrics.functions import AllowingNan
 from nearkin.utils.checks import check_choice, check_count
 from nearkin.utils.errors import InputError
-from nearkin.utils.moments import deviation
 from nearkin.utils.threads import spans
-
-_SPREADS: dict[str, Any] = {
-    "standard": deviation,
-    "minmax": np.ptp,
-    "robust": lambda known: np.subtract(*np.percentile(known, [75, 25])) or deviation(known),
-}
 
 
 class ImputeParams(NamedTuple):
@@ -34,7 +28,7 @@ class ImputeParams(NamedTuple):
     def checked(self) -> "ImputeParams":
         check_count("n_neighbors", self.k)
         check_choice("aggregate", self.aggregate, ("mean", "median"))
-        if weighting.parse(self.weights, "nan_euclidean").needs_scale:
+        if weighting.parse(self.weights).needs_scale:
             raise InputError(f"weights cannot be a kernel such as {self.weights!r} here")
         return self
 
@@ -46,7 +40,7 @@ class Donors:
         self, numbers: np.ndarray, layout: Schema, scale: str | None, metric: Any = "nan_euclidean"
     ) -> None:
         if scale is not None:
-            check_choice("scale", scale, _SPREADS)
+            check_choice("scale", scale, ("standard", "minmax", "robust"))
         if callable(metric):
             metric = AllowingNan(partial(metric, missing_values=np.nan))
         else:
@@ -57,7 +51,8 @@ class Donors:
         self._centers, self._spreads = np.zeros(len(self.counts)), np.ones(len(self.counts))
         for j in np.flatnonzero(self.counts) if scale else ():
             if layout.categories[j] is None and np.ptp(cells := numbers[self._is_known[j], j]):
-                self._centers[j], self._spreads[j] = np.median(cells), _SPREADS[scale or ""](cells)
+                center, spread = center_and_spread(cells[:, None], scale or "")
+                self._centers[j], self._spreads[j] = center.item(), spread.item()
         self.index = Index(self._points(numbers), metric, copy=False)
 
     def _points(self, numbers: np.ndarray) -> np.ndarray:
@@ -104,7 +99,7 @@ class Donors:
 
     def _values(self, j: int, neighborhoods: Neighborhoods, params: ImputeParams) -> np.ndarray:
         """A cell with no donor at a defined distance is filled from the whole column."""
-        votes = weighting.parse(params.weights, "").votes(neighborhoods, NO_ROW_WEIGHTS)
+        votes = weighting.parse(params.weights).votes(neighborhoods, NO_ROW_WEIGHTS)
         is_known, lent = self._is_known[j], self.numbers[neighborhoods.ids, j]
         neighborhoods = neighborhoods._replace(
             ids=np.arange(len(lent))

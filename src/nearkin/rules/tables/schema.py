@@ -1,16 +1,15 @@
 """Data frames with categories, for the jobs that give a frame back with its names and types."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from nearkin.utils.categories import codes_of, commonest_first, one_hot
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame, frame_column, number_types
-from nearkin.utils.identifiers import check_same_type
 
 _MOST_INDICATORS = 50
 _CODE = re.compile(r"0\d+|\d{16,}")
@@ -39,7 +38,7 @@ def _as_numbers(cells: Any) -> np.ndarray | None:
 def _categories(series: Any, marker: Any) -> list[Any] | None:
     if series.dtype.is_numeric() or (cells := _cells(series, marker)).dtype != object:
         return None
-    found = [cell for cell, _ in Counter(cells.tolist()).most_common() if cell is not None]
+    found = commonest_first(cells.tolist())
     # After replace("?", nan), a column of numbers is still text. Postcodes and long ids are not.
     is_text = series.dtype in (nw.String, nw.Object) and found and _as_numbers(found) is not None
     if is_text and not any(isinstance(c, bool) or _CODE.fullmatch(str(c)) for c in found):
@@ -78,11 +77,8 @@ class Schema:
         ):
             cells: Any = np.nan if series.null_count() == len(series) else _cells(series, marker)
             if categories is not None and np.ndim(cells):
-                known = [c for c in dict.fromkeys(cells.tolist()) if c is not None and c == c]
-                check_same_type(categories, known, f"the categories of {series.name!r}")
                 places = {category: place for place, category in enumerate(categories)}
-                places = {cell: places.get(cell, -1) for cell in known}
-                cells = [places.get(cell, np.nan) for cell in cells.tolist()]
+                cells = codes_of(cells.tolist(), places, -1, f"the categories of {series.name!r}")
             elif np.ndim(cells) and cells.dtype == object and (cells := _as_numbers(cells)) is None:
                 raise InputError(f"column {series.name!r} must hold numbers, as it did in fit")
             out[:, j] = cells
@@ -99,8 +95,9 @@ class Schema:
         for cells, categories in zip(numbers.T[:, :, None], self.categories, strict=True):
             if categories is not None:
                 count = min(len(categories), _MOST_INDICATORS + 1)
-                indicators = np.minimum(cells, _MOST_INDICATORS) == np.arange(count)
-                cells = np.where(np.isnan(cells), np.nan, indicators * (mismatch / np.sqrt(2)))
+                cells = one_hot(np.minimum(cells[:, 0], _MOST_INDICATORS), count) * (
+                    mismatch / np.sqrt(2)
+                )
             blocks.append(cells)
         return np.hstack(blocks)
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.utils.categories import check_same_type, exact_array
 from nearkin.utils.errors import InputError
-from nearkin.utils.identifiers import check_same_type, exact_array
 from nearkin.utils.locks import cached_property
 
 Labels = tuple[np.ndarray, np.ndarray]  # the sorted distinct values, and each row's place there
 
 
-def is_missing(value: Any) -> bool:
+def lacks_value(value: Any) -> bool:
     """None, or NaN or pandas' NA, neither of which is plainly equal to itself."""
     return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
 
@@ -57,7 +57,7 @@ class Vocabulary:
         if ids.dtype == object:
             known = cls(np.fromiter(dict.fromkeys(ids.tolist()), object))
             numbers = known.numbers(ids)
-            has_gap = any(map(is_missing, known.ids))
+            has_gap = any(map(lacks_value, known.ids))
         else:
             distinct, numbers = factorize(ids)
             known, has_gap = cls(distinct), bool((distinct != distinct).any())

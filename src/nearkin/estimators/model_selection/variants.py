@@ -1,21 +1,21 @@
-"""Many decision rules and values of k for the price of one search."""
+"""The answers of many variants of one estimator, a batch of queries at a time."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.supervised import KPredictor
-from nearkin.kernels.rules.votes import Neighborhoods
+from nearkin.estimators.supervised import KPredictor, WeightedNeighbors
 from nearkin.rules import neighbor_lists
 from nearkin.rules.batches import count_rows
+from nearkin.rules.sweep import Sweep
 from nearkin.search.execution.queries import Stored
 
 _KEPT_NEIGHBORS = 1 << 23
 _RULES = {"predict": "_decide", "predict_proba": "_shares"}
 
 
-class Sweep:
+class VariantAnswers:
     """Answers some queries for variants of a fitted estimator (`Predictor._variant`).
 
     If the neighbours are few enough, they are kept, and any variant up to `most_k` can be asked
@@ -30,24 +30,25 @@ class Sweep:
             most_k,
             False,
         )
-        self._kept: list[tuple[Any, Neighborhoods]] | None = None
+        self._kept: list[tuple[Any, Sweep]] | None = None
         self._answers: dict[str, dict[KPredictor, np.ndarray]] = {}
 
     @property
     def is_kept(self) -> bool:
         return self._kept is not None
 
-    def with_selves(self) -> "Sweep":
+    def with_selves(self) -> "VariantAnswers":
         """Return the sweep in which each `Stored` row is also its own first neighbour."""
-        other = Sweep(
+        other = VariantAnswers(
             self._model, self._queries, min(self._most_k, self._model._available(self._queries))
         )
         other._counts_selves = True
         other._kept = self._kept and [_with_selves(*batch) for batch in self._kept]
         return other
 
-    def _search(self) -> Iterator[tuple[Any, Neighborhoods]]:
-        for batch in self._model._widest(self._queries, self._most_k, needs_scale=True):
+    def _search(self) -> Iterator[tuple[Any, Sweep]]:
+        for queries, widest in self._model._widest(self._queries, self._most_k, needs_scale=True):
+            batch = queries, Sweep(widest, self._model._row_weights)
             yield _with_selves(*batch) if self._counts_selves else batch
 
     def predictions(self, ks: Sequence[int]) -> np.ndarray:
@@ -72,12 +73,9 @@ class Sweep:
         return self._answers[method][variant]
 
 
-def _apply(
-    variant: KPredictor, method: str, queries: Any, neighborhoods: Neighborhoods
-) -> np.ndarray:
-    return getattr(variant, _RULES[method])(
-        variant._weighted(queries, variant._own_part(neighborhoods))
-    )
+def _apply(variant: KPredictor, method: str, queries: Any, sweep: Sweep) -> np.ndarray:
+    weighted = sweep.at(int(variant.n_neighbors), variant._weighting(), variant.include_ties)
+    return getattr(variant, _RULES[method])(WeightedNeighbors(queries, *weighted))
 
 
 def _joined(variant: Any, method: str, parts: list[np.ndarray]) -> Any:
@@ -85,5 +83,6 @@ def _joined(variant: Any, method: str, parts: list[np.ndarray]) -> Any:
     return variant._by_output(variant._split(whole)) if method == "predict_proba" else whole
 
 
-def _with_selves(queries: Stored, neighborhoods: Neighborhoods) -> tuple[Stored, Neighborhoods]:
-    return queries, neighbor_lists.with_selves(neighborhoods, queries.ids)
+def _with_selves(queries: Stored, sweep: Sweep) -> tuple[Stored, Sweep]:
+    widest = neighbor_lists.with_selves(sweep.widest, queries.ids)
+    return queries, Sweep(widest, sweep.row_weights)
