@@ -34,6 +34,7 @@ from nearkin.utils.devices import (
     to_device,
     unwrapped,
 )
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import number_types
 from nearkin.utils.locks import lock_of
@@ -226,8 +227,29 @@ class NeighborsBase(Transactional, BaseEstimator):
             X = np.asarray(X.data)
         self._fit_index(self._validated(X, reset=True))
 
+    @fill_docstring
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows, or fit if there are none yet. The metric's parameters stay as they are."""
+        """Add training rows, or fit if there are none yet.
+
+        The new rows are numbered on from the last, and the metric's parameters stay as they are.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The new rows.
+        %(y_ignored)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=1).fit([[0], [1]])
+        >>> model.partial_fit([[5]]).kneighbors([[4]])
+        (array([[1.]]), array([[2]]))
+        """
         return self._add(X)
 
     def _add(self, X: Any, *targets: Any) -> Self:
@@ -243,8 +265,26 @@ class NeighborsBase(Transactional, BaseEstimator):
         self._index.add(self._validated(X, reset=False))
         self._set_index(self._index)
 
+    @fill_docstring
     def remove(self, ids: Any) -> Self:
-        """Remove training rows by number. The others keep their numbers, and none is used again."""
+        """Remove training rows. The others keep their numbers, and no number is used again.
+
+        Parameters
+        ----------
+        ids : array-like of int of shape (n_rows,)
+            The numbers of the rows, counted from 0 in the order in which they were given.
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]])
+        >>> model.remove([1]).kneighbors([[2]])
+        (array([[2.]]), array([[0]]))
+        """
         check_is_fitted(self)
         with self._changed() as fresh:
             fresh._remove_in_place(on_host(ids))

@@ -16,6 +16,7 @@ from nearkin.rules import neighbor_lists
 from nearkin.rules.tables.vocabulary import Labels
 from nearkin.rules.voting import ClassVote
 from nearkin.utils.checks import check_between
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 
 
@@ -31,12 +32,34 @@ class _Classifier(ClassifierMixin, Predictor):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @fill_docstring
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None
     ) -> Self:
-        """Add rows and their labels, or fit if there are none yet.
+        """Add training rows and their labels, or fit if there are none yet.
 
-        New classes may come at any time. `classes` can declare some before they have any rows.
+        The new rows are numbered on from the last, and the metric's parameters stay as they are.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            Their labels, which may bring new classes. They must be given: None is an error.
+        %(sample_weight)s
+        classes : array-like of shape (n_classes,), or a list of n_outputs of them, default=None
+            Classes to put in `classes_` before they have any rows.
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0], [1]], ["a", "b"])
+        >>> model.partial_fit([[9]], ["c"]).predict([[8]]).tolist()
+        ['c']
         """
         with self._changed() as fresh:
             fresh._declared = classes
@@ -103,27 +126,98 @@ class _Classifier(ClassifierMixin, Predictor):
         classes, codes = self._labels[0]
         return classes[codes[ids]]
 
+    @fill_docstring
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of the predictions."""
+        """Return the accuracy of the predictions.
+
+        Parameters
+        ----------
+        %(score_parameters)s
+
+        Returns
+        -------
+        accuracy : float
+            The share of the queries that are predicted rightly, in all their outputs.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0], [9]], ["a", "b"])
+        >>> model.score([[1], [8]], ["a", "a"])
+        0.5
+        """
         return self._scored(accuracy_score, X, y, sample_weight)
 
     @answers_in_kind
+    @fill_docstring
     def predict(self, X: Any) -> np.ndarray:
-        """Return each query's class. `X=None` predicts each training row from the others."""
+        """Predict each query's class by a vote of its neighbours.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The predicted labels.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(3).fit([[0], [1], [8], [9]], ["a", "a", "b", "b"])
+        >>> model.predict([[2], [7]]).tolist()
+        ['a', 'b']
+        """
         return self._answer(self._queries(X), self._decide)
 
     @answers_in_kind
+    @fill_docstring
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote; with several outputs, a list of such arrays."""
+        """Estimate the probability of each class, as its share of the neighbours' vote.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        %(probabilities)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(4).fit([[0], [1], [2], [9]], ["a", "a", "a", "b"])
+        >>> model.predict_proba([[1]])
+        array([[0.75, 0.25]])
+        """
         return self._by_output(self._all_shares(self._queries(X)))
 
     @answers_in_kind
+    @fill_docstring
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
-        """Return the classes that cannot be ruled out, as booleans shaped like `predict_proba`.
+        """Return the classes that cannot be ruled out, as a conformal prediction set.
 
         For each class separately, a new row of that class has it in its set with a probability of
         about `coverage` or more. The thresholds come from votes on the training rows, each left out
-        with its copies.
+        with its copies. A class with fewer than about 1 / (1 − coverage) rows is in every set.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(coverage)s
+
+        Returns
+        -------
+        %(sets)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> X, y = [[x] for x in range(100)], ["low"] * 50 + ["high"] * 50
+        >>> model = KNeighborsClassifier().fit(X, y)
+        >>> model.classes_[model.predict_set([[10]])[0]].tolist()
+        ['low']
         """
         self._check_whole("predict_set")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
@@ -145,32 +239,38 @@ class _Classifier(ClassifierMixin, Predictor):
         return np.concatenate(scores)[:, None]
 
 
+@fill_docstring
 @estimator_dataclass
 class KNeighborsClassifier(_Classifier, KPredictor):
-    """A vote among the k nearest rows, in place of scikit-learn's class of this name.
+    """Classify by a vote among the k nearest training rows.
+
+    It takes the place of scikit-learn's class of this name. The search is exact unless `recall` is
+    below 1.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-    weights : str or function, default="uniform"
-        Also ``"distance"``, ``"distance^2"``, ``"similarity^4"``, ``"rank"`` or a kernel such as
-        ``"gaussian"``; see the manual's page on decision rules.
-    class_weight : "balanced" or dict, optional
-        ``"balanced"`` divides votes by each class's share of the training rows.
-    tie_break : {"first", "nearest"}, default="first"
-        Which class wins a tied vote.
-    include_ties : bool, default=False
-        Lets all the rows tied at the k-th distance vote, so that their order cannot matter.
-    alert_class : label, optional
-        Is predicted exactly when at least `alert_count` of the neighbours have it.
-    alert_count : int, default=1
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
-        As in `NearestNeighbors`.
+        The number of neighbours that vote, k.
+    %(weights)s
+    %(class_weight)s
+    %(include_ties)s
+    %(class_rules)s
+    %(search_parameters)s
+
+    Attributes
+    ----------
+    %(classes_)s
+    %(outputs_2d_)s
+    %(search_attributes)s
 
     Examples
     --------
-    >>> KNeighborsClassifier(3).fit([[0], [1], [2], [9]], list("aabb")).predict([[0.5]])
-    array(['a'], dtype='<U1')
+    >>> from nearkin import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(n_neighbors=3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+    >>> model.predict([[0.5]]).tolist()
+    ['a']
+    >>> model.predict_proba([[0.5]]).round(2)
+    array([[0.67, 0.33]])
     """
 
     def _prepare_rule(self) -> None:
@@ -181,13 +281,39 @@ class KNeighborsClassifier(_Classifier, KPredictor):
             )
 
 
+@fill_docstring
 @estimator_dataclass
 class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
-    """A vote among the rows within a radius, in place of scikit-learn's class of this name.
+    """Classify by a vote among the training rows within a radius.
 
-    It has the rules of `KNeighborsClassifier`, with kernels scaled by `radius`. A query with no
-    neighbours gets `outlier_label` (a label, one for each output, or ``"most_frequent"``); if that
-    is None, it is an error, unless `class_weight` is a dict, when all the rows vote.
+    It takes the place of scikit-learn's class of this name.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        The greatest distance of a row that votes. A row at exactly this distance is included.
+    %(weights)s
+    outlier_label : label, list of n_outputs labels or "most_frequent", default=None
+        The prediction for a query with no neighbours. "most_frequent" means the commonest class.
+        With None such a query is an error, unless `class_weight` is a dict, when all the rows vote.
+    %(class_weight)s
+    %(class_rules)s
+    %(search_parameters)s
+
+    Attributes
+    ----------
+    %(classes_)s
+    outlier_label_ : list of n_outputs labels, or None
+        The prediction for a query with no neighbours, for each output.
+    %(outputs_2d_)s
+    %(search_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import RadiusNeighborsClassifier
+    >>> model = RadiusNeighborsClassifier(radius=2, outlier_label="most_frequent")
+    >>> model.fit([[0], [1], [9]], ["a", "a", "b"]).predict([[8], [50]]).tolist()
+    ['b', 'a']
     """
 
     outlier_label: Any = None

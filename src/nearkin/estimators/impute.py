@@ -16,14 +16,16 @@ from nearkin.rules.tables.imputation import Donors, ImputeParams
 from nearkin.rules.tables.schema import Schema
 from nearkin.rules.weighting import Weights
 from nearkin.utils.devices import on_host
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame
 from nearkin.utils.vectors import with_vectors_spread
 
 
+@fill_docstring
 @estimator_dataclass
 class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
-    """Fill each gap from the k nearest rows that have that column, as scikit-learn does.
+    """Fill each missing value from the k nearest training rows that have that feature.
 
     Whatever scikit-learn's imputer takes gives the same array, or what `set_output` asks for. A
     frame with text comes back as a frame, with its names and types: its categories and booleans are
@@ -31,20 +33,51 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
 
     Parameters
     ----------
-    missing_values, n_neighbors, copy, add_indicator, keep_empty_features
-        As in scikit-learn.
-    weights : str or function, default="uniform"
-        ``"distance"``, or another of the classifier's weights that is no kernel.
-    metric : "nan_euclidean" or function, default="nan_euclidean"
+    missing_values : number, str, np.nan or None, default=np.nan
+        The value that marks a cell as missing.
+    n_neighbors : int, default=5
+        The number of rows that each missing value is filled from.
+    weights : str or callable, default="uniform"
+        How much a neighbour at distance d counts.
+
+        - "uniform": 1.
+        - "distance", or a power such as "distance^2": 1 / d, to that power.
+        - "rank": the number of neighbours, less the number that are strictly nearer.
+        - A function that takes a matrix of distances and returns weights of the same shape.
+    metric : "nan_euclidean" or callable, default="nan_euclidean"
+        The distance between two rows. "nan_euclidean" is Euclidean distance over the features that
+        both have, scaled up for those left out. A function is called as
+        ``metric(query, row, missing_values=np.nan)``.
+    copy : bool, default=True
+        If False, a writable array of floats is filled in place, unless a column is added or left
+        out.
+    add_indicator : bool, default=False
+        Whether to add, for each feature that had missing values in `fit`, a column that is 1 where
+        the value was missing and 0 elsewhere.
+    keep_empty_features : bool, default=False
+        Whether to keep a feature that had no value at all in `fit`, and fill it with 0. If False,
+        it is left out with a warning.
     aggregate : {"mean", "median"}, default="mean"
-    scale : {None, "standard", "minmax", "robust"}, default=None
-        Scales the columns inside the distance only.
-    n_jobs : int, optional
+        Whether a number is filled with the weighted mean or the weighted median of the neighbours'.
+    scale : {"standard", "minmax", "robust"}, default=None
+        Scales the features inside the distance only: by their standard deviation, their range or
+        their interquartile range. Use it when their units differ. None leaves them as they are.
+    %(n_jobs)s
+
+    Attributes
+    ----------
+    indicator_ : MissingIndicator or None
+        Knows which features get an indicator column. It is None without `add_indicator`.
+    %(feature_attributes)s
 
     Examples
     --------
-    >>> KNNImputer(n_neighbors=1).fit_transform([[1, 10], [2, np.nan], [9, 90]])[1]
-    array([ 2., 10.])
+    >>> import numpy as np
+    >>> from nearkin import KNNImputer
+    >>> KNNImputer(n_neighbors=1).fit_transform([[1, 10], [2, np.nan], [9, 90]])
+    array([[ 1., 10.],
+           [ 2., 10.],
+           [ 9., 90.]])
     """
 
     missing_values: Any = np.nan
@@ -95,8 +128,27 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             numbers[(cells == marker) & is_number] = np.nan
         return given, numbers
 
+    @fill_docstring
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Copy the rows that will lend their values."""
+        """Copy the rows that will lend their values.
+
+        Parameters
+        ----------
+        X : {array-like, data frame} of shape (n_samples, n_features)
+            The training rows, which may have missing values themselves. A data frame may have
+            categories, but no dates.
+        %(y_ignored)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNNImputer
+        >>> KNNImputer().fit([[1, 10], [9, 90]]).n_features_in_
+        2
+        """
         with self._changed() as fresh:
             fresh._set_rows(fresh._read(X, reset=True)[1])
         return self
@@ -115,7 +167,26 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
             self.indicator_ = MissingIndicator(error_on_new=False).fit(example)
 
     def transform(self, X: Any) -> Any:
-        """Return X with its gaps filled. Known cells never change."""
+        """Fill the missing values of some rows. Known cells never change.
+
+        Parameters
+        ----------
+        X : {array-like, data frame} of shape (n_queries, n_features)
+            The rows to fill.
+
+        Returns
+        -------
+        X_filled : ndarray or data frame of shape (n_queries, n_features_out)
+            The filled rows, with the columns that `get_feature_names_out` names. A data frame with
+            text comes back as a data frame.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import KNNImputer
+        >>> KNNImputer(n_neighbors=2).fit([[1, 10], [3, 20], [9, 90]]).transform([[2, np.nan]])
+        array([[ 2., 15.]])
+        """
         check_is_fitted(self)
         given, numbers = self._read(X, reset=False)
         missing, kept = np.isnan(numbers), self._has_values | self.keep_empty_features
@@ -158,6 +229,26 @@ class KNNImputer(TransformerMixin, Transactional, BaseEstimator):
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str of shape (n_features,), default=None
+            The names of the features. None means those seen in `fit`, or else "x0", "x1" and so on.
+
+        Returns
+        -------
+        names : ndarray of str of shape (n_features_out,)
+            The features that are kept, and then any indicator columns.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from nearkin import KNNImputer
+        >>> imputer = KNNImputer(add_indicator=True).fit([[1, 10], [2, np.nan]])
+        >>> imputer.get_feature_names_out(["age", "pay"]).tolist()
+        ['age', 'pay', 'missingindicator_pay']
+        """
         names = self._names(input_features)
         flags = [
             f"missingindicator_{name}" for name in names[self._has_missing & self.add_indicator]

@@ -21,6 +21,7 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.utils.checks import check_count
 from nearkin.utils.devices import is_dask, on_host
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 
 
@@ -69,22 +70,32 @@ class KNeighborsMixin(NeighborsBase):
         return neighborhoods
 
     @on_snapshot
+    @fill_docstring
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Find each query's nearest training rows, ordered by (distance, row number).
+        """Find each query's nearest training rows.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), optional
-            None makes each training row a query, and leaves it out of its own neighbours.
-        n_neighbors : int, optional
-            Defaults to the estimator's own.
+        %(X_query_or_none)s
+        n_neighbors : int, default=None
+            The number of neighbours to find. None means the estimator's own.
         return_distance : bool, default=True
+            If False, only `indices` is returned.
 
         Returns
         -------
-        distances, indices : arrays of shape (queries, n_neighbors)
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances to the neighbours, nearest first.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' row numbers. Among equal distances, the lowest number comes first.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]]).kneighbors([[4]])
+        (array([[1., 3.]]), array([[2, 1]]))
         """
         queries = self._queries(X)
         k = self._checked_k(queries, n_neighbors)
@@ -94,10 +105,30 @@ class KNeighborsMixin(NeighborsBase):
         return (distances, ids) if return_distance else ids
 
     @on_snapshot
+    @fill_docstring
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """Return `kneighbors` as a CSR matrix of ones, or with ``mode="distance"`` of distances."""
+        """Return the sparse graph that links each query to its nearest training rows.
+
+        Parameters
+        ----------
+        %(X_query_or_none)s
+        n_neighbors : int, default=None
+            The number of neighbours of each query. None means the estimator's own.
+        %(graph_mode)s
+
+        Returns
+        -------
+        %(graph)s
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]])
+        >>> model.kneighbors_graph([[4]], mode="distance").toarray()
+        array([[0., 3., 1.]])
+        """
         queries = self._queries(on_host(X))
         check_mode(mode)
         return self._graph([self._nearest(queries, self._checked_k(queries, n_neighbors))], mode)
@@ -136,6 +167,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         )
 
     @answers_in_kind
+    @fill_docstring
     def radius_neighbors(
         self,
         X: Any = None,
@@ -145,8 +177,31 @@ class RadiusNeighborsMixin(NeighborsBase):
     ) -> Any:
         """Find the training rows within a radius of each query, the boundary included.
 
-        `X` is as in `kneighbors`. Each result holds one array for each query, which is sorted by
-        (distance, row number) whatever `sort_results` says.
+        Parameters
+        ----------
+        %(X_query_or_none)s
+        radius : float or array-like of shape (n_queries,), default=None
+            One radius for all the queries, or one for each. None means the estimator's own.
+        return_distance : bool, default=True
+            If False, only `indices` is returned.
+        sort_results : bool, default=False
+            Changes nothing, since the results are always sorted. True needs `return_distance`.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,) of arrays
+            For each query, the distances to its neighbours, nearest first.
+        indices : ndarray of shape (n_queries,) of arrays
+            For each query, its neighbours' row numbers. Among equal distances, the lowest number
+            comes first.
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> model = NearestNeighbors(radius=3).fit([[0], [1], [5]])
+        >>> distances, indices = model.radius_neighbors([[4]])
+        >>> distances[0], indices[0]
+        (array([1., 3.]), array([2, 1]))
         """
         queries = self._queries(X)
         if sort_results and not return_distance:
@@ -167,6 +222,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         return found if return_distance else found[1]
 
     @on_snapshot
+    @fill_docstring
     def radius_neighbors_graph(
         self,
         X: Any = None,
@@ -174,7 +230,28 @@ class RadiusNeighborsMixin(NeighborsBase):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """Return `radius_neighbors` as a CSR matrix of ones, or of distances."""
+        """Return the sparse graph that links each query to the training rows within a radius.
+
+        Parameters
+        ----------
+        %(X_query_or_none)s
+        radius : float or array-like of shape (n_queries,), default=None
+            One radius for all the queries, or one for each. None means the estimator's own.
+        %(graph_mode)s
+        sort_results : bool, default=False
+            Changes nothing, since the results are always sorted.
+
+        Returns
+        -------
+        %(graph)s
+
+        Examples
+        --------
+        >>> from nearkin import NearestNeighbors
+        >>> model = NearestNeighbors(radius=3).fit([[0], [1], [5]])
+        >>> model.radius_neighbors_graph([[4]]).toarray()
+        array([[0., 1., 1.]])
+        """
         queries = self._queries(on_host(X))
         check_mode(mode)
         return self._graph(list(self._within(queries, radius)), mode)

@@ -15,6 +15,7 @@ from nearkin.rules import averaging, conformal
 from nearkin.search.execution.queries import Stored
 from nearkin.utils.arrays import as_dense
 from nearkin.utils.checks import check_between, check_choice
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 
 _LEVELS = (1 + conformal.USUAL_COVERAGES[:, None] * [-1, 1]) / 2
@@ -86,20 +87,74 @@ class _Regressor(RegressorMixin, Predictor):
     def targets_of(self, ids: np.ndarray) -> np.ndarray:
         return self._targets[0, ids]
 
+    @fill_docstring
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of the predictions."""
+        """Return the coefficient of determination, R², of the predictions.
+
+        Parameters
+        ----------
+        %(score_parameters)s
+
+        Returns
+        -------
+        r2 : float
+            1 for perfect predictions, 0 for ones as good as the mean of `y`, and negative for worse
+            ones. With several outputs, it is their average.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(1).fit([[0], [9]], [10, 30])
+        >>> model.score([[1], [8]], [0, 40])
+        0.75
+        """
         return self._scored(r2_score, X, y, sample_weight)
 
     @answers_in_kind
+    @fill_docstring
     def predict(self, X: Any) -> np.ndarray:
-        """Return each query's value. `X=None` predicts each training row from the others."""
+        """Predict each query's value from its neighbours' targets.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        y : float64 ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The predictions. A query with no neighbours gets NaN, with a warning.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0], [8]])
+        array([15., 55.])
+        """
         return self._warn_of_nan(self._answer(self._queries(X), self._decide))
 
     @answers_in_kind
+    @fill_docstring
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
-        """Return weighted quantiles of the neighbours' targets.
+        """Return weighted quantiles of the targets of each query's neighbours.
 
-        `q` is a level from 0 to 1, or a list of them, which adds a last axis to the result.
+        They follow NumPy's method "averaged_inverted_cdf". For a range that holds the truth as
+        often as you ask, use `predict_interval`.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(q)s
+
+        Returns
+        -------
+        %(quantiles)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(3).fit([[0], [1], [2], [9]], [10, 20, 60, 90])
+        >>> model.predict_quantiles([[1]], [0, 0.5, 1])
+        array([[10., 20., 60.]])
         """
         queries, levels = self._queries(X), np.array(q, np.float64, ndmin=1)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
@@ -108,11 +163,28 @@ class _Regressor(RegressorMixin, Predictor):
         return self._warn_of_nan(found if np.ndim(q) else found[..., 0])
 
     @answers_in_kind
+    @fill_docstring
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """Return, along a last axis, the ends of an interval that holds the truth that often.
+        """Return a conformal prediction interval for each query.
 
         A few neighbours' quantiles cover too little, so they are moved out by as much as
         the training rows show to be needed, each left out with its copies.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(coverage)s
+
+        Returns
+        -------
+        %(intervals)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor().fit([[x] for x in range(100)], list(range(100)))
+        >>> model.predict_interval([[50]], coverage=0.9)
+        array([[48., 52.]])
         """
         self._check_whole("predict_interval")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
@@ -130,30 +202,58 @@ class _Regressor(RegressorMixin, Predictor):
         return np.maximum(ends[:, 0::2] - truth[:, None], truth[:, None] - ends[:, 1::2])
 
 
+@fill_docstring
 @estimator_dataclass
 class KNeighborsRegressor(_Regressor, KPredictor):
-    """A value from the k nearest rows, in place of scikit-learn's class of this name.
+    """Predict a number from the targets of the k nearest training rows.
+
+    It takes the place of scikit-learn's class of this name. The search is exact unless `recall` is
+    below 1.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-    aggregate : {"mean", "median", "linear"}, default="mean"
-        ``"linear"`` fits a plane to each query's neighbours. All three use the weights.
-    weights, include_ties
-        As in `KNeighborsClassifier`.
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
-        As in `NearestNeighbors`.
+        The number of neighbours behind each prediction, k.
+    %(weights)s
+    %(aggregate)s
+    %(include_ties)s
+    %(search_parameters)s
+
+    Attributes
+    ----------
+    %(search_attributes)s
 
     Examples
     --------
-    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.5]])
+    >>> from nearkin import KNeighborsRegressor
+    >>> KNeighborsRegressor(n_neighbors=2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.5]])
     array([15.])
     """
 
 
+@fill_docstring
 @estimator_dataclass
 class RadiusNeighborsRegressor(_Regressor, RadiusPredictor):
-    """A value from the rows within a radius, in place of scikit-learn's class of this name.
+    """Predict a number from the targets of the training rows within a radius.
 
-    It has the rules of `KNeighborsRegressor`. A query with no neighbours gets NaN, with a warning.
+    It takes the place of scikit-learn's class of this name. A query with no neighbours gets NaN,
+    with a warning.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        The greatest distance of a neighbour. A row at exactly this distance is included.
+    %(weights)s
+    %(aggregate)s
+    %(search_parameters)s
+
+    Attributes
+    ----------
+    %(search_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import RadiusNeighborsRegressor
+    >>> RadiusNeighborsRegressor(radius=2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0], [8]])
+    array([15., 90.])
     """

@@ -22,6 +22,7 @@ from nearkin.search.index import Index
 from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice
 from nearkin.utils.devices import in_step, on_host
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import new_frame
 from nearkin.utils.threads import for_each, spans, thread_count
@@ -44,23 +45,54 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     # scikit-learn's `fit` takes no weights, so routing sends none here unless it is asked to.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
 
+    @fill_docstring
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Copy the training rows and their targets.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (rows, columns)
-        y : array of shape (rows,) or (rows, outputs)
-        sample_weight : array of shape (rows,), optional
-            Multiplies each row's vote. A row of weight 0 is no neighbour.
+        %(X_fit)s
+        %(y_fit)s
+        %(sample_weight)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(2).fit([[0], [1]], [10, 20], sample_weight=[3, 1])
+        >>> model.predict([[0.5]])
+        array([12.5])
         """
         self._fit(X, y, sample_weight)
         return self
 
+    @fill_docstring
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows and their targets, or fit if there are none yet.
+        """Add training rows and their targets, or fit if there are none yet.
 
         The new rows are numbered on from the last, and the metric's parameters stay as they are.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            Their targets. They must be given: None is an error.
+        %(sample_weight)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(1).fit([[0], [1]], [10, 20])
+        >>> model.partial_fit([[9]], [90]).predict([[8]])
+        array([90.])
         """
         return self._add(X, y, sample_weight)
 
@@ -144,8 +176,28 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     def _prepare_rule(self) -> None:
         pass
 
+    @fill_docstring
     def set_params(self, **params: Any) -> Self:
-        """A new decision rule takes effect at once, and a new metric at the next fit."""
+        """Change parameters.
+
+        A new decision rule takes effect at once, and a new metric at the next fit.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, under the names that the constructor takes.
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(1).fit([[0], [1]], [10, 20])
+        >>> model.set_params(n_neighbors=2).predict([[0]])
+        array([15.])
+        """
         with self._changed() as fresh:
             super(Predictor, fresh).set_params(**params)
             if fresh.__sklearn_is_fitted__() and params.keys() - {"n_jobs"}:
@@ -273,19 +325,39 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         raise NotImplementedError
 
     def targets_of(self, ids: np.ndarray) -> np.ndarray:
-        """Return the targets of some training rows; with several outputs, the first."""
-        raise NotImplementedError
+        """Return the targets of some training rows.
 
-    @on_snapshot
-    def explain(self, X: Any) -> Any:
-        """List the neighbours behind each prediction.
+        Parameters
+        ----------
+        ids : ndarray of int of shape (n_rows,)
+            The numbers of the rows.
 
         Returns
         -------
-        frame : a pandas frame if `X` is one, and otherwise a polars frame
-            One line for each query and neighbour, with the columns `query`, `rank`, `neighbor` (the
-            training row's number), `distance`, `label`, `share` (of the vote) and `prediction`.
-            With several outputs there is a line for each, and a column `output`.
+        targets : ndarray of shape (n_rows,)
+            Their labels or values. With several outputs, those of the first.
+        """
+        raise NotImplementedError
+
+    @on_snapshot
+    @fill_docstring
+    def explain(self, X: Any) -> Any:
+        """List the neighbours behind each prediction.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        %(explanation)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(2).fit([[0], [1], [9]], ["a", "a", "b"])
+        >>> model.explain([[0.75]]).select("neighbor", "distance", "label", "share").rows()
+        [(1, 0.25, 'a', 0.5), (0, 0.75, 'a', 0.5)]
         """
         self._check_whole("explain")
         parts, done = [], 0

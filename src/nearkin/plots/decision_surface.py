@@ -63,16 +63,36 @@ def colors_for(n_classes: int, targets: np.ndarray) -> dict[str, Any]:
 class DecisionSurfaceDisplay:
     """The decision surface for several k, side by side or as an animation.
 
+    Use `from_estimator` to make one. The constructor takes predictions that you already have, keeps
+    its parameters as attributes, and draws nothing until `plot` is called.
+
+    Parameters
+    ----------
+    n_neighbors : sequence of int of length n_k
+        The value of k in each panel.
+    responses : ndarray of shape (n_k, height, width)
+        The predictions on a grid, from the bottom up. For a classifier, places in `classes`.
+    extent : tuple of 4 floats
+        The left, right, bottom and top of the grid.
+    points : ndarray of shape (n_points, 2)
+        The training rows to draw over the surface.
+    targets : ndarray of shape (n_points,)
+        Their targets. For a classifier, places in `classes`.
+    axis_names : sequence of 2 str
+        The labels of the horizontal and the vertical axis.
+    classes : ndarray of shape (n_classes,), default=None
+        The labels of a classifier. None means a regressor.
+
     Attributes
     ----------
-    responses : array of shape (len(n_neighbors), height, width)
-        The predictions; for a classifier, places in `classes`.
-    axes_, figure_
-        Set by `plot`.
+    axes_ : list of n_k matplotlib Axes
+        The panels that `plot` drew.
+    figure_ : matplotlib Figure
+        The figure that holds them.
 
     Examples
     --------
-    >>> from nearkin import KNeighborsClassifier
+    >>> from nearkin import DecisionSurfaceDisplay, KNeighborsClassifier
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> model = KNeighborsClassifier()
@@ -104,9 +124,41 @@ class DecisionSurfaceDisplay:
     ) -> Self:
         """Fit a clone of a k-neighbours classifier or regressor in a plane, and plot it.
 
-        The plane is `columns` (two names, or numbers from 0), or X itself if it has two, or else
-        its first two principal components, labelled as such. So with more columns, this is a model
-        of the picture and not a slice of the full model. One search serves every k.
+        With more than two features, this is a model of the picture and not a slice of the full
+        model. One search serves every k, and up to 2,000 of the rows are drawn.
+
+        Parameters
+        ----------
+        estimator : KNeighborsClassifier or KNeighborsRegressor
+            Gives the metric and the decision rule. It need not be fitted, and is not changed.
+        X : {array-like, data frame} of shape (n_samples, n_features)
+            The training rows, with at least two features.
+        y : array-like of shape (n_samples,)
+            Their targets.
+        n_neighbors : sequence of int, default=None
+            The value of k in each panel. None means 1, 5 and 25, as far as there are enough rows.
+        columns : sequence of 2 str or int, default=None
+            The features that make the plane, by name or by number from 0. None means `X` itself
+            if it has two, and otherwise its first two principal components.
+        grid_resolution : int, default=200
+            The number of grid points along each axis.
+        axes : sequence of matplotlib Axes, default=None
+            The axes to draw on, one for each k. None makes a new figure.
+
+        Returns
+        -------
+        display : DecisionSurfaceDisplay
+            The display, already drawn.
+
+        Examples
+        --------
+        >>> from nearkin import DecisionSurfaceDisplay, KNeighborsClassifier
+        >>> X, y = [[0, 0], [0, 1], [5, 5], [5, 6]], ["a", "a", "b", "b"]
+        >>> display = DecisionSurfaceDisplay.from_estimator(
+        ...     KNeighborsClassifier(), X, y, n_neighbors=[1, 3], grid_resolution=50
+        ... )
+        >>> display.responses.shape
+        (2, 50, 50)
         """
         if not isinstance(estimator, KPredictor):
             raise TypeError(
@@ -144,7 +196,28 @@ class DecisionSurfaceDisplay:
         ).plot(axes)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Self:
-        """Draw one panel for each k."""
+        """Draw one panel for each k.
+
+        Parameters
+        ----------
+        axes : sequence of matplotlib Axes, default=None
+            The axes to draw on, one for each k. None makes a new figure.
+
+        Returns
+        -------
+        self : DecisionSurfaceDisplay
+            This display, with `axes_` and `figure_` set.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> from nearkin import DecisionSurfaceDisplay, KNeighborsClassifier
+        >>> X, y = [[0, 0], [0, 1], [5, 5], [5, 6]], ["a", "a", "b", "b"]
+        >>> display = DecisionSurfaceDisplay.from_estimator(KNeighborsClassifier(), X, y)
+        >>> figure = Figure()
+        >>> display.plot([figure.subplots()]).figure_ is figure
+        True
+        """
         count = len(self.n_neighbors)
         if axes is None:
             from matplotlib import pyplot
@@ -162,7 +235,25 @@ class DecisionSurfaceDisplay:
         return self
 
     def save_gif(self, path: str | PathLike[str], seconds_per_frame: float = 0.8) -> None:
-        """Write an animation with one frame for each k."""
+        """Write an animation with one frame for each k, which repeats for ever.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The GIF file to write. An existing file is replaced only once the new one is whole.
+        seconds_per_frame : float, default=0.8
+            How long each k is shown.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> from nearkin import DecisionSurfaceDisplay, KNeighborsClassifier
+        >>> X, y = [[0, 0], [0, 1], [5, 5], [5, 6]], ["a", "a", "b", "b"]
+        >>> model = KNeighborsClassifier()
+        >>> display = DecisionSurfaceDisplay.from_estimator(model, X, y, n_neighbors=[1, 3])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     display.save_gif(pathlib.Path(folder, "surface.gif"))
+        """
         frames = []
         for frame in range(len(self.n_neighbors)):
             figure, picture = Figure(figsize=(6, 4.6), layout="constrained"), io.BytesIO()

@@ -16,14 +16,38 @@ _ERROR_NAMES = {"accuracy": "Error", "balanced_accuracy": "Balanced error", "r2"
 class ErrorCurveDisplay:
     """Training and validation error against k, with the chosen k and the error of guessing.
 
+    Use `from_estimator` to plot a cross-validation. The constructor takes errors that you already
+    have, keeps its parameters as attributes, and draws nothing until `plot` is called.
+
+    Parameters
+    ----------
+    n_neighbors : array-like of shape (n_k,)
+        The values of k, in rising order.
+    training_error : array-like of shape (n_k,) or None
+        The error on the training rows at each k. None leaves the line out.
+    validation_error : array-like of shape (n_k,) or None
+        The error on held-out rows at each k. None leaves the line out.
+    chosen_k : int, default=None
+        The k to mark with a vertical line.
+    baseline_error : float, default=None
+        The error of guessing, to mark with a horizontal line.
+    test_error : array-like of shape (n_k,), default=None
+        The error at each k on rows that were not used to choose it, for a third line.
+    error_name : str, default="Error"
+        The label of the vertical axis. "Error" and "Balanced error" are shown as percentages.
+    validation_name : str, default="Validation"
+        The name of the validation line in the legend.
+
     Attributes
     ----------
-    ax_, figure_
-        Set by `plot`.
+    ax_ : matplotlib Axes
+        The axes that `plot` drew on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
 
     Examples
     --------
-    >>> from nearkin import KNeighborsClassifierCV
+    >>> from nearkin import ErrorCurveDisplay, KNeighborsClassifierCV
     >>> from sklearn.datasets import load_iris
     >>> model = KNeighborsClassifierCV().fit(*load_iris(return_X_y=True))
     >>> display = ErrorCurveDisplay.from_estimator(model)
@@ -51,10 +75,36 @@ class ErrorCurveDisplay:
         groups: Any = None,
         ax: Axes | None = None,
     ) -> Self:
-        """Plot a fitted `KNeighborsClassifierCV` or `KNeighborsRegressorCV`, or fit a clone.
+        """Plot the errors of a cross-validation against k.
 
         The curves are those of the chosen metric and rule. The error is 1 minus the score, or
         minus the score if its name begins with ``neg_``.
+
+        Parameters
+        ----------
+        estimator : KNeighborsClassifierCV or KNeighborsRegressorCV
+            The cross-validation. It must be fitted, unless `X` and `y` are given.
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features), default=None
+            Rows to fit a clone of the estimator on. None plots the results that it already has.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            The targets of `X`.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row of `X`. Rows that share one are held out together.
+        ax : matplotlib Axes, default=None
+            The axes to draw on. None makes a new figure.
+
+        Returns
+        -------
+        display : ErrorCurveDisplay
+            The display, already drawn.
+
+        Examples
+        --------
+        >>> from nearkin import ErrorCurveDisplay, KNeighborsClassifierCV
+        >>> X, y = [[0], [1], [2], [10], [11], [12]], [0, 0, 0, 1, 1, 1]
+        >>> display = ErrorCurveDisplay.from_estimator(KNeighborsClassifierCV([1, 3, 5]), X, y)
+        >>> display.validation_error, display.chosen_k
+        (array([0., 0., 1.]), 3)
         """
         if not hasattr(estimator, "select"):
             raise TypeError(
@@ -80,6 +130,25 @@ class ErrorCurveDisplay:
         ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            The axes to draw on. None makes a new figure.
+
+        Returns
+        -------
+        self : ErrorCurveDisplay
+            This display, with `ax_` and `figure_` set.
+
+        Examples
+        --------
+        >>> from nearkin import ErrorCurveDisplay
+        >>> display = ErrorCurveDisplay([1, 3, 5], [0, 0.1, 0.15], [0.3, 0.2, 0.25]).plot()
+        >>> [line.get_label() for line in display.ax_.lines]
+        ['Training', 'Validation']
+        """
         if ax is None:
             from matplotlib import pyplot
 

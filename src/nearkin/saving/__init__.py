@@ -16,6 +16,16 @@ def save(obj: Any, path: str | PathLike[str]) -> None:
 
     The file holds the training rows. An existing file is replaced only once the new one is whole.
 
+    Parameters
+    ----------
+    obj : Index, estimator or a study's model
+        What to save. An estimator must be nearkin's, and need not be fitted. One that holds a
+        foreign object, such as a `StandardScaler` or a `weights` function, is refused before
+        anything is written, and so is a model of Dask rows. Of a metric function, only the name
+        is kept.
+    path : str or path-like
+        The file to write. By custom its name ends in ".nearkin".
+
     Examples
     --------
     >>> import nearkin, pathlib, tempfile
@@ -38,14 +48,35 @@ def load(
 
     Parameters
     ----------
-    path : path
-    metric : function, optional
+    path : str or path-like
+        The file to read.
+    metric : callable, default=None
         If the metric was your own function, pass it again.
     device : {"cpu", "cuda", "cuda:N"}, default="cpu"
-        Where the model searches, whichever it was saved from.
+        Where the model searches, whichever it was saved from: on the processor, on a GPU, or on
+        GPU number N.
     mmap : bool, default=False
-        Leave the rows in the file, which must then not be changed in place while the object is in
-        use. By default they are read, and the file may go.
+        Whether to leave the rows in the file, which must then not be changed in place while the
+        object is in use. If False they are read, and the file may go.
+
+    Returns
+    -------
+    obj : Index, estimator or a study's model
+        The object that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, damaged or of a newer format, or if it needs `metric`.
+
+    Examples
+    --------
+    >>> import nearkin, pathlib, tempfile
+    >>> model = nearkin.KNeighborsClassifier(1).fit([[0], [5]], ["low", "high"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     nearkin.save(model, path := pathlib.Path(folder, "model.nearkin"))
+    ...     nearkin.load(path).predict([[4]]).tolist()
+    ['high']
     """
     checked_device(device)
     try:

@@ -18,8 +18,10 @@ from nearkin.utils.devices import (
     is_dask,
     on_host,
 )
+from nearkin.utils.docstrings import fill_docstring
 
 
+@fill_docstring
 class Index:
     """Nearest-neighbour search, exact unless you ask for less.
 
@@ -30,41 +32,57 @@ class Index:
 
     Parameters
     ----------
-    X : array, sparse matrix, data frame or tensor of shape (rows, columns)
+    X : {array-like, sparse matrix, data frame, tensor} of shape (n_samples, n_features)
         The rows to search among. Those of a Dask array or frame stay on the workers.
-    metric : str or function, default="euclidean"
-        The distance; see the manual's page on metrics.
-    p : float, default=2
-        The exponent, for ``metric="minkowski"``.
-    metric_params : dict, optional
-        The metric's other parameters. They are fixed here, the estimated ones too.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "lsh"}, default="auto"
-        The exact ones all give the same answer, so the fastest engine is used. The last two are
-        approximate, and so is ``"auto"`` if `recall` allows it and that is quicker.
-    recall : float, default=1.0
-        The share of the true neighbours to find, on average.
-    n_jobs : int, optional
-        The number of threads. None means every core that the process may use.
-    device : {"cpu", "cuda", "cuda:N"}, default="cpu"
-        Where to search. The answer is the same, and comes as tensors if the queries are on a GPU.
+    metric : str or callable, default="euclidean"
+        The distance between two rows. Its parameters are fixed here, the estimated ones too.
+
+        %(metric_choices)s
+    %(p)s
+    %(metric_params)s
+    %(algorithm)s
+    %(recall)s
+    %(n_jobs)s
+    %(device)s
     copy : bool, default=True
         If False, a C-contiguous `X` is used in place, and must not change afterwards.
-    memory_limit : int or str, optional
+    memory_limit : int or str, default=None
         For an `np.memmap`, which is never copied: the bytes that a search may hold besides the
-        queries and the answer, such as ``"2 GB"``. By default, half of what is available.
-        On a GPU, the bytes that rows may take there.
+        queries and the answer, such as "2 GB", from 16 MB up. None means half of what is
+        available. On a GPU, it is the bytes that rows may take there.
     random_state : int, default=0
-        Seeds the approximate engines.
+        Seeds the clusters and hashes of approximate search.
 
     Attributes
     ----------
+    ids : ndarray of shape (n_samples,)
+        The ids of the rows, in rising order. ``len(index)`` is their number.
+    next_id : int
+        The id of the next row to be added.
+    n_columns : int
+        The number of features.
+    metric_name : str
+        The name of the metric.
+    metric_params : dict
+        The metric's parameters, the estimated ones included.
+    capabilities : Capabilities
+        What the metric can do, such as taking categories or missing values.
     measured_recall : float
         The recall that the last search's engine reached on its sample; 1 if it was exact.
     plan : str
         The engines that the last search used, and where they ran.
+    n_jobs : int or None
+        The number of threads. It is the one attribute that may be set.
+    device : str
+        Where the index searches.
+    memory_limit : int or None
+        The limit that was given, in bytes.
+    is_sharded : bool
+        Whether the rows are spread over the workers of a Dask cluster.
 
     Examples
     --------
+    >>> from nearkin import Index
     >>> index = Index([[0.0], [3.0], [1.0]])
     >>> index.search([[0.5]], k=2)
     (array([[0.5, 0.5]]), array([[0, 2]]))
@@ -176,7 +194,24 @@ class Index:
         return dict(self._snapshot.settings.metric.params)
 
     def rows(self, ids: Any) -> Matrix:
-        """Return a copy of some stored rows, as numbers."""
+        """Return a copy of some stored rows, as numbers.
+
+        Parameters
+        ----------
+        ids : array-like of int of shape (n_rows,)
+            The ids of the rows.
+
+        Returns
+        -------
+        rows : ndarray or CSR matrix of shape (n_rows, n_features)
+            The rows, in the order of `ids`. Categories appear as their codes.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> Index([[0.0], [3.0], [1.0]]).rows([2, 1]).tolist()
+        [[1.0], [3.0]]
+        """
         return self._backend.rows(ids)
 
     def search(
@@ -186,17 +221,29 @@ class Index:
 
         Parameters
         ----------
-        Q : array of shape (queries, columns), optional
-            None makes each stored row a query, and leaves it out of its own neighbours.
-            Dask queries get lazy Dask arrays.
+        Q : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), default=None
+            The queries. None makes each stored row a query, left out of its own neighbours.
+            Queries on a GPU get tensors, and Dask queries get lazy Dask arrays.
         k : int, default=10
-        allowed : boolean array of length `next_id`, optional
-            For each id, whether its row may be found.
+            The number of neighbours to find.
+        allowed : array-like of bool of shape (next_id,), default=None
+            For each id given out so far, whether its row may be found. None allows all.
 
         Returns
         -------
-        distances : float64 array of shape (queries, k)
-        ids : int64 array of shape (queries, k)
+        distances : float64 ndarray of shape (n_queries, k)
+            The distances to the neighbours, nearest first.
+        ids : int64 ndarray of shape (n_queries, k)
+            The neighbours' ids. Among equal distances, the lowest id comes first.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> index = Index([[0.0], [3.0], [1.0]])
+        >>> index.search([[2.5]], k=2)
+        (array([[0.5, 1.5]]), array([[1, 2]]))
+        >>> index.search([[2.5]], k=1, allowed=[True, False, True])
+        (array([[1.5]]), array([[2]]))
         """
         if is_dask(Q) and not self.is_sharded:
             allowed = None if allowed is None else np.array(on_host(allowed))
@@ -206,17 +253,59 @@ class Index:
     def search_stored(
         self, ids: Any, k: int = 10, groups: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `search`, with the stored rows `ids` as the queries.
+        """Find the k nearest rows to some of the stored rows, each left out of its own neighbours.
 
-        Each is left out of its own neighbours. With `groups`, which has a label for every id, its
-        whole group is.
+        Parameters
+        ----------
+        ids : array-like of int of shape (n_queries,)
+            The ids of the rows to use as queries.
+        k : int, default=10
+            The number of neighbours to find.
+        groups : array-like of shape (next_id,), default=None
+            A label for each id given out so far. A query then finds no row of its own group.
+
+        Returns
+        -------
+        distances : float64 ndarray of shape (n_queries, k)
+            The distances to the neighbours, nearest first.
+        ids : int64 ndarray of shape (n_queries, k)
+            The neighbours' ids. Among equal distances, the lowest id comes first.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> index = Index([[0.0], [3.0], [1.0]])
+        >>> index.search_stored([0], k=1)
+        (array([[1.]]), array([[2]]))
+        >>> index.search_stored([0], k=1, groups=[0, 1, 0])
+        (array([[3.]]), array([[1]]))
         """
         return self.search(Stored(ids, groups), k)
 
     def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
-        """Find all the rows within a radius of each query, the boundary included. It is exact.
+        """Find all the rows within a radius of each query. The answer is always exact.
 
-        `Q` is as in `search`. Each of the two results holds one sorted array for each query.
+        Parameters
+        ----------
+        Q : {array-like, sparse matrix, data frame} of shape (n_queries, n_features) or None
+            The queries. None makes each stored row a query, left out of its own neighbours.
+            Dask queries get lazy Dask arrays.
+        radius : float
+            The greatest distance of a neighbour. A row at exactly this distance is included.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,) of float64 arrays
+            For each query, the distances to its neighbours, nearest first.
+        ids : ndarray of shape (n_queries,) of int64 arrays
+            For each query, its neighbours' ids, in the same order.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> distances, ids = Index([[0.0], [3.0], [1.0]]).within([[0.75]], radius=1)
+        >>> distances[0], ids[0]
+        (array([0.25, 0.75]), array([2, 0]))
         """
         if is_dask(Q) and not self.is_sharded:
             return self._lazily(partial(Index.within, radius=radius), Q)
@@ -230,24 +319,101 @@ class Index:
         return mapped(method, twin, Q, example)
 
     def check_room_within(self, Q: Any, radius: Any) -> None:
-        """For callers that collect the answer in parts: refuse one that would not fit."""
+        """Refuse a radius search whose answer would not fit in memory.
+
+        This is for the estimators, which collect the answer in parts. `within` checks for itself.
+
+        Parameters
+        ----------
+        Q : {array-like, sparse matrix} of shape (n_queries, n_features)
+            The queries.
+        radius : float or ndarray of shape (n_queries,)
+            One radius for all the queries, or one for each.
+
+        Raises
+        ------
+        MemoryError
+            If the answer would not fit.
+        """
         self._backend.check_room_within(Q, radius)
 
     def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
-        """The general form of `search` and `within`, for the estimators: answers in flat arrays.
+        """Search in the general form that the estimators use, with the answers in flat arrays.
 
-        `coming` is the number of queries in the batches after this one, for the planner.
+        Parameters
+        ----------
+        Q : {array-like, sparse matrix, data frame} of shape (n_queries, n_features) or None
+            The queries. None makes each stored row a query, left out of its own neighbours.
+        spec : QuerySpec
+            The number of neighbours, the radius, and whether to keep rows tied with the k-th.
+        allowed : array-like of bool of shape (next_id,), default=None
+            For each id given out so far, whether its row may be found. None allows all.
+        coming : int, default=0
+            The number of queries in the batches after this one, which helps to choose an engine.
+
+        Returns
+        -------
+        answers : Answers
+            Query q's neighbours, nearest first, are those from ``starts[q]`` up to
+            ``starts[q + 1]`` in `neighbors`.
         """
         return self._backend.find(Q, spec, allowed, coming)
 
     def add(self, X: Any) -> np.ndarray:
-        """Copy in more rows, and return their ids. No id is ever used twice."""
+        """Copy more rows into the index.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_rows, n_features)
+            The new rows. If the index was made from a data frame, columns are matched by name.
+
+        Returns
+        -------
+        ids : ndarray of shape (n_rows,)
+            The new rows' ids. No id is ever used twice.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> Index([[0.0], [3.0]]).add([[1.0], [2.0]])
+        array([2, 3])
+        """
         return self._backend.add(X)
 
     def update(self, ids: Any, X: Any) -> None:
-        """Replace the rows with these ids."""
+        """Replace some rows, which keep their ids.
+
+        Parameters
+        ----------
+        ids : array-like of int of shape (n_rows,)
+            The ids of the rows to replace.
+        X : {array-like, sparse matrix, data frame} of shape (n_rows, n_features)
+            Their new values, in the order of `ids`.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> index = Index([[0.0], [3.0]])
+        >>> index.update([0], [[9.0]])
+        >>> index.search([[8.0]], k=1)
+        (array([[1.]]), array([[0]]))
+        """
         self._backend.update(ids, X)
 
     def remove(self, ids: Any) -> None:
-        """Remove the rows with these ids. The other rows keep theirs."""
+        """Remove some rows. The other rows keep their ids.
+
+        Parameters
+        ----------
+        ids : array-like of int of shape (n_rows,)
+            The ids of the rows to remove.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> index = Index([[0.0], [3.0], [1.0]])
+        >>> index.remove([1])
+        >>> index.ids
+        array([0, 2])
+        """
         self._backend.remove(ids)

@@ -35,6 +35,7 @@ from nearkin.rules.tables.vocabulary import Vocabulary
 from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice, check_count
 from nearkin.utils.devices import all_on_host, on_host
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame, new_frame
 
@@ -93,10 +94,27 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
         tags.input_tags = get_tags(inner).input_tags
         return tags
 
+    @fill_docstring
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Score every candidate, choose one, and fit it on all the rows.
 
-        Rows with the same label in `groups` are held out together.
+        Parameters
+        ----------
+        %(X_fit)s
+        %(y_fit)s
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, such as its patient. Rows that share one are held out together.
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressorCV
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 1, 2, 3, 4, 5]
+        >>> KNeighborsRegressorCV([1, 4]).fit(X, y, groups=[0, 1, 2, 0, 1, 2]).best_params_
+        {'n_neighbors': 1}
         """
         X, y, groups = all_on_host(X, y, groups)
         check_choice("select", self.select, ("best", "one_se", "elbow"))
@@ -249,15 +267,72 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             model, X = model[-1], None if X is None else model[0].transform(on_host(X))
         return getattr(model, method)(X, *arguments)
 
+    @fill_docstring
     def predict(self, X: Any) -> np.ndarray:
+        """Predict with the chosen model.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The predicted labels or values.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV([1, 3]).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.predict([[2], [7]])
+        array([0, 1])
+        """
         return self._ask(X, "predict")
 
+    @fill_docstring
     def explain(self, X: Any) -> Any:
+        """List the neighbours behind each of the chosen model's predictions.
+
+        Distances are those after any preprocessor, and row numbers those after any sampler.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        %(explanation)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV([1, 3]).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.explain([[7]]).select("neighbor", "distance", "label").rows()
+        [(2, 1.0, 1)]
+        """
         frame = as_frame(self._ask(on_host(X), "explain"))
         return new_frame({name: frame[name].to_numpy() for name in frame.columns}, like=X)
 
+    @fill_docstring
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Score the chosen model by `scoring`."""
+        """Score the chosen model by `scoring`.
+
+        Parameters
+        ----------
+        %(score_parameters)s
+
+        Returns
+        -------
+        score : float
+            Higher is better. By default it is the accuracy of a classifier or R² of a regressor.
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV([1, 3]).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.score([[2], [7]], [0, 0])
+        0.5
+        """
         check_is_fitted(self)
         X, y, weights = all_on_host(X, y, sample_weight)
         options = {} if weights is None else {"sample_weight": weights}
@@ -265,44 +340,37 @@ class _NeighborsCV(MultiOutputMixin, BaseEstimator):
             return self.scorer_(self.best_estimator_, X, y, **options)
 
 
+@fill_docstring
 @estimator_dataclass
 class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
-    """`KNeighborsClassifier` with its settings chosen by cross-validation.
+    """A k-nearest-neighbours classifier that chooses its own settings by cross-validation.
 
-    One search for each fold, metric and preprocessor serves every k and decision rule.
+    Every combination of the listed values is tried. One search for each fold, metric, preprocessor
+    and sampler serves every k and decision rule.
 
     Parameters
     ----------
-    n_neighbors : list of int, optional
-        By default a grid that is dense at small k, refined round the best, and odd for two classes.
-    weights, metric, class_weight : one value or a list
-    preprocessor : a transformer or a list of them, in which None stands for no transformer
-        Fitted inside each fold.
-    sampler : an object with `fit_resample`, or a list
-        Resamples each fold's training rows, after the preprocessor.
-    scoring : str or scorer, default="accuracy"
-    cv : int or splitter, optional
-        None is leave-one-out (leave-one-group-out with groups), scored once over all the
-        predictions; with a preprocessor or sampler it is five folds.
-    select : {"best", "one_se", "elbow"}, default="best"
-        Equal scores go to the largest k, and so do those within one standard error for
-        ``"one_se"``. ``"elbow"`` takes the k after which the score gains little.
-    include_ties, tie_break, alert_class, alert_count, p, metric_params, recall, n_jobs, device
-        As in `KNeighborsClassifier`.
+    %(cv_parameters)s
+    scoring : str or callable, default=None
+        The name of a scikit-learn scorer, such as "balanced_accuracy", "f1_macro" or "roc_auc", or
+        a function ``scoring(estimator, X, y)`` that predicts on the whole `X`. None means
+        "accuracy", which counts against class weights: with those, use "balanced_accuracy".
+    class_weight : "balanced", dict or list, default=None
+        One weighting of the classes, or a list of them to try.
+        %(class_weight_choices)s
+    %(class_rules)s
+    %(cv_search_parameters)s
 
     Attributes
     ----------
-    cv_results_, best_params_, best_score_, best_index_, best_estimator_, scorer_, n_splits_
-        As in `GridSearchCV`. Training scores count the row itself, and use up to 2,000 rows.
-    baseline_score_ : float
-        The score of guessing, on the same folds.
-    curve_indices_ : array of int
-        The candidates that differ from the chosen one only in k, by rising k.
+    %(classes_)s
+    %(cv_attributes)s
 
     Examples
     --------
+    >>> from nearkin import KNeighborsClassifierCV
     >>> X, y = [[0], [1], [2], [10], [11], [12]], [0, 0, 0, 1, 1, 1]
-    >>> KNeighborsClassifierCV([1, 3, 5]).fit(X, y).best_params_
+    >>> KNeighborsClassifierCV(n_neighbors=[1, 3, 5]).fit(X, y).best_params_
     {'n_neighbors': 3}
     """
 
@@ -325,18 +393,81 @@ class KNeighborsClassifierCV(ClassifierMixin, _NeighborsCV):
     def classes_(self) -> Any:
         return self.best_estimator_.classes_
 
+    @fill_docstring
     def predict_proba(self, X: Any) -> Any:
+        """Estimate the probability of each class, as its share of the chosen model's vote.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        %(probabilities)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV([1, 3]).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+        >>> model.predict_proba([[7]])
+        array([[0., 1.]])
+        """
         return self._ask(X, "predict_proba")
 
+    @fill_docstring
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return the classes that cannot be ruled out, as a conformal prediction set.
+
+        Each class has its own threshold, from training rows that are left out with their copies and
+        `groups`. With a preprocessor or a sampler, they come from five folds that neither has seen.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(coverage)s
+
+        Returns
+        -------
+        %(sets)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsClassifierCV
+        >>> X, y = [[x] for x in range(100)], [0] * 50 + [1] * 50
+        >>> KNeighborsClassifierCV([3, 5]).fit(X, y).predict_set([[10]])
+        array([[ True, False]])
+        """
         return self._ask(X, "predict_set", coverage)
 
 
+@fill_docstring
 @estimator_dataclass
 class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
-    """`KNeighborsRegressor` with its settings chosen by cross-validation.
+    """A k-nearest-neighbours regressor that chooses its own settings by cross-validation.
 
-    It works like `KNeighborsClassifierCV`. `aggregate` may be a list, and the default score is R².
+    Every combination of the listed values is tried. One search for each fold, metric, preprocessor
+    and sampler serves every k and decision rule.
+
+    Parameters
+    ----------
+    %(cv_parameters)s
+    scoring : str or callable, default=None
+        The name of a scikit-learn scorer, such as "neg_mean_absolute_error", or a function
+        ``scoring(estimator, X, y)`` that predicts on the whole `X`. None means "r2".
+    aggregate : {"mean", "median", "linear"} or a list of them to try, default="mean"
+        %(aggregate_choices)s
+    %(cv_search_parameters)s
+
+    Attributes
+    ----------
+    %(cv_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import KNeighborsRegressorCV
+    >>> X, y = [[x] for x in range(20)], list(range(20))
+    >>> KNeighborsRegressorCV(n_neighbors=[1, 2, 10]).fit(X, y).best_params_
+    {'n_neighbors': 2}
     """
 
     aggregate: Any = "mean"
@@ -349,8 +480,49 @@ class KNeighborsRegressorCV(RegressorMixin, _NeighborsCV):
     def _estimator(self) -> Any:
         return self._shared(KNeighborsRegressor())
 
+    @fill_docstring
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
+        """Return weighted quantiles of the targets of each query's neighbours in the chosen model.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(q)s
+
+        Returns
+        -------
+        %(quantiles)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressorCV
+        >>> X, y = [[x] for x in range(20)], list(range(20))
+        >>> KNeighborsRegressorCV([3, 9]).fit(X, y).predict_quantiles([[10]], [0, 0.5, 1])
+        array([[ 9., 10., 11.]])
+        """
         return self._ask(X, "predict_quantiles", q)
 
+    @fill_docstring
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return a conformal prediction interval for each query.
+
+        Its width is calibrated on training rows that are left out with their copies and `groups`.
+        With a preprocessor or a sampler, they come from five folds that neither has seen.
+
+        Parameters
+        ----------
+        %(X_query)s
+        %(coverage)s
+
+        Returns
+        -------
+        %(intervals)s
+
+        Examples
+        --------
+        >>> from nearkin import KNeighborsRegressorCV
+        >>> X, y = [[x] for x in range(100)], list(range(100))
+        >>> KNeighborsRegressorCV([5, 25]).fit(X, y).predict_interval([[50]])
+        array([[48., 52.]])
+        """
         return self._ask(X, "predict_interval", coverage)

@@ -10,6 +10,7 @@ from nearkin.estimators.base import NeighborsBase, estimator_dataclass
 from nearkin.estimators.mixins import KNeighborsMixin
 from nearkin.search.execution.queries import Stored
 from nearkin.utils.checks import check_between
+from nearkin.utils.docstrings import fill_docstring
 
 
 @estimator_dataclass
@@ -22,8 +23,25 @@ class Detector(OutlierMixin, KNeighborsMixin):
     partial_fit = available_if(lambda _: False)(NeighborsBase.partial_fit)
     remove = available_if(lambda _: False)(NeighborsBase.remove)
 
+    @fill_docstring
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Score each training row against the others."""
+        """Copy the training rows, and score each against the others.
+
+        Parameters
+        ----------
+        %(X_fit)s
+        %(y_ignored)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(n_neighbors=1).fit([[0], [1], [2], [9]]).outlier_scores_
+        array([1., 1., 1., 7.])
+        """
         self._fit(X)
         return self
 

@@ -13,6 +13,7 @@ from nearkin.search.metrics import whitening
 from nearkin.utils.arrays import as_dense, row_blocks
 from nearkin.utils.checks import check_between, check_choice, check_count
 from nearkin.utils.devices import on_host, output_device, to_device
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import new_frame
 
@@ -21,34 +22,46 @@ _POWERS = dict.fromkeys(
 ) | dict.fromkeys(("manhattan", "l1", "cityblock"), 1)
 
 
+@fill_docstring
 @estimator_dataclass
 class KNNOutlierDetector(Detector):
-    """Score rows by their distance from the others. Standardise columns of different units first.
+    """Find outliers by their distance from the other rows.
 
-    A row is never its own neighbour: a query identical to a training row is taken to be that row.
+    Standardise features of different units first. A row is never its own neighbour: a query
+    identical to a training row is taken to be that row. Every score depends on the other rows, so
+    `partial_fit` and `remove` are not available.
 
     Parameters
     ----------
-    n_neighbors : int, optional
-        By default 100, or a tenth of the rows if that is less.
+    n_neighbors : int, default=None
+        The number of neighbours, k. None means 100, or a tenth of the rows if that is less. A small
+        k misses outliers that come in groups.
     method : {"kth", "mean", "mahalanobis"}, default="kth"
-        The k-th distance, the mean of the k distances, or the Mahalanobis distance from the
-        centroid.
+        The distance to score by: that to the k-th neighbour, the mean of those to the k neighbours,
+        or the Mahalanobis distance from the training rows' centroid.
     contamination : float, default=0.1
-        The share of the training rows to call outliers. Rows that tie with the last of them are
-        outliers too, unless that makes over half.
-    metric, p, metric_params, algorithm, recall, leaf_size, n_jobs, device
-        As in `NearestNeighbors`.
+        The share of the training rows to call outliers, above 0 and at most 0.5. Rows that tie with
+        the last of them are outliers too, unless that makes over half.
+    %(search_parameters)s
 
     Attributes
     ----------
-    outlier_scores_ : array of shape (rows,)
-        Each training row's distance. `score_samples` gives minus that, for any rows.
+    outlier_scores_ : ndarray of shape (n_samples,)
+        Each training row's distance. Higher is more unusual.
+    offset_ : float
+        The threshold: a row whose `score_samples` is below it is an outlier.
+    n_neighbors_ : int
+        The number of neighbours in use.
+    %(search_attributes)s
 
     Examples
     --------
-    >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).outlier_scores_
+    >>> from nearkin import KNNOutlierDetector
+    >>> detector = KNNOutlierDetector(n_neighbors=1).fit([[0], [1], [2], [9]])
+    >>> detector.outlier_scores_
     array([1., 1., 1., 7.])
+    >>> detector.predict([[1.5], [30]])
+    array([ 1, -1])
     """
 
     n_neighbors: Any = field(default=None, kw_only=False)
@@ -82,27 +95,116 @@ class KNNOutlierDetector(Detector):
         return knn_distance.from_neighbors(self._index, queries, self.n_neighbors_, self.method)
 
     @answers_in_kind
+    @fill_docstring
     def score_samples(self, X: Any) -> np.ndarray:
-        """Return minus each row's distance. None means the training rows."""
+        """Return minus each query's distance, as `method` defines it.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries,)
+            Lower is more unusual.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).score_samples([[3], [30]])
+        array([ -1., -21.])
+        """
         queries = self._queries(on_host(X))
         return -(self.outlier_scores_ if X is None else self._distances(queries))
 
     @answers_in_kind
+    @fill_docstring
     def decision_function(self, X: Any) -> np.ndarray:
+        """Return each query's score less the threshold, `offset_`.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        margins : ndarray of shape (n_queries,)
+            Negative for outliers.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).decision_function([[3], [30]]) < 0
+        array([False,  True])
+        """
         return self.score_samples(on_host(X)) - self.offset_
 
     @answers_in_kind
+    @fill_docstring
     def predict(self, X: Any) -> np.ndarray:
-        """Return -1 for outliers and 1 for the others."""
+        """Say which queries are outliers.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+            -1 for outliers, and 1 for the others.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit([[0], [1], [2], [9]]).predict([[3], [30]])
+        array([ 1, -1])
+        """
         return np.where(self.decision_function(on_host(X)) < 0, -1, 1)
 
+    @fill_docstring
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and say which of the training rows are outliers.
+
+        Parameters
+        ----------
+        %(X_fit)s
+        %(y_ignored)s
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            -1 for outliers, and 1 for the others.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit_predict([[0], [1], [2], [9]])
+        array([ 1,  1,  1, -1])
+        """
         return to_device(self.fit(X).predict(None), output_device(X))
 
+    @fill_docstring
     def contributions(self, X: Any) -> np.ndarray:
-        """Return each column's share of each row's squared distances to its neighbours.
+        """Return each feature's share of each query's squared distances to its neighbours.
 
-        For Manhattan distance they are not squared. A Mahalanobis share can be negative.
+        It needs a metric that sums over features. For Manhattan distance the terms are not squared,
+        and for another Minkowski distance they are raised to `p`. With ``method="mahalanobis"`` the
+        shares are of the squared distance from the centroid, and can be negative.
+
+        Parameters
+        ----------
+        %(X_query)s
+
+        Returns
+        -------
+        shares : ndarray of shape (n_queries, n_features)
+            Each query's shares sum to 1, or are all 0 if its distances are.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit([[0, 0], [1, 0], [2, 0]]).contributions([[3, 3]])
+        array([[0.1, 0.9]])
         """
         queries = self._queries(on_host(X))
         if self._center is not None:
@@ -132,8 +234,29 @@ class KNNOutlierDetector(Detector):
             terms[part] = np.nansum(differences**power, axis=1) * weights
         return terms
 
+    @fill_docstring
     def explain(self, X: Any, n: int = 3) -> Any:
-        """List each row's n largest `contributions`, as a frame of `row`, `column` and `share`."""
+        """List the features that add most to each query's distance.
+
+        Parameters
+        ----------
+        %(X_query)s
+        n : int, default=3
+            The most features to list for each query.
+
+        Returns
+        -------
+        explanation : data frame
+            The largest `contributions` of each query, largest first, with the columns `row` (the
+            query's number), `column` (the feature's name or number) and `share`. It is a pandas
+            frame if `X` is one, and otherwise a polars frame.
+
+        Examples
+        --------
+        >>> from nearkin import KNNOutlierDetector
+        >>> KNNOutlierDetector(1).fit([[0, 0], [1, 0], [2, 0]]).explain([[3, 3]], n=1).to_dicts()
+        [{'row': 0, 'column': 1, 'share': 0.9}]
+        """
         shares = self.contributions(X)
         columns = np.argsort(-shares, axis=1, kind="stable")[:, : check_count("n", n)]
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))

@@ -24,6 +24,7 @@ from nearkin.utils.arrays import Matrix, as_matrix, check_all, take_rows
 from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_count
 from nearkin.utils.devices import all_on_host
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame
 from nearkin.utils.locks import cached_property
@@ -144,12 +145,49 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
         tags.target_tags.required = tags.input_tags.sparse = True
         return tags
 
+    @fill_docstring
     def fit(self, X: Any, y: Any) -> Self:
+        """Resample only to set the fitted attributes. To get the rows, use `fit_resample`.
+
+        Parameters
+        ----------
+        %(resample_parameters)s
+
+        Returns
+        -------
+        %(self)s
+
+        Examples
+        --------
+        >>> from nearkin import SMOTE
+        >>> SMOTE().fit([[0], [1], [2], [10], [12]], [0, 0, 0, 1, 1]).sampling_strategy_
+        {1: 1}
+        """
         self.fit_resample(X, y)
         return self
 
+    @fill_docstring
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """Return the resampled rows and labels, in the forms that they came in."""
+        """Resample rows and their labels. Do this to training rows only.
+
+        Parameters
+        ----------
+        %(resample_parameters)s
+
+        Returns
+        -------
+        X_resampled : {array-like, sparse matrix, data frame} of shape (n_samples_out, n_features)
+            The rows, in the form and with the types that `X` came in.
+        y_resampled : array-like of shape (n_samples_out,)
+            Their labels, in the form that `y` came in.
+
+        Examples
+        --------
+        >>> from nearkin import SMOTE
+        >>> X, y = SMOTE().fit_resample([[0], [1], [2], [10], [12]], [0, 0, 0, 1, 1])
+        >>> len(X), y
+        (6, [0, 0, 0, 1, 1, 1])
+        """
         with self._changed() as fresh:
             return fresh._resample(fresh._read(*all_on_host(X, y)))
 

@@ -19,6 +19,7 @@ from nearkin.rules import neighbor_lists
 from nearkin.rules.voting import ClassVote
 from nearkin.rules.weighting import NO_ROW_WEIGHTS
 from nearkin.utils.arrays import row_blocks
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.frames import as_frame
 from nearkin.utils.memory import check_fits
@@ -123,24 +124,37 @@ def _modes(data: Data, columns: list[int], distances: np.ndarray, ids: np.ndarra
     return modes
 
 
+@fill_docstring
 @estimator_dataclass
 class SMOTE(_Oversampler):
-    """Add rows between the rows of a small class and their neighbours, as imbalanced-learn does.
+    """Grow small classes with new rows, each between a row and a neighbour of its own class.
 
-    Whole numbers are rounded, and a frame's categories are the commonest among the neighbours. A
-    class with too few rows for `k_neighbors` uses the neighbours that it has.
+    This is the synthetic minority over-sampling technique, with imbalanced-learn's interface. The
+    distance is Euclidean, and the new rows follow the given ones. Whole numbers are rounded, and a
+    frame's categories are the commonest among the first parent's neighbours.
+
+    Parameters
+    ----------
+    %(over_sampling_strategy)s
+    k_neighbors : int or estimator, default=5
+        The number of neighbours that a row's partner is drawn from. A class with too few rows uses
+        those that it has. Of a search object, only `n_neighbors` is used, less one for the row.
+    %(random_state)s
+    %(n_jobs)s
+    %(device)s
 
     Attributes
     ----------
-    parents_ : array of shape (new rows, 2)
-        The numbers of the two rows that each new row lies between. New rows follow the given ones.
-    steps_ : array of shape (new rows,)
-        The share of the way from the first parent to the second.
+    %(over_sampling_attributes)s
 
     Examples
     --------
-    >>> SMOTE().fit_resample([[0], [1], [2], [10], [12]], [0, 0, 0, 1, 1])[1]
+    >>> from nearkin import SMOTE
+    >>> X, y = SMOTE(random_state=0).fit_resample([[0], [1], [2], [10], [12]], [0, 0, 0, 1, 1])
+    >>> y
     [0, 0, 0, 1, 1, 1]
+    >>> 10 <= X[-1][0] <= 12
+    True
     """
 
     k_neighbors: Any = 5
@@ -154,11 +168,38 @@ class SMOTE(_Oversampler):
         return np.divmod(random.randint(0, data.sizes[code] * k, count), k)
 
 
+@fill_docstring
 @estimator_dataclass
 class ADASYN(_Oversampler):
-    """Like `SMOTE`, but a row gets new rows in proportion to its neighbours of other classes.
+    """Grow small classes with new rows, most of them where other classes are near.
 
-    It adds exactly as many rows as asked. If no row has such a neighbour, all count alike.
+    This is adaptive synthetic sampling, with imbalanced-learn's interface. A new row lies between a
+    row and a neighbour of its class, by Euclidean distance. Each row gets new rows in proportion to
+    its neighbours of other classes; if no row has any, all count alike. Exactly as many rows are
+    added as asked, after the given ones. Whole numbers are rounded, and a frame's categories are
+    the commonest among the first parent's neighbours.
+
+    Parameters
+    ----------
+    %(over_sampling_strategy)s
+    n_neighbors : int or estimator, default=5
+        The number of neighbours among which other classes are counted, and the number in a row's
+        own class that its partner is drawn from. Of a search object, only `n_neighbors` is used,
+        less one for the row.
+    %(random_state)s
+    %(n_jobs)s
+    %(device)s
+
+    Attributes
+    ----------
+    %(over_sampling_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import ADASYN
+    >>> X, y = [[0], [1], [2], [3], [4], [9]], [0, 0, 0, 0, 1, 1]
+    >>> ADASYN(n_neighbors=1, random_state=0).fit_resample(X, y)[1]
+    [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
     n_neighbors: Any = 5

@@ -17,6 +17,7 @@ from nearkin.search.index import Index
 from nearkin.search.rows.duplicates import first_duplicates
 from nearkin.utils.arrays import take_rows
 from nearkin.utils.checks import check_choice, check_count
+from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.threads import spans, thread_count
 
 _CONDENSING_BLOCK = 512
@@ -33,12 +34,36 @@ class _Undersampler(Sampler):
         return data.pick(data.X, kept), data.pick(data.y, kept)
 
 
+@fill_docstring
 @estimator_dataclass
 class EditedNearestNeighbours(_Undersampler):
-    """Remove the rows whose neighbours disagree with them, as imbalanced-learn does.
+    """Remove the rows whose neighbours disagree with their class.
 
-    ``kind_sel="all"`` keeps a row only if all its neighbours share its class, and ``"mode"`` if its
-    class wins their vote. The rows come back class by class; `sample_indices_` has their numbers.
+    It has imbalanced-learn's interface. The distance is Euclidean, and the rows that are kept come
+    back class by class.
+
+    Parameters
+    ----------
+    %(under_sampling_strategy)s
+    n_neighbors : int or estimator, default=3
+        The number of neighbours that judge each row. Of a search object, only `n_neighbors` is
+        used, less one for the row.
+    kind_sel : {"all", "mode"}, default="all"
+        "all" keeps a row only if all its neighbours share its class. "mode" keeps it if its class
+        wins their vote, and so removes fewer.
+    %(n_jobs)s
+    %(device)s
+
+    Attributes
+    ----------
+    %(under_sampling_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import EditedNearestNeighbours
+    >>> X, y = [[0], [1], [2], [11], [10], [12]], [0, 0, 0, 0, 1, 1]
+    >>> EditedNearestNeighbours(n_neighbors=2).fit_resample(X, y)
+    ([[0], [1], [2], [10], [12]], [0, 0, 0, 1, 1])
     """
 
     n_neighbors: Any = 3
@@ -61,17 +86,30 @@ class EditedNearestNeighbours(_Undersampler):
         return by_class[stays[by_class]]
 
 
+@fill_docstring
 @estimator_dataclass
 class TomekLinks(_Undersampler):
     """Remove rows that form a link: two of different classes, with no row nearer to either.
 
-    All the rows tied at the nearest distance count, duplicates too, so their order cannot matter.
-    `sample_indices_` has the numbers of the rows kept.
+    It has imbalanced-learn's interface, and the distance is Euclidean. All the rows tied at the
+    nearest distance count, duplicates too, so their order cannot matter. By default, the end of a
+    link that is in the smallest class stays.
+
+    Parameters
+    ----------
+    %(under_sampling_strategy)s
+    %(n_jobs)s
+    %(device)s
+
+    Attributes
+    ----------
+    %(under_sampling_attributes)s
 
     Examples
     --------
-    >>> TomekLinks().fit_resample([[0], [0], [5], [6], [7]], [0, 1, 0, 0, 0])[1]
-    [1, 0, 0, 0]
+    >>> from nearkin import TomekLinks
+    >>> TomekLinks().fit_resample([[0], [1], [5], [6], [7]], [0, 1, 0, 0, 0])
+    ([[1], [5], [6], [7]], [1, 0, 0, 0])
     """
 
     def _kept(self, data: Data, targets: list[int]) -> np.ndarray:
@@ -124,12 +162,37 @@ class TomekLinks(_Undersampler):
         return is_linked
 
 
+@fill_docstring
 @estimator_dataclass
 class CondensedNearestNeighbour(_Undersampler):
     """Keep only the rows that the smallest class and the rows kept so far would misclassify.
 
-    It makes one pass over each class to be thinned, in the rows' order, from `n_seeds_S` random
-    ones. The rows come back class by class; `sample_indices_` has their numbers.
+    It has imbalanced-learn's interface, and the distance is Euclidean. It makes one pass over each
+    class to be thinned, in the rows' order. The smallest class is always kept whole, and the rows
+    come back class by class.
+
+    Parameters
+    ----------
+    %(under_sampling_strategy)s
+    n_neighbors : int or estimator, default=None
+        The number of neighbours that vote on each row. None means 1. Of an estimator, only
+        `n_neighbors` is used.
+    n_seeds_S : int, default=1
+        The number of random draws of a row, from each class to be thinned, that start the pass.
+    %(random_state)s
+    %(n_jobs)s
+    %(device)s
+
+    Attributes
+    ----------
+    %(under_sampling_attributes)s
+
+    Examples
+    --------
+    >>> from nearkin import CondensedNearestNeighbour
+    >>> X, y = [[0], [1], [2], [3], [20], [21]], [0, 0, 0, 0, 1, 1]
+    >>> CondensedNearestNeighbour(random_state=0).fit_resample(X, y)
+    ([[0], [20], [21]], [0, 1, 1])
     """
 
     random_state: Any = None
