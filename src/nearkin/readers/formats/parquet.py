@@ -130,9 +130,8 @@ def _rewritten(raw: bytes, table: Table, fills: Fills) -> bytes:
             old = whole.column(j).combine_chunks()
             if pa.types.is_dictionary(old.type):
                 values = column.cast(pl.String) if not column.dtype.is_numeric() else column
-                codes = compute.index_in(
-                    values.to_arrow().cast(old.type.value_type), old.dictionary
-                )
+                plain = pa.array(values.to_list())
+                codes = compute.index_in(plain, old.dictionary.cast(plain.type))
                 new = pa.DictionaryArray.from_arrays(
                     codes.cast(old.type.index_type), old.dictionary, ordered=old.type.ordered
                 )
