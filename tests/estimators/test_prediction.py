@@ -19,7 +19,7 @@ def column(*values):
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
 @pytest.mark.parametrize("queries", [Q, None], ids=["new rows", "leave one out"])
 def test_results_are_scikit_learns(weights, queries, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_NEIGHBOURS", 100)
+    monkeypatch.setattr(batches, "BATCH_NEIGHBORS", 100)
     ours, theirs = (
         m.KNeighborsClassifier(6, weights=weights).fit(X, LABELS) for m in (nearkin, peer)
     )

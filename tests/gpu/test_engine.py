@@ -100,7 +100,7 @@ def test_each_row_against_the_others():
 @pytest.mark.parametrize("metric", ["euclidean", "haversine"])
 def test_rows_that_do_not_fit_go_in_blocks_and_queries_in_waves(metric, monkeypatch):
     X = np.random.default_rng(7).uniform(-1, 1, (700, 2))
-    monkeypatch.setattr(driver.memory, "room_in_rows", lambda *_: 300)
+    monkeypatch.setattr(driver.gpu_memory, "room_in_rows", lambda *_: 300)
     monkeypatch.setattr(driver, "_QUERY_BYTES", 160)
     cpu, gpu = both(X, metric)
     assert_agree(cpu, gpu, X[:7], 310)

@@ -102,6 +102,8 @@ def fit_targets(model: Any, y: Any, sample_weight: Any) -> None:
 class _GatheredNeighbors:
     """Stands in for the index, and hands out answers that are known already, in their order."""
 
+    is_sharded = True
+
     def __init__(self, found: PartialAnswers, capabilities: Capabilities) -> None:
         self._found, self._done, self.capabilities = found, 0, capabilities
 
