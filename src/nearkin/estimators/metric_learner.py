@@ -7,19 +7,26 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import randomized_svd
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from nearkin.estimators.base import Transactional, estimator_dataclass
+from nearkin.rules.groups import group_numbers_of
+from nearkin.rules.spaces.space import KINDS, Space, learn_space
+from nearkin.rules.spaces.targets import Targets
+from nearkin.rules.tables.schema import Schema
+from nearkin.search.rows.duplicates import row_hashes
 from nearkin.utils.checks import check_between, check_choice, check_count
 from nearkin.utils.devices import all_on_host
 from nearkin.utils.errors import InputError
+from nearkin.utils.frames import as_frame
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.moments import check_no_underflow, column_ranges, variances
-from nearkin.utils.threads import stop_if_abandoned
+from nearkin.utils.threads import stop_if_abandoned, thread_count
 from nearkin.utils.vectors import with_vectors_spread
 
 _QUERIES_PER_STEP = 256
 _USUAL_RANK = 256
+_FLOATS = (np.float64, np.float32)
 _MOST_WHOLE_CLASSES = 50  # A whole-number target with more values than this is taken as numbers.
 
 # Given the soft neighbours' shares and the rows of queries and neighbours, return the loss's slope
@@ -85,7 +92,7 @@ def _gradient_in_points(points: np.ndarray, rows: np.ndarray, gradients: Gradien
 class MetricLearner(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, Transactional, BaseEstimator
 ):
-    """Learn a linear map after which near rows have like targets.
+    """Learn a map after which near rows have like targets.
 
     The columns are standardised, but for those of 0 and 1, and the map is trained so that softly
     weighted neighbours predict each row's target within a random batch. Beyond one pass for the
@@ -93,24 +100,33 @@ class MetricLearner(
 
     Parameters
     ----------
-    kind : {"full", "diagonal"}, default="full"
-        A matrix, or one weight for each column.
+    kind : {"full", "diagonal", "trees", "network", "nonlinear"}, default="full"
+        A matrix; one weight for each column; or a non-linear space from boosted trees, from a small
+        network, or from both. The last three take missing values, and frames with categories.
     n_components : int, optional
         The number of columns that a full matrix gives. By default, as many as it takes, up to 256.
     task : {"auto", "classification", "regression"}, default="auto"
         ``"auto"`` takes fractions, or more than 50 different whole numbers, as regression.
     class_weight : {None, "balanced"}, default=None
+        ``"balanced"`` gives rare classes more say.
     max_iter : int, default=500
-        The number of steps. Few rows get fewer: at most 40 passes over them.
+        The number of steps for a linear map. Few rows get fewer: at most 40 passes over them.
     batch_size : int, default=2048
+        The rows in each of those steps.
     learning_rate : float, default=0.025
+        The size of those steps.
     random_state : int, RandomState or None, default=0
+        Seeds the batches, and all else that is drawn.
 
     Attributes
     ----------
-    components_ : array of shape (n_components, columns), or (columns,) if diagonal
-        `transform` multiplies ``X - mean_`` by it, so it includes the standardising.
-    mean_ : array of shape (columns,)
+    components_ : ndarray of shape (n_components, n_features), or (n_features,) if diagonal
+        For a linear map, `transform` multiplies ``X - mean_`` by it, so it includes the
+        standardising.
+    mean_ : ndarray of shape (n_features,)
+        For a linear map, the columns' means.
+    n_iter_ : int
+        The number of steps taken; 1 for a non-linear space.
 
     Examples
     --------
@@ -132,21 +148,45 @@ class MetricLearner(
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        tags.input_tags.allow_nan = self.kind in KINDS
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the map from training rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            The training rows.
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+            Their classes or quantities.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(50, 3))
+        >>> MetricLearner().fit(X, X[:, 0] > 0).components_.shape
+        (3, 3)
+        """
         with self._changed() as fresh:
             fresh._fit_in_place(*all_on_host(X, y))
         return self
 
     @one_blas_thread()
     def _fit_in_place(self, X: Any, y: Any) -> None:
-        check_choice("kind", self.kind, ("full", "diagonal"))
+        check_choice("kind", self.kind, ("full", "diagonal", *KINDS))
         check_choice("task", self.task, ("auto", "classification", "regression"))
         check_between("learning_rate", self.learning_rate, 0, np.inf)
-        X, y = validate_data(
-            self, with_vectors_spread(X), y, multi_output=True, ensure_min_samples=2
-        )
+        for name in ("_space", "components_", "mean_"):
+            self.__dict__.pop(name, None)
+        X = with_vectors_spread(X)
+        if self.kind in KINDS:
+            return self._fit_space(X, y)
+        X, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, dtype=_FLOATS)
         batch = min(max(2, check_count("batch_size", self.batch_size)), len(X))
         passes = 40 * -(-len(X) // _QUERIES_PER_STEP)
         steps, gradients = min(check_count("max_iter", self.max_iter), passes), self._gradients(y)
@@ -193,14 +233,50 @@ class MetricLearner(
         self.mean_, self.n_iter_ = mean, steps
         self.components_ = (np.abs(matrix) if matrix.ndim == 1 else matrix) * (unit * stretch)
 
-    def _gradients(self, y: np.ndarray) -> Gradients:
+    def _fit_space(self, X: Any, y: Any) -> None:
+        frame = as_frame(X)
+        self._categories = None if frame is None else Schema.of(frame).categories
+        X = self._numbers(X, reset=True)
+        y = check_X_y(
+            X, y, ensure_all_finite="allow-nan", multi_output=True, ensure_min_samples=10
+        )[1]
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        is_numbers = self._is_regression(y)
+        targets = Targets.of(
+            y.astype(float) if is_numbers else y, not is_numbers, bool(self.class_weight)
+        )
+        is_category = np.array(
+            [each is not None for each in self._categories or [None] * X.shape[1]]
+        )
+        seed = check_random_state(self.random_state).randint(2**31 - 9)
+        some = np.random.default_rng(seed).permutation(len(X))[:100_000]
+        units = group_numbers_of(row_hashes(X[some], 1))
+        space = learn_space(X[some], is_category, targets.take(some), units, self.kind, 4, seed)
+        self._space, self.n_iter_ = space.saved(), 1
+
+    def _numbers(self, X: Any, reset: bool) -> np.ndarray:
+        if self._categories is None or (frame := as_frame(X)) is None:
+            return validate_data(
+                self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"
+            )
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        numbers = check_array(
+            Schema(self._categories).numbers(frame), ensure_all_finite="allow-nan"
+        )
+        # Code 0 is for unknown categories, and for those beyond the commonest.
+        codes = np.where(numbers < 250, numbers + 1, 0 * numbers)
+        return np.where([each is None for each in self._categories], numbers, codes)
+
+    def _is_regression(self, y: np.ndarray) -> bool:
         if self.class_weight not in (None, "balanced"):
             raise InputError(f"class_weight must be None or 'balanced', not {self.class_weight!r}")
+        if self.task == "auto" and y.ndim == 1 and y.dtype.kind in "iuf":
+            return bool((y % 1).any()) or len(np.unique(y)) > _MOST_WHOLE_CLASSES
+        return self.task == "regression" or y.ndim > 1
+
+    def _gradients(self, y: np.ndarray) -> Gradients:
         y = y[:, 0] if y.shape[1:] == (1,) else y
-        is_numbers = self.task == "regression" or y.ndim > 1
-        if self.task == "auto" and y.dtype.kind in "iuf":
-            is_numbers |= bool((y % 1).any()) or len(np.unique(y)) > _MOST_WHOLE_CLASSES
-        if is_numbers:
+        if self._is_regression(y):
             targets = y.reshape(len(y), -1).astype(np.float64)
             mean, unit = _mean_and_unit(targets)
             return _regression_gradients(((targets - mean) * unit).astype(np.float32))
@@ -229,11 +305,34 @@ class MetricLearner(
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.components_)
+        return self._space["axes"].shape[1] if hasattr(self, "_space") else len(self.components_)
 
     def transform(self, X: Any) -> np.ndarray:
+        """Map rows into the learned space.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            Rows with the training columns.
+
+        Returns
+        -------
+        points : ndarray of shape (n_samples, n_components)
+            Their Euclidean distances are the learned ones.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(50, 3))
+        >>> MetricLearner(n_components=2).fit(X, X[:, 0] > 0).transform(X).shape
+        (50, 2)
+        """
         check_is_fitted(self)
-        centered = validate_data(self, with_vectors_spread(X), reset=False) - self.mean_
+        X = with_vectors_spread(X)
+        if hasattr(self, "_space"):
+            with one_blas_thread():
+                numbers = self._numbers(X, reset=False)
+                return Space.restored(self._space)(numbers, thread_count(None)).astype(np.float64)
+        centered = validate_data(self, X, reset=False, dtype=_FLOATS) - self.mean_
         if self.components_.ndim == 1:
             return centered * self.components_
         with one_blas_thread():

@@ -45,6 +45,8 @@ def job_fields(model: Any) -> dict[str, Any]:
     if isinstance(model, KNNRecommender):
         tables = {"table": model._interactions.table, "similarities": model._top_n.similarities}
         return {"users": model.users_, "items": model.items_} | tables
+    if isinstance(model, MetricLearner) and hasattr(model, "_space"):
+        return {"space": model._space, "categories": model._categories}
     plain = {name: getattr(model, own) for name, own in ATTRIBUTES.get(type(model), {}).items()}
     return plain | (vars(model._densities) if isinstance(model, LocalOutlierFactor) else {})
 
@@ -57,6 +59,9 @@ def restore_job(model: Any, fitted: dict[str, Any]) -> None:
             if categories is not None and ((cells < 0) | (cells >= len(categories))).any():
                 raise InputError("a cell is none of its column's categories")
         model._set_rows(rows)
+    elif isinstance(model, MetricLearner) and "space" in fitted:
+        model._space, model._categories, model.n_iter_ = fitted["space"], fitted["categories"], 1
+        return
     elif isinstance(model, KNNRecommender):
         users, items = fitted["users"], fitted["items"]
         count = len(items if model.kind == "item" else users)

@@ -1,0 +1,132 @@
+"""A space from boosted trees. A row's coordinate for a column is what that column adds to its
+score.
+
+Columns that do not matter vanish, and categories, missing values and skew need no preparation.
+"""
+
+import numpy as np
+
+from nearkin.kernels.rules.boosting import BINS, Forest, Growth, add_paths, grow
+from nearkin.rules.spaces.targets import Targets
+from nearkin.utils.threads import stop_if_abandoned
+
+_LEAVES, _LEAST_IN_A_LEAF = 16, 5
+_LEARNING_RATE = 0.1
+_MOST_TREES, _PATIENCE = 1000, 40
+_MOST_ROWS_IN_A_TREE = 20_000
+
+
+def bin_edges(X: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """Return a line of rising edges for each column, padded with infinity."""
+    edges = np.full((X.shape[1], BINS - 2), np.inf)
+    for j, cells in enumerate(X[:: len(X) // 50_000 + 1].T):
+        distinct = np.unique(known := cells[~np.isnan(cells)])
+        if is_category[j]:
+            distinct = np.arange(min(distinct.max(initial=0) + 1, BINS - 1))
+        elif len(distinct) >= BINS:
+            distinct = np.unique(np.quantile(known, np.linspace(0, 1, BINS - 1), method="lower"))
+        edges[j, : max(0, len(distinct) - 1)] = distinct[:-1] / 2 + distinct[1:] / 2
+    return edges
+
+
+def binned(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Bin 0 is for missing values."""
+    if len(X) < 8:
+        levels = (X[:, :, None] > edges).sum(axis=2)
+    else:
+        levels = np.column_stack([np.searchsorted(*pair) for pair in zip(edges, X.T, strict=True)])
+    return np.where(np.isnan(X), 0, levels + 1).astype(np.uint8, order="C")
+
+
+def _gradients(scores: np.ndarray, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's count, hessian and negative gradients, and its loss."""
+    stats = np.ones((len(scores), 2 + scores.shape[1]), np.float32)
+    if not targets.n_classes:
+        stats[:, 2:] = targets.values - scores
+        return stats, np.square(stats[:, 2:]).sum(axis=1)
+    if targets.n_classes == 2:
+        shares = 1 / (1 + np.exp(-scores.clip(-30, 30)))
+        stats[:, 2:], hessians = targets.values[:, None] - shares, shares * (1 - shares)
+        right = 1 - np.abs(stats[:, 2])
+    else:
+        shares = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-30))
+        shares /= shares.sum(axis=1, keepdims=True)
+        own = np.arange(len(shares)), targets.values
+        stats[:, 2:], hessians, right = -shares, shares * (1 - shares), shares[own]
+        stats[:, 2:][own] += 1
+    stats[:, 1] = hessians.max(axis=1)  # One for all the outputs, and never too small for any.
+    stats[:, 1:] *= targets.weights[:, None]
+    return stats, -np.log(right + 0.01) * targets.weights
+
+
+def boost(
+    bins: np.ndarray, is_category: np.ndarray, targets: Targets, held: np.ndarray, seed: int
+) -> Forest:
+    """Add trees for as long as they help the `held` rows, which take no other part."""
+    rng, (count, width), nodes = np.random.default_rng(seed), bins.shape, 2 * _LEAVES - 1
+    outputs = 1 if targets.n_classes == 2 else targets.n_classes or targets.values.shape[1]
+    n_columns = min(max(min(width, 3), width // 2), 10 + int(3 * np.sqrt(width)))
+    forest = Forest(
+        np.zeros((_MOST_TREES, nodes), np.int32),
+        np.zeros((_MOST_TREES, nodes), np.uint8),
+        np.zeros((_MOST_TREES, nodes, 4), np.uint64),
+        np.zeros((_MOST_TREES, nodes, outputs), np.float32),
+    )
+    growth = Growth(
+        np.empty((nodes, n_columns, BINS, 2 + outputs), np.float32),
+        np.empty((nodes, 2), np.int64),
+        np.empty(nodes),
+        np.empty((nodes, outputs)),
+        np.empty((2, 2 + outputs)),
+        np.empty(BINS),
+        np.empty(BINS, np.int64),
+        np.empty(count + 1, np.int32),
+    )
+    by_column, sizes = np.ascontiguousarray(bins.T), bins.max(axis=0).astype(np.int64) + 1
+    own = np.setdiff1d(np.arange(count, dtype=np.int32), held)
+    scores, best, best_loss = np.zeros((count, 1, outputs), np.float32), 0, np.inf
+    for tree in range(_MOST_TREES):
+        stop_if_abandoned()
+        stats, losses = _gradients(scores[:, 0], targets)
+        if (loss := losses[held].mean()) < best_loss * (1 - 1e-4):
+            best, best_loss = tree, loss
+        if tree > best + _PATIENCE:
+            break
+        rows = own[rng.random(len(own)) < min(0.8, _MOST_ROWS_IN_A_TREE / len(own))]
+        columns, noise = rng.permutation(width)[:n_columns], rng.random((nodes, n_columns))
+        grow(
+            forest,
+            tree,
+            by_column,
+            sizes,
+            is_category,
+            columns,
+            rows,
+            stats,
+            noise,
+            _LEAST_IN_A_LEAF,
+            _LEARNING_RATE,
+            growth,
+        )
+        add_paths(forest, tree, tree + 1, bins, scores)
+    return Forest(*(part[: max(best, 5)].copy() for part in forest))
+
+
+def contributions(forest: Forest, bins: np.ndarray) -> np.ndarray:
+    """Return rows × columns × outputs."""
+    out = np.zeros((len(bins), max(2, bins.shape[1]), forest.steps.shape[2]), np.float32)
+    add_paths(forest, 0, len(forest.columns), bins, out)
+    return out[:, : bins.shape[1]]
+
+
+def is_sound(forest: Forest, width: int) -> bool:
+    """Kernels follow these arrays unchecked, so those of a file are checked first."""
+    shape, kinds = forest.columns.shape, [part.dtype for part in forest]
+    is_alike = forest.children.shape == shape == forest.masks.shape[:-1] == forest.steps.shape[:-1]
+    if not (is_alike and len(shape) == 2 and shape[1] and forest.masks.shape[-1] == 4):
+        return False
+    leads_on = (forest.children > np.arange(shape[1])) & (forest.children < shape[1] - 1)
+    is_inside = (
+        (forest.columns >= 0) & (forest.columns < width) & (leads_on | (forest.children == 0))
+    )
+    return bool(is_inside.all()) and kinds == [np.int32, np.uint8, np.uint64, np.float32]
