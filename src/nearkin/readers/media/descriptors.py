@@ -8,6 +8,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
+from nearkin.readers.media.subject import subject_features
+
 _SIDE = 128
 _SCALES = 4  # each half as fine as the last
 _RING_EDGES = [0.25, 0.5, 0.85]  # with the middle of a side at 1
@@ -48,22 +50,38 @@ def _edges(across: np.ndarray, down: np.ndarray) -> np.ndarray:
     return np.sqrt(strengths / (strengths.sum() + 1e-6))
 
 
-def describe(image: Image.Image) -> np.ndarray:
+def _planes(image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
     square = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
     rgb = np.ascontiguousarray(square.transpose(2, 0, 1), np.float32) / 255
     # In logarithms, the colour and strength of the light only shift the values.
-    planes = np.einsum("oc,cyx->oyx", _OPPONENTS, np.log(rgb + 0.05))
+    return rgb, np.einsum("oc,cyx->oyx", _OPPONENTS, np.log(rgb + 0.05))
+
+
+def _by_rings(rgb: np.ndarray, planes: np.ndarray, first_scale: int) -> list[np.ndarray]:
     parts = [_percentiles(np.concatenate([_halved(rgb), _halved(planes)]))]
     for scale in range(_SCALES):
-        middle = planes[:, 1:-1, 1:-1]
-        left, right = planes[:, 1:-1, :-2], planes[:, 1:-1, 2:]
-        above, below = planes[:, :-2, 1:-1], planes[:, 2:, 1:-1]
-        across, down = right - left, below - above
-        spots = 4 * middle - left - right - above - below
-        slopes = across * across + down * down
-        parts.append(np.log(_percentiles(slopes) + 1e-5))
-        parts.append(np.arcsinh(50 * _percentiles(spots)))
-        if scale == 2:
-            parts.append(_edges(across[0], down[0]))
+        if scale >= first_scale:
+            middle = planes[:, 1:-1, 1:-1]
+            left, right = planes[:, 1:-1, :-2], planes[:, 1:-1, 2:]
+            above, below = planes[:, :-2, 1:-1], planes[:, 2:, 1:-1]
+            across, down = right - left, below - above
+            spots = 4 * middle - left - right - above - below
+            parts.append(np.log(_percentiles(across * across + down * down) + 1e-5))
+            parts.append(np.arcsinh(50 * _percentiles(spots)))
+            parts += [_edges(across[0], down[0])] if scale == 2 else []
         planes = _halved(planes)
+    return parts
+
+
+def describe_finely(image: Image.Image) -> np.ndarray:
+    """The descriptors of format 1, whose finest scales depend on how an image was compressed."""
+    return np.concatenate(_by_rings(*_planes(image), 0), dtype=np.float32)
+
+
+def describe(image: Image.Image) -> np.ndarray:
+    """Leave out the fine detail of colour, which resizing and JPEG both change."""
+    rgb, planes = _planes(image)
+    brightness = _halved(planes[:1])
+    grain = _halved(np.abs(planes[:1] - brightness.repeat(2, 1).repeat(2, 2)))
+    parts = [*_by_rings(rgb, planes, 2), *subject_features(_halved(planes), grain)]
     return np.concatenate(parts, dtype=np.float32)

@@ -38,11 +38,14 @@ def _local_folder(name: str) -> Path:
 class PretrainedEncoder:
     """A Hugging Face model for images or for text, by name or in a folder."""
 
-    def __init__(self, name: str, reads_images: bool, device: str = "cpu") -> None:
+    def __init__(
+        self, name: str, reads_images: bool, device: str = "cpu", pooling: str | None = None
+    ) -> None:
+        """`pooling` is "mean" for the models of format 1, and None for the encoder's own way."""
         with needing("embed", "--embedding"):
             import torch
             import transformers
-        self._torch, self._reads_images = torch, reads_images
+        self._torch, self._reads_images, self._pooling = torch, reads_images, pooling
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
         try:
@@ -56,11 +59,18 @@ class PretrainedEncoder:
             # What a file lacks is made up at random. No vector passes through a pooler.
             if lacking := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
                 raise ValueError(f"it lacks the weights {listed(lacking, 2)}")
-            model = getattr(model, "vision_model" if reads_images else "text_model", model)
-            if (model.main_input_name == "pixel_values") != reads_images:
+            self._projects = not pooling and hasattr(model, "get_text_features")  # CLIP, SigLIP
+            tower = getattr(model, "vision_model" if reads_images else "text_model", model)
+            model = model if self._projects else tower
+            if not self._projects and (model.main_input_name == "pixel_values") != reads_images:
                 raise ValueError(f"it is no model for {'images' if reads_images else 'text'}")
             reader = transformers.AutoImageProcessor if reads_images else transformers.AutoTokenizer
             self._prepare = reader.from_pretrained(self._folder, **source)
+            self._sentences = None
+            if not (reads_images or pooling or self._projects):
+                with needing("embed", "--embedding"):
+                    from sentence_transformers import SentenceTransformer
+                self._sentences = SentenceTransformer(str(self._folder), device=device, **source)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot use the model {quoted(name, 200)}: {cause}") from error
@@ -70,7 +80,7 @@ class PretrainedEncoder:
     def fingerprint(self) -> str:
         """A digest of the weights, the settings and the preprocessing."""
         digest = hashlib.sha256()
-        for path in sorted(p for pattern in _FILES for p in self._folder.glob(pattern)):
+        for path in sorted(p for pattern in _FILES for p in self._folder.rglob(pattern)):
             with path.open("rb") as file:
                 digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
@@ -96,7 +106,7 @@ class PretrainedEncoder:
 
     def _open_store(self) -> sqlite3.Connection:
         """Return the first cache that can be written."""
-        name = f"{self.fingerprint}-{'images' if self._reads_images else 'text'}.sqlite"
+        name = f"{self.fingerprint}-{self._reads_images:d}-{self._pooling}.sqlite"
         for path in (*(folder / name for folder in cache_folders("embeddings")), ":memory:"):
             with suppress(sqlite3.Error), (store := sqlite3.connect(str(path), timeout=60)):
                 store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector)")
@@ -130,6 +140,10 @@ class PretrainedEncoder:
         return vectors
 
     def _run(self, items: list[Any]) -> np.ndarray:
+        if self._sentences is not None:  # It knows the pooling, prompt, length and normalising.
+            return self._sentences.encode(items, show_progress_bar=False)
+        if self._projects:
+            return self._projected(items)
         if self._reads_images:
             inputs = self._prepare(
                 [open_image(path, self._white) for path in items], return_tensors="pt"
@@ -147,8 +161,32 @@ class PretrainedEncoder:
             elif states.ndim == 4:  # a convolutional network's channels, by place
                 pooled = states.mean((2, 3))
             else:  # a transformer's class token, and its patches
-                pooled = self._torch.cat([states[:, 0], states[:, 1:].mean(1)], 1)
+                registers = (
+                    0 if self._pooling else getattr(self._model.config, "num_register_tokens", 0)
+                )
+                pooled = self._torch.cat([states[:, 0], states[:, 1 + registers :].mean(1)], 1)
             return pooled.cpu().numpy()
+
+    def _projected(self, items: list[Any]) -> np.ndarray:
+        """These models compare unit vectors. SigLIP reads its last token, so texts are padded in
+        full."""
+        if self._reads_images:
+            images = [open_image(path, self._white) for path in items]
+            inputs, run = self._prepare(images, return_tensors="pt"), self._model.get_image_features
+        else:
+            most = self._model.config.text_config.max_position_embeddings
+            settings = {"padding": "max_length", "truncation": True, "max_length": most}
+            inputs, run = (
+                self._prepare(items, **settings, return_tensors="pt"),
+                self._model.get_text_features,
+            )
+        with self._torch.inference_mode():
+            found = run(**inputs.to(self._model.device))
+            return (
+                self._torch.nn.functional.normalize(getattr(found, "pooler_output", found))
+                .cpu()
+                .numpy()
+            )
 
 
 def _key(item: Path | str) -> bytes:

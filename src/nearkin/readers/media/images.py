@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from nearkin.readers.cells import fold
 from nearkin.readers.table import Table
 from nearkin.utils.errors import InputError, counted, listed, quoted
+from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.memory import check_fits
 from nearkin.utils.threads import for_each, spans, thread_count
 
@@ -86,7 +87,8 @@ def read_images(
         advance(batch.stop - batch.start)
 
     # Pillow and NumPy release the interpreter lock while they work.
-    for_each(decode_batch, spans(len(paths), _IMAGES_PER_TASK), thread_count(None))
+    with one_blas_thread():
+        for_each(decode_batch, spans(len(paths), _IMAGES_PER_TASK), thread_count(None))
     return matrices
 
 
