@@ -1,6 +1,6 @@
 """How each column of a table is treated, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,12 @@ import polars as pl
 from nearkin.features.identifiers import is_date_number, is_id, is_row_number
 from nearkin.features.steps.categorical import MOST_CATEGORIES
 from nearkin.readers.cells import are_dates, unify_spellings
+from nearkin.readers.inference.times import read_dates
 from nearkin.readers.table import Table
 from nearkin.utils.errors import InputError, counted, listed, quoted
 
 CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
+ID = "It looks like an id."
 MANY_VALUES = "It is text with "
 DATES = "It holds dates or times. --time can split by it."
 _FEW_CATEGORIES = 50
@@ -25,9 +27,26 @@ _WORDS_IN_PROSE = 3
 class ColumnUse:
     name: str
     role: Literal[
-        "target", "group", "time", "image", "number", "category", "text", "sparse", "left out"
+        "target",
+        "group",
+        "time",
+        "image",
+        "number",
+        "category",
+        "text",
+        "date",
+        "sparse",
+        "left out",
     ]
     reason: str
+
+    @property
+    def identifies(self) -> bool:
+        """Say whether the column may name a row to the user."""
+        is_name = self.role == "left out" and self.reason.startswith(
+            (ID, ROW_NUMBER, MANY_VALUES, "A file")
+        )
+        return is_name or self.role in ("group", "image")
 
 
 def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
@@ -37,7 +56,7 @@ def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
     if name in table.matrices:
         return ColumnUse(name, "sparse", f"{table.matrices[name].shape[1]:,} sparse features.")
     if not keep and is_id(table, name):
-        return left_out(name, "It looks like an id.")
+        return left_out(name, ID)
     if table.type_of(name) == "category" and table.cells(name).n_unique() <= _FEW_CATEGORIES:
         return _text_column(name, table.text(name), keep=True)
     values, other_text = table.numbers(name)
@@ -117,3 +136,21 @@ def _text_column(name: str, cells: pl.Series, keep: bool) -> ColumnUse:
     if respelt:
         reason += f" Read as their commonest spelling: {listed(list(respelt))}."
     return ColumnUse(name, "category", reason)
+
+
+def with_a_target(table: Table, use: ColumnUse) -> ColumnUse:
+    """Dates, and categories with many values, become features where a target can weigh them."""
+    if use.reason == DATES:
+        try:
+            share = np.mean(~np.isnan(read_dates(table, use.name)))
+        except InputError as error:
+            return replace(use, reason=str(error))
+        if share * len(table) > 0.9 * table.text(use.name).count():
+            return ColumnUse(
+                use.name,
+                "date",
+                "A trend, and the time of day, week and year. --time can split by it.",
+            )
+    elif use.reason.startswith(MANY_VALUES) and table.cells(use.name).n_unique() < len(table) / 2:
+        return replace(use, role="category")
+    return use

@@ -9,6 +9,7 @@ _PARTS = {
     "columns": "the columns",
     "words": "TF-IDF of words",
     "letters": "TF-IDF of runs of letters",
+    "encoded": "what words and rare categories say of the target",
     "sparse": "the sparse features",
     "grey": "grey pixels",
     "pixels": "colour pixels at 28 × 28",
@@ -34,6 +35,9 @@ _REDUCTIONS = {
     "lda": "LDA with shrinkage {:g}",
     "diagonal": "learned feature weights",
     "learned": "a learned metric",
+    "trees": "a space learned by trees",
+    "network": "a space learned by a network",
+    "nonlinear": "a learned non-linear space",
 }
 
 
@@ -58,18 +62,25 @@ class PipelineConfig:
         return bool({"words", "letters"} & set(self.features))
 
     @property
+    def learns_space(self) -> bool:
+        """Such a space takes the columns as they are: unscaled, with gaps, categories as codes."""
+        return self.reduce in ("trees", "network", "nonlinear")
+
+    @property
     def compares_codes(self) -> bool:
         """With 0/1 features, these metrics would count a mismatch twice."""
         return capabilities_of(self.metric).takes_categories
 
     def unreduced(self) -> "PipelineConfig":
         """Return the pipeline of the features alone, which many candidates share."""
+        if self.learns_space:
+            return replace(self, metric="euclidean")
         metric = self.metric if self.compares_codes else "euclidean"
         return replace(self, reduce="none", amount=None, metric=metric)
 
     def in_words(self) -> list[str]:
         words = [" and ".join(_PARTS[part] for part in self.features)]
-        if set(self.features) - {"words", "letters"}:
+        if set(self.features) - {"words", "letters"} and not self.learns_space:
             words.append(SCALES[self.scale])
         if self.impute != "median":
             words.append(IMPUTATIONS[self.impute])

@@ -10,7 +10,8 @@ import polars as pl
 from scipy import sparse
 
 from nearkin.readers.cells import without_point_zero
-from nearkin.readers.media.descriptors import describe
+from nearkin.readers.inference.times import read_dates
+from nearkin.readers.media.descriptors import describe, describe_finely
 from nearkin.readers.media.embeddings import PretrainedEncoder
 from nearkin.readers.media.images import (
     WHITE,
@@ -30,6 +31,7 @@ _DESCRIBERS: dict[str, Callable[..., np.ndarray]] = {
     "grey": grey_pixels,
     "pixels": small_pixels,
     "descriptors": describe,
+    "fine descriptors": describe_finely,
 }
 IMAGE_KINDS = (*_DESCRIBERS, "image embedding")
 _TOKENS: dict[str, dict[str, Any]] = {
@@ -45,6 +47,7 @@ class Source(NamedTuple):
     kind: str  # "number", "loose number", "category", or one of the kinds above
     column: str
     model: str | None = None  # for an embedding
+    detail: Any = None  # its pooling, or the order of a date's parts
 
 
 Parts = dict[str, list[Source]]  # by the names in `PipelineConfig.features`
@@ -94,7 +97,7 @@ class Values:
                 columns.setdefault(source.column, pl.Series([hash(row.tobytes()) for row in cells]))
             elif source.kind == "sparse":
                 columns[source.column] = row_hashes(cells, 1)
-            elif source.kind.endswith("number"):
+            elif source.kind.endswith(("number", "date")):
                 columns[source.column] = cells + 0.0
             else:
                 columns[source.column] = self.table.text(source.column).str.to_lowercase()
@@ -109,7 +112,8 @@ def read_values(
     device: str = "cpu",
     white: int | None = None,
 ) -> Values:
-    sources = list(dict.fromkeys(sources))
+    plain = {"many categories": "category", "telling words": "words"}
+    sources = list(dict.fromkeys(s._replace(kind=plain.get(s.kind, s.kind)) for s in sources))
     names, read = {s: table.named(s.column) for s in sources}, dict[Source, Any]()
     if renamed := {names[s]: s.column for s in sources if names[s] != s.column}:
         table = table.renamed(renamed)
@@ -117,6 +121,8 @@ def read_values(
     for source in sources:
         if source.kind.endswith("number"):
             read[source] = read_numbers(table, source.column, source.kind == "number")
+        elif source.kind == "date":
+            read[source] = read_dates(table, source.column, source.detail)
         elif source.kind == "sparse":
             if source.column not in table.matrices:
                 raise InputError(f"The model needs a sparse matrix, and {table.name} has none.")
@@ -135,7 +141,7 @@ def read_values(
     white = white or white_of(paths)
     for source in (s for s in sources if s.model):
         encoder = encoder or PretrainedEncoder(
-            source.model or "", source.kind in IMAGE_KINDS, device
+            source.model or "", source.kind in IMAGE_KINDS, device, source.detail
         )
         items = paths if source.kind in IMAGE_KINDS else table.cells(source.column).to_list()
         read[source] = encoder.encode(items, progress("Encoding", len(items)), white)

@@ -8,7 +8,9 @@ from nearkin.readers.options import ReadOptions
 
 Scale = Literal["standard", "minmax", "robust", "log", "none"]
 Imputation = Literal["median", "mean", "flagged", "knn"]
-Reduction = Literal["none", "select", "pca", "lda", "diagonal", "learned"]
+Reduction = Literal[
+    "none", "select", "pca", "lda", "diagonal", "learned", "trees", "network", "nonlinear"
+]
 Columns = tuple[str, ...]
 
 

@@ -1,6 +1,7 @@
 """Fit the steps that a `PipelineConfig` asks for, and apply them. The list of steps is here."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Parts, Source, Values, read_values
 from nearkin.features.steps.base import Encoder, Step, Task, Transform
 from nearkin.features.steps.categorical import Categories
+from nearkin.features.steps.dates import Dates
 from nearkin.features.steps.imputation import Imputed
+from nearkin.features.steps.learned_space import LearnedSpace
 from nearkin.features.steps.matrices import (
     Block,
     Descriptors,
@@ -24,8 +27,10 @@ from nearkin.features.steps.matrices import (
 from nearkin.features.steps.numeric import Number
 from nearkin.features.steps.projection import Projected, principal_axes
 from nearkin.features.steps.selection import Selected
+from nearkin.features.steps.target_encoding import TargetEncoding
 from nearkin.features.steps.text import Terms
 from nearkin.readers.table import Table
+from nearkin.rules.spaces.space import KINDS
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.errors import InputError
@@ -39,7 +44,9 @@ _ENCODERS: dict[str, type[Encoder]] = {
     **dict.fromkeys(("number", "loose number"), Number),
     **dict.fromkeys(("words", "letters"), Terms),
     **dict.fromkeys(("image embedding", "text embedding"), Embedding),
+    **dict.fromkeys(("many categories", "telling words"), TargetEncoding),
     "category": Categories,
+    "date": Dates,
     "sparse": SparseBlock,
     "grey": GreyImage,
     "pixels": Pixels,
@@ -53,6 +60,7 @@ _REDUCTIONS: dict[str, tuple[type[Transform], tuple[int, int] | None]] = {
     "lda": (Projected, (2500, 300)),
     "diagonal": (Projected, (2500, 300)),
     "learned": (Projected, (150, 64)),
+    **dict.fromkeys(KINDS, (LearnedSpace, (2500, 200))),
 }
 _MOST_ROWS = 100_000  # that a reduction learns from
 
@@ -67,9 +75,9 @@ def fit_features(
         fitted = (_ENCODERS[s.kind].fit(s, values, config, task) for s in parts[part])
         if not (own := [step for step in fitted if step]):
             continue
-        block = transformed(own, values)
+        block = _side_by_side([step.transform_training(values[step.source], task) for step in own])
         # Joined parts get an equal say, however many features each has. Columns come first.
-        spread = _spread(block) if config.features[1:] else 1.0
+        spread = _spread(block) if config.features[1:] and not config.learns_space else 1.0
         first_spread = first_spread or spread
         if (factor := first_spread / spread) != 1:
             own = [step.stretched(factor, block.shape[1]) for step in own]
@@ -79,6 +87,9 @@ def fit_features(
     if not steps:
         raise InputError("No feature has a value in any training row.")
     matrix = _side_by_side(blocks)
+    if config.learns_space and (sparse.issparse(matrix) or matrix.shape[1] > 2500):
+        # Principal components come first, and those take neither gaps nor codes.
+        return fit_features(replace(config, reduce="pca", scale="standard"), parts, values, task)
     if config.impute == "knn":
         steps.append(imputed := Imputed.fit(matrix, config, task))
         matrix = imputed.transform(matrix)
@@ -89,9 +100,10 @@ def fit_reduction(config: PipelineConfig, matrix: Matrix, task: Task) -> list[Tr
     if config.reduce == "none":
         return []
     (step, narrowing), first = _REDUCTIONS[config.reduce], list[Transform]()
-    matrix, task = matrix[:_MOST_ROWS], task._replace(y=task.y[:_MOST_ROWS])
+    matrix, task = matrix[:_MOST_ROWS], task.first(_MOST_ROWS)
     if narrowing and (sparse.issparse(matrix) or matrix.shape[1] > narrowing[0]):
         first.append(principal_axes(matrix, narrowing[1], task.seed))
+        task = task._replace(is_category=None)
     return [*first, step.fit(reduced(first, matrix), config, task)]
 
 
@@ -116,11 +128,34 @@ def transformed(steps: Sequence[Step], values: Values) -> Matrix:
     return reduced(steps, _side_by_side([step.transform(values[step.source]) for step in encoders]))
 
 
+def transformed_row(steps: Sequence[Step], row: dict[Any, Any]) -> Matrix | None:
+    """The short way for one row of plain values, which needs no table. None if it will not do."""
+    features = []
+    for step in steps:
+        if isinstance(step, Encoder):
+            if step.column not in row or (own := step.transform_cell(row[step.column])) is None:
+                return None
+            features.append(own)
+    return reduced(steps, np.concatenate(features, dtype=np.float64)[None])
+
+
 def reduced(steps: Sequence[Step], matrix: Matrix) -> Matrix:
     for step in steps:
         if isinstance(step, Transform):
             matrix = step.transform(matrix)
     return matrix
+
+
+def widths_of(steps: Sequence[Step], values: Values) -> list[tuple[Encoder, int]]:
+    """Return each encoder with the number of its features."""
+    first = values.take(slice(1))
+    return [(s, s.transform(first[s.source]).shape[1]) for s in steps if isinstance(s, Encoder)]
+
+
+def category_flags(steps: Sequence[Step], values: Values) -> np.ndarray:
+    """Flag the features that are codes of categories."""
+    encoders, widths = zip(*widths_of(steps, values), strict=True)
+    return np.repeat([isinstance(s, Categories) and s.as_codes for s in encoders], widths)
 
 
 def notes_on(steps: Sequence[Step], values: Values) -> list[str]:

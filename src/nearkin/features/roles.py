@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nearkin.features.column_types import ColumnUse, left_out, use_of
+from nearkin.features.column_types import ColumnUse, left_out, use_of, with_a_target
 from nearkin.features.extract import Parts, Source
 from nearkin.features.options import ColumnOptions, FeatureOptions, option
+from nearkin.features.steps.categorical import MOST_CODES
+from nearkin.readers.cells import are_dates
 from nearkin.readers.formats import folders
+from nearkin.readers.inference.times import date_order
 from nearkin.readers.media.images import find_images, is_file_below
 from nearkin.readers.table import Table
 from nearkin.utils.errors import InputError, counted, listed, quoted
@@ -72,9 +75,17 @@ def assign_roles(
         else:
             uses[name] = use_of(table, name, keep=role == "keep")
     ordered = [uses[name] for name in table.columns]
+    if learns := bool(targets) and not textbook:
+        ordered = [with_a_target(table, use) for use in ordered]
     parts = _parts(table, ordered, named, options)
+    if learns:
+        _add_learned_parts(parts, table, ordered)
     views = _views(parts, options, textbook)
-    parts = {name: parts[name] for name in parts if any(name in view for view in views)}
+    parts = {
+        name: parts[name]
+        for name in parts
+        if name == "encoded" or any(name in view for view in views)
+    }
     return Roles(
         ordered, parts, views, [] if listing or table.holds else _notes(table, ordered, named)
     )
@@ -128,7 +139,8 @@ def _parts(
             Source("loose number" if named.get(use.name) == "number" else use.role, use.name)
             for use in uses
             if use.role in ("number", "category")
-        ],
+        ]
+        + [_date_source(table, name) for name in names("date")],
         **{
             kind: [Source(kind, n) for n in names("image")]
             for kind in ("pixels", "descriptors", "grey")
@@ -154,6 +166,26 @@ def _parts(
                 "--embedding needs images or a column of text. See --text and --images."
             )
     return {name: sources for name, sources in parts.items() if sources}
+
+
+def _add_learned_parts(parts: Parts, table: Table, uses: list[ColumnUse]) -> None:
+    """A title that repeats is a category too, and the column that orders the split has cycles."""
+    encoded = [Source("telling words", source.column) for source in parts.get("words", [])]
+    for use in uses if "columns" in parts or encoded else ():
+        count = table.cells(use.name).n_unique() if use.role in ("text", "category") else 0
+        if MOST_CODES * (use.role == "category") < count < len(table) / 2:
+            encoded.append(Source("many categories", use.name))
+        is_dated = use.role == "time" and (
+            table.type_of(use.name) == "time" or are_dates(table.cells(use.name)).all()
+        )
+        if is_dated and "columns" in parts:
+            parts["columns"].append(_date_source(table, use.name))
+    if encoded and "columns" in parts:
+        parts["encoded"] = encoded
+
+
+def _date_source(table: Table, name: str) -> Source:
+    return Source("date", name, detail=table.dates or date_order(table, name))
 
 
 def _views(parts: Parts, options: FeatureOptions, textbook: bool) -> list[View]:
@@ -194,6 +226,7 @@ def _notes(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> list[s
         "left out": "Not used as features",
         "category": "Read as categories",
         "text": "Read as free text",
+        "date": "Read as dates (--time would test on the latest rows)",
     }
     unread = {name: len(table.numbers(name)[1]) for name in named if named[name] == "number"}
     return [

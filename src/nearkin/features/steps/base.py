@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Source, Values
+from nearkin.rules.groups import group_numbers_of
 from nearkin.rules.scores import Score
 from nearkin.utils.arrays import Matrix
 
@@ -17,6 +18,17 @@ class Task(NamedTuple):
     y: np.ndarray  # class numbers, or quantities
     score: Score
     seed: int = 0
+    units: np.ndarray | None = None  # equal for rows that must be held out together
+    is_final: bool = True  # If not, this is one of several folds, which may take less care.
+    is_category: np.ndarray | None = None  # for each feature
+
+    def first(self, count: int) -> "Task":
+        return self._replace(
+            y=self.y[:count], units=None if self.units is None else self.units[:count]
+        )
+
+    def unit_numbers(self) -> np.ndarray:
+        return np.arange(len(self.y)) if self.units is None else group_numbers_of(self.units)
 
 
 class Step:
@@ -62,6 +74,15 @@ class Encoder(Step):
 
     def transform(self, values: Any) -> Matrix:
         raise NotImplementedError
+
+    def transform_training(self, values: Any, task: Task | None) -> Matrix:
+        """Return the features of the rows that the step was fitted on."""
+        return self.transform(values)
+
+    def transform_cell(self, cell: Any) -> Any:
+        """Return one Python value's features, or None if only the readers can tell what it
+        means."""
+        return None
 
     def check(self, values: Values) -> None:
         """Refuse new rows that would be misread."""

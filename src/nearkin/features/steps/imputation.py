@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from nearkin.features.config import PipelineConfig
 from nearkin.features.steps.base import Task, Transform
 from nearkin.utils.arrays import Matrix
@@ -22,3 +24,9 @@ class Imputed(Transform, saved_as="imputed"):
 
     def transform(self, matrix: Matrix) -> Matrix:
         return self.imputer.transform(matrix)
+
+    def without(self, is_gone: np.ndarray) -> "Imputed":
+        """Forget the values of some training rows."""
+        donors = self.imputer._donors.numbers.copy()
+        donors[is_gone[: len(donors)]] = np.nan
+        return Imputed(type(self.imputer)(keep_empty_features=True).fit(donors))

@@ -85,7 +85,11 @@ class Pixels(Block, saved_as="pixels"):
     kind = "pixels"
 
 
-class Descriptors(Block, saved_as="descriptors"):
+class FineDescriptors(Block, saved_as="descriptors"):
+    kind = "fine descriptors"
+
+
+class Descriptors(Block, saved_as="robust_descriptors"):
     kind = "descriptors"
 
 
@@ -94,6 +98,7 @@ class Embedding(Block, saved_as="embedding"):
     of: str = ""  # the source's kind
     model: str = ""
     fingerprint: str | None = None
+    pooling: str | None = "mean"  # as in format 1, or None for the model's own conventions
 
     @classmethod
     def fit(
@@ -101,7 +106,11 @@ class Embedding(Block, saved_as="embedding"):
     ) -> Self | None:
         step, encoder = super().fit(source, values, config, task), values.encoder
         return step and replace(
-            step, of=source.kind, model=source.model or "", fingerprint=encoder.fingerprint
+            step,
+            of=source.kind,
+            model=source.model or "",
+            fingerprint=encoder.fingerprint,
+            pooling=None,
         )
 
     def check(self, values: Values) -> None:
@@ -110,4 +119,4 @@ class Embedding(Block, saved_as="embedding"):
 
     @property
     def source(self) -> Source:
-        return Source(self.of, self.column, self.model)
+        return Source(self.of, self.column, self.model, self.pooling)

@@ -1,7 +1,8 @@
 """A column of numbers."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,10 +50,18 @@ class Number(Encoder, saved_as="number"):
             step = replace(step, mean=center.item(), deviation=spread.item())
         return replace(
             step,
-            fill=np.nan if config.impute == "knn" else fill,
+            fill=np.nan if config.impute == "knn" or config.learns_space else fill,
             flags_missing=config.impute == "flagged" and len(known) < len(cells),
             unit=values.table.unit(source.column),
         )
+
+    def transform_cell(self, cell: Any) -> Any:
+        if self.unit or not (cell is None or isinstance(cell, Real)) or isinstance(cell, bool):
+            return None
+        value = np.nan if cell is None else float(cell)
+        if self.knee or self.flags_missing or abs(value) > 1e100:
+            return self.transform(np.array([value]))[0] if not abs(value) > 1e100 else None
+        return [((self.fill if value != value else value) - self.mean) / self.deviation]
 
     def notes(self, values: Values) -> list[str]:
         is_empty = len(values) > 1 and np.isnan(values[self.source]).all()

@@ -44,7 +44,7 @@ class Projected(Transform, saved_as="projected"):
 def _learned_metric(matrix: Matrix, is_full: bool, task: Task) -> Projected:
     from nearkin.estimators.metric_learner import MetricLearner
 
-    y, score, seed = task
+    y, score, seed = task[:3]
     learner = MetricLearner(
         kind="full" if is_full else "diagonal",
         task="classification" if score.is_for_classes else "regression",

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.readers.table import Table, new_table, unique_names
+from nearkin.utils.categories import is_missing
+from nearkin.utils.errors import InputError
 
 
 def from_frame(data: Any, name: str, **facts: Any) -> Table:
@@ -59,3 +61,18 @@ def from_cells(name: str, cells: list[Any]) -> pl.Series:
     if kinds <= {int, float} and all(abs(c) < 2**53 for c in cells if type(c) is int):
         return pl.Series(name, cells, pl.Float64 if float in kinds else pl.Int64, strict=False)
     return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+
+
+def from_records(data: dict[Any, Any] | list[Any]) -> Table:
+    """Take a dict of one row, or a list of such dicts."""
+    records = [data] if isinstance(data, dict) else data
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError("A list of rows must hold a dict for each.")
+    names = dict.fromkeys(name for record in records for name in record)
+
+    def plain(cell: Any) -> Any:
+        cell = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
+        return None if is_missing(cell) or type(cell).__name__ in ("NAType", "NaTType") else cell
+
+    columns = [from_cells(str(n), [plain(record.get(n)) for record in records]) for n in names]
+    return new_table("the input", pl.DataFrame(columns))

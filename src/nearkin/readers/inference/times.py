@@ -112,6 +112,8 @@ def date_order(table: Table, column: str) -> DateOrder:
     # Days take more values than years do, unless they are all the first of a month.
     last = cells.str.slice(6, 2)
     last_may_be_days = last.n_unique() >= first.n_unique() / 2 or (last == "01").all()
+    if first.is_null().all():
+        return "dmy"
     if not (cells.str.contains(_SHORT_YEAR_FIRST).all() and last_may_be_days):
         if day_first != month_first:
             return "dmy" if day_first else "mdy"
