@@ -18,8 +18,6 @@ from nearkin.utils.checks import check_between, check_choice
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 
-_LEVELS = (1 + conformal.USUAL_COVERAGES[:, None] * [-1, 1]) / 2
-
 
 @estimator_dataclass
 class _Regressor(RegressorMixin, Predictor):
@@ -188,9 +186,11 @@ class _Regressor(RegressorMixin, Predictor):
         """
         self._check_whole("predict_interval")
         queries, coverage = self._queries(X), check_between("coverage", coverage, 0, 1)
-        usual = int(np.abs(conformal.USUAL_COVERAGES - coverage).argmin())
+        usual = conformal.usual_place(coverage)
         margins = np.array([own.thresholds(coverage, 1, usual) for own in self._calibrations()])
-        ends = self._all_quantiles(queries, _LEVELS[usual]) + np.maximum(margins, 0) * [-1, 1]
+        ends = self._all_quantiles(queries, conformal.USUAL_LEVELS[usual]) + np.maximum(
+            margins, 0
+        ) * [-1, 1]
         return self._warn_of_nan(self._shaped(ends))
 
     def _stored_targets(self) -> np.ndarray:
@@ -198,8 +198,8 @@ class _Regressor(RegressorMixin, Predictor):
 
     def _nonconformity(self, queries: Any, truth: np.ndarray, output: int) -> np.ndarray:
         """How far a row's target is outside the neighbours' quantiles, at each usual coverage."""
-        ends = self._all_quantiles(queries, _LEVELS.ravel())[:, output]
-        return np.maximum(ends[:, 0::2] - truth[:, None], truth[:, None] - ends[:, 1::2])
+        ends = self._all_quantiles(queries, conformal.USUAL_LEVELS.ravel())[:, output]
+        return conformal.interval_misses(ends, truth)
 
 
 @fill_docstring

@@ -10,6 +10,7 @@ from nearkin.utils.sampling import sample
 _MOST_ROWS = 10_000  # More would move a coverage by well under 1%.
 # An interval starts from the neighbours' quantiles for the nearest of these coverages.
 USUAL_COVERAGES = np.array([0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+USUAL_LEVELS = (1 + USUAL_COVERAGES[:, None] * [-1, 1]) / 2
 
 
 class Calibration(NamedTuple):
@@ -51,3 +52,12 @@ def calibration_rows(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
         sample(rows[classes[rows] == c], _MOST_ROWS) for c in np.flatnonzero(sizes > _MOST_ROWS)
     )
     return np.sort(np.concatenate([rows[sizes[classes[rows]] <= _MOST_ROWS], *common]))
+
+
+def interval_misses(ends: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Return how far each target is outside its quantiles at each pair of `USUAL_LEVELS`."""
+    return np.maximum(ends[:, 0::2] - truth[:, None], truth[:, None] - ends[:, 1::2])
+
+
+def usual_place(coverage: float) -> int:
+    return int(np.abs(USUAL_COVERAGES - coverage).argmin())

@@ -2,4 +2,14 @@
 
 from typing import Literal
 
-ScoreName = Literal["accuracy", "balanced_accuracy", "f1", "rmse", "mae", "r2"]
+ScoreName = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "roc_auc",
+    "average_precision",
+    "log_loss",
+    "rmse",
+    "mae",
+    "r2",
+]
