@@ -60,8 +60,9 @@ def _use(name, X, y, **settings):
 
 
 def _classes():
+    """The recommender takes events, and the `AutoKNN` classes are timed as studies."""
     fitting = [name for name in nearkin.__all__ if hasattr(getattr(nearkin, name), "fit")]
-    return ["Index", *(name for name in fitting if name != "KNNRecommender")]
+    return ["Index", *(name for name in fitting if not name.startswith(("KNNRec", "Auto")))]
 
 
 def _on_rows(name, kind, to=np.asarray, **settings):

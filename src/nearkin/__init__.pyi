@@ -25,5 +25,7 @@ from .report.study import study as study
 from .saving import load as load
 from .saving import save as save
 from .search.index import Index as Index
+from .studies.auto import AutoKNNClassifier as AutoKNNClassifier
+from .studies.auto import AutoKNNRegressor as AutoKNNRegressor
 
 __version__: str

@@ -44,6 +44,8 @@ def expected_failures(estimator):
         *(getattr(nearkin, name)() for name in REPLACED),
         nearkin.KNeighborsClassifierCV(),
         nearkin.KNeighborsRegressorCV(),
+        nearkin.AutoKNNClassifier(budget=0.01),
+        nearkin.AutoKNNRegressor(budget=0.01),
         nearkin.MetricLearner(max_iter=5),
         nearkin.KNNImputer(),
         nearkin.KNNOutlierDetector(),

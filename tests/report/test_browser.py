@@ -45,3 +45,28 @@ def test_on_a_phone_and_in_print(target, tmp_path):
         assert not page.locator("#k").is_visible()
         assert page.pdf().startswith(b"%PDF")
         assert not surprises
+
+
+def test_twenty_classes_with_long_names_on_a_small_phone(tmp_path):
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    labels = [f"comp.sys.ibm.pc.hardware.{n}" for n in X[:, 0].argsort().argsort() // 30]
+    table = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": labels})
+    frames = nearkin.study(table, out=tmp_path, textbook=True).results.slider.frames
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport={"width": 320, "height": 700}, color_scheme="dark")
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+        assert "The model is right" in page.inner_text("main")
+        text_color = page.evaluate("getComputedStyle(document.body).color")
+        assert int(text_color.removeprefix("rgb(").split(",")[0]) > 200
+
+        slider, matrix = page.locator("#k"), page.locator("#slider .matrix:visible")
+        slider.fill("0")
+        assert slider.get_attribute("aria-valuetext") == f"k = {frames[0].k}"
+        matrix.locator("tr").last.scroll_into_view_if_needed()
+        playwright.expect(slider).to_be_in_viewport()
+        matrix.evaluate("table => table.parentElement.scrollLeft = 9999")
+        name = matrix.locator("tr").last.locator("th")
+        assert name.bounding_box()["x"] >= 0
+        assert name.evaluate("cell => cell.scrollWidth <= cell.clientWidth")

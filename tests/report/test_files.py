@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import nearkin
-from nearkin.readers.table import Table
+from nearkin.readers.table import new_table
 from nearkin.report.files import check_destination, write_study
 from nearkin.report.page import render_page
 from nearkin.studies.run import run_study
@@ -25,7 +25,7 @@ LABELS = ["<script>alert(1)</script>", "=1+1", "-1", "$a^$", "猫"]
 def study_of(labels):
     rows = np.arange(1, 5 * len(labels) + 1)
     cells = pl.DataFrame({"<b>x": (rows / 7).astype(str), "label": labels * 5})
-    return run_study(Table("<i>.csv", cells, rows, rows + 1), Settings(), command="<i>")
+    return run_study(new_table("<i>.csv", cells, rows + 1), Settings(), command="<i>")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_the_page_is_self_contained_and_text_stays_text(study):
 
 def test_many_classes_get_a_list_in_place_of_the_matrix():
     page = render_page(study_of([f"class {i}" for i in range(31)]).results)
-    assert "commonest mistakes" in page
+    assert "commonest confusions" in page
     assert 'class="matrix"' not in page
 
 

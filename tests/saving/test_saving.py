@@ -10,9 +10,9 @@ from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
+from sklearn.decomposition import PCA
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import KFold
-from sklearn.preprocessing import StandardScaler
 
 import nearkin
 from nearkin import Index, KNeighborsClassifier, KNeighborsClassifierCV
@@ -79,7 +79,7 @@ def test_an_approximate_index_gives_the_same_answer(again):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator(name, again):
     frame, y = pd.DataFrame(X, columns=["a", "b"]), X if "Regressor" in name else pd.Series(LABELS)
-    model = getattr(nearkin, name)()
+    model, y = getattr(nearkin, name)(), X[:, 0] if name == "AutoKNNRegressor" else y
     np.testing.assert_equal(again(model).get_params(), model.get_params())
     loaded = again(model.fit(frame, y))
     assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
@@ -149,12 +149,12 @@ def test_own_metric_is_asked_for_again(path, again):
 @pytest.mark.parametrize(
     ("make", "name"),
     [
-        (StandardScaler, "StandardScaler"),
+        (PCA, "PCA"),
         (lambda: {"index": 1}, "dict"),
         (lambda: KNeighborsClassifier(weights=chessboard), "weights: chessboard"),
         (
-            lambda: KNeighborsClassifierCV([1], preprocessor=StandardScaler()).fit(X, LABELS),
-            "StandardScaler",
+            lambda: KNeighborsClassifierCV([1], preprocessor=PCA()).fit(X, LABELS),
+            "PCA",
         ),
         (lambda: type("Mine", (KNeighborsClassifier,), {})(), "Mine"),
     ],

@@ -32,7 +32,7 @@ def assert_repeats_its_test(study, data, tmp_path, **options):
     nearkin.save(study.model, tmp_path / "model.nearkin")
     again = nearkin.load(tmp_path / "model.nearkin").predict(data, **options)
     again, tested = again[study.predictions["row"] - 1], study.predictions["prediction"]
-    if study.model.labels:
+    if study.results.task == "classification":
         assert again.tolist() == tested.to_list()
     else:
         np.testing.assert_allclose(again, tested.cast(float), 1e-6)
@@ -75,8 +75,8 @@ def test_fixed_settings_are_kept_and_saved(options, tmp_path):
 
 def test_the_fraud_rule():
     model = nearkin.study(TABLE, "label", alert_class="rare", k=9, textbook=True).model
-    ids = model.estimator.kneighbors(model.prepare(TABLE))[1]
-    has_rare = (TABLE["label"].to_numpy()[model.rows - 1][ids] == "rare").any(axis=1)
+    labels = model.explain(TABLE)["label"].to_numpy().reshape(len(TABLE), -1)
+    has_rare = (labels == "rare").any(axis=1)
     np.testing.assert_array_equal(model.predict(TABLE) == "rare", has_rare)
 
 
@@ -209,7 +209,7 @@ def test_images_in_folders_and_in_a_table(tmp_path):
 def test_a_category_does_not_depend_on_the_other_new_rows(trained, asked):
     table = pl.DataFrame({"c": trained[::-1] * 20, "label": ["other", "first"] * 20})
     model = nearkin.study(table, category="c", textbook=True).model
-    assert model.prepare(pl.DataFrame({"c": asked}))[0].sum() == 1
+    assert model._model.prepare(pl.DataFrame({"c": asked}))[0].sum() == 1
     assert model.predict(pl.DataFrame({"c": asked}))[0] == "first"
 
 

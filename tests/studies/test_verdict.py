@@ -10,7 +10,7 @@ from nearkin.studies.evaluation.verdict import Rival, verdict
 def judged(truth, predicted, score="accuracy"):
     judge, guess = TestMetrics(truth, np.arange(len(truth)), True), np.zeros_like(truth)
     rival = Rival("guessing", judge.scores(guess), judge.gains(predicted, guess))
-    return verdict(Score(score), judge.intervals(predicted), rival, rival, [])
+    return verdict(Score(score), judge.intervals(predicted), rival, [rival], [])
 
 
 @pytest.mark.parametrize(

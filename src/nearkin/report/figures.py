@@ -59,6 +59,18 @@ def residuals(results: Results) -> list[str]:
     return [_svg(draw, 4, 3) for draw in (against_prediction, spread)]
 
 
+def calibration(results: Results) -> str:
+    said, came, counts = np.array(results.calibration).T
+
+    def draw(figure: Figure) -> None:
+        ax = figure.subplots()
+        ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+        ax.scatter(said, came, 12 + 120 * np.sqrt(counts / counts.max()), "#0072b2", lw=0)
+        ax.set(xlabel="Stated probability", ylabel="Share that came true")
+
+    return _svg(draw, 3.2, 3)
+
+
 class Palette:
     """The colours of classes, or of quantities, in the slider."""
 

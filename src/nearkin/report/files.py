@@ -44,7 +44,7 @@ def check_destination(folder: Path, inputs: Sequence[Any]) -> None:
 
 def _is_a_studys(path: Path) -> bool:
     if path.name == MODEL:
-        return kind_in(path) == "StudyModel"
+        return kind_in(path) in ("StudyModel", "AutoKNNClassifier", "AutoKNNRegressor")
     return re.search(_SIGNATURES[path.name], path.read_bytes(), re.DOTALL) is not None
 
 

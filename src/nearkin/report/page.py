@@ -5,10 +5,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearkin.report import figures
 from nearkin.rules.scores import NAMES, formatted
 from nearkin.studies.evaluation.plot_data import MOST_CLASSES_IN_A_MATRIX
-from nearkin.studies.evaluation.verdict import signed
+from nearkin.studies.evaluation.verdict import MEANINGS, signed
 from nearkin.studies.results import Results
+from nearkin.utils.errors import counted
 
-_CONFUSIONS_LISTED = 20
+_CONFUSIONS_LISTED = 10
 
 
 def render_page(results: Results) -> str:
@@ -19,16 +20,22 @@ def render_page(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    templates.filters["percent"] = lambda share: (
+        "–" if share is None else formatted("accuracy", share)
+    )
     templates.filters["grouped"] = "{:,}".format
-    templates.globals.update(formatted=formatted, signed=signed, score_names=NAMES)
+    templates.globals.update(
+        formatted=formatted, signed=signed, score_names=NAMES, meanings=MEANINGS, counted=counted
+    )
     fits = len(results.classes) <= MOST_CLASSES_IN_A_MATRIX
     return templates.get_template("page.html").render(
         vars(results),
         curves_svg=figures.curves(results),
         residual_svgs=figures.residuals(results) if results.residuals else [],
         palette=figures.Palette(results),
-        commonest_confusions=None if fits else _commonest_confusions(results),
+        has_matrix=fits,
+        commonest_confusions=_commonest_confusions(results),
+        calibration_svg=figures.calibration(results) if results.calibration else "",
     )
 
 

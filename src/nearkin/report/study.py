@@ -24,7 +24,7 @@ class Study(Findings):
     predictions : polars frame
         `row`, `truth` and `prediction` for each test row.
     model
-        Its ``predict`` takes a file, a folder or a data frame.
+        A fitted `AutoKNNClassifier` or `AutoKNNRegressor`.
     """
 
     _inputs: tuple[Any, ...]
@@ -60,15 +60,20 @@ def study(
         The column to predict, by name or by number from 1.
     out : path, optional
         A folder for the study's files. By default nothing is written.
-    **options
+    **options : dict
         Those of ``nearkin study``, with underscores. `test` may be a data frame too.
+
+    Returns
+    -------
+    study : Study
+        Its `results`, its test `predictions` and its `model`.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> found = study(load_iris(as_frame=True).frame, "target")
-    >>> found.results.verdict.headline
-    "The model beats always answering '0'."
+    >>> found.results.verdict.outcome
+    'better'
     """
     kinds = {field.name: field.type for field in fields(Settings)}
     given = {"target": target, **options}

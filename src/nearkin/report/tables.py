@@ -2,7 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -92,6 +94,28 @@ def file_content(frame: pl.DataFrame, suffix: str, header: Sequence[str] | None 
         frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
     _WRITERS.get(suffix, _write_workbook)(frame, content := io.BytesIO())  # type: ignore[operator]
     return content.getvalue()
+
+
+def write_parts(
+    frames: Iterator[pl.DataFrame], suffix: str, write: Callable[[bytes], object]
+) -> None:
+    """Write frames of the same columns as one table. Text and Parquet hold only one at a time."""
+    if suffix in (".jsonl", ".ndjson") or suffix not in TYPED_FORMATS:
+        for place, frame in enumerate(frames):
+            write(file_content(frame, suffix, () if place else None))
+    elif suffix == ".parquet":
+        from pyarrow import parquet
+
+        first = next(frames).to_arrow()
+        with tempfile.TemporaryFile() as file:
+            with parquet.ParquetWriter(file, first.schema) as writer:
+                for table in chain([first], (frame.to_arrow() for frame in frames)):
+                    writer.write_table(table.cast(first.schema))
+            file.seek(0)
+            while block := file.read(1 << 24):
+                write(block)
+    else:
+        write(file_content(pl.concat(frames), suffix))
 
 
 def _write_workbook(frame: pl.DataFrame, file: io.BytesIO) -> None:

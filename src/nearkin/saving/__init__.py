@@ -80,7 +80,7 @@ def load(
     """
     checked_device(device)
     try:
-        return Restorer(metric, device).restore(container.read(Path(path), mmap))
+        return Restorer(metric, device).whole(container.read(Path(path), mmap))
     except (FunctionNeeded, TooLarge, container.FileFormatError):
         raise
     except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError) as error:

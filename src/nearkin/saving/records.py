@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import preprocessing
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -26,6 +27,7 @@ from nearkin.saving.codec import Record
 from nearkin.saving.estimators import ATTRIBUTES, job_fields, restore_job
 from nearkin.saving.indexes import index_fields, index_from
 from nearkin.search.index import Index
+from nearkin.studies.auto import AutoKNNClassifier, AutoKNNRegressor, around
 from nearkin.studies.model import StudyModel
 from nearkin.utils.errors import InputError
 
@@ -42,6 +44,11 @@ _ESTIMATORS: dict[str, Any] = {
     "KNNImputer": KNNImputer,
     "KNNRecommender": KNNRecommender,
     **{cls.__name__: cls for cls in ATTRIBUTES},
+}
+_AUTO: dict[str, Any] = {cls.__name__: cls for cls in (AutoKNNClassifier, AutoKNNRegressor)}
+_SCALERS = {
+    name: getattr(preprocessing, name)
+    for name in ("MaxAbsScaler", "MinMaxScaler", "Normalizer", "RobustScaler", "StandardScaler")
 }
 _KINDS = {cls: kind for kind, cls in _ESTIMATORS.items()}
 _COLUMNS = {"columns": "n_features_in_", "column_names": "feature_names_in_"}
@@ -64,9 +71,16 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     elif type(value) is StudyModel:
         steps = [step.saved() for step in value.steps]
         kind, fields = "StudyModel", vars(value) | {"steps": steps}
+    elif type(value) in _AUTO.values():
+        kind, fields = type(value).__name__, _auto_fields(value)
+    elif type(value) is Pipeline:
+        kind, fields = "Pipeline", {"steps": [list(step) for step in value.steps]}
+    elif type(value) in _SCALERS.values() and not is_top:
+        fitted = {key: each for key, each in vars(value).items() if key.endswith("_")}
+        kind, fields = type(value).__name__, {"parameters": value.get_params(), "fitted": fitted}
     elif is_top:
         raise InputError(
-            f"cannot save {name}: it is not an Index, a nearkin estimator or a study's model"
+            f"cannot save {name}: it is not an Index, a nearkin estimator or a Pipeline"
         )
     elif name == "metric" and callable(value):
         return Record("function", {"name": getattr(value, "__name__", type(value).__name__)})
@@ -79,6 +93,16 @@ def to_record(value: Any, name: str, is_top: bool = False) -> Any:
     else:
         return value
     return Record(kind, to_record(fields, name))
+
+
+@on_snapshot
+def _auto_fields(model: Any) -> dict[str, Any]:
+    names = getattr(model, "feature_names_in_", None)
+    columns = {
+        "names": None if names is None else names.tolist(),
+        "width": getattr(model, "n_features_in_", 0),
+    }
+    return {"parameters": model.get_params(), "model": getattr(model, "_model", None), **columns}
 
 
 @on_snapshot
@@ -134,6 +158,11 @@ class Restorer:
     def __init__(self, metric: Callable[..., float] | None, device: str) -> None:
         self._metric, self._device = metric, device
 
+    def whole(self, value: Any) -> Any:
+        """Format 1 has a study's model with no estimator round it."""
+        found = self.restore(value)
+        return around(found) if isinstance(found, StudyModel) else found
+
     def restore(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self.restore(item) for key, item in value.items()}
@@ -154,6 +183,17 @@ class Restorer:
         if value.kind == "StudyModel":
             steps = tuple(Step.restored(step) for step in fields["steps"])
             return StudyModel(**fields | {"steps": steps})
+        if value.kind == "Pipeline":
+            return Pipeline([tuple(step) for step in fields["steps"]])
+        if value.kind in _SCALERS:
+            scaler = _SCALERS[value.kind](**fields["parameters"])
+            vars(scaler).update({k: v for k, v in fields["fitted"].items() if k.endswith("_")})
+            return scaler
+        if value.kind in _AUTO:
+            auto = _AUTO[value.kind](**fields["parameters"])
+            if fields["model"] is not None:
+                auto._set_model(fields["model"], fields["names"], fields["width"])
+            return auto
         model = _ESTIMATORS[value.kind](**fields["parameters"])
         if hasattr(model, "device"):
             model.device = self._device

@@ -43,6 +43,7 @@ class Stage:
     changes: list[str]
     score: float
     gain: float
+    undone_by: str | None = None  # a later stage
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Interval:
 
     @property
     def sign(self) -> int:
-        return (self.low > 0) - (self.high < 0)
+        return int(self.low > 0) - int(self.high < 0)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Verdict:
     outcome: Literal["better", "slightly better", "mixed", "unclear", "worse"]
     headline: str
     details: list[str]
+    is_strong: bool  # It removes most of guessing's error, and misses no class.
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,15 @@ class Example:
     preview: str
     thumbnail: str | None
     distance: float | None = None
+    file: str | None = None
 
 
 @dataclass(frozen=True)
 class Mistake:
     example: Example
     prediction: str
-    neighbours: list[Example]
+    neighbours: list[Example]  # the nearest of those that voted
+    vote: str
 
 
 @dataclass(frozen=True)
@@ -154,13 +158,18 @@ class Results:
     test: Scores
     baseline: Scores
     linear: Scores
+    boosting: Scores | None  # None for very many classes
     baseline_name: str
     linear_name: str
+    boosting_name: str | None
     intervals: dict[str, Interval]  # of the test scores
-    # By how much the model is better than guessing, and than the linear model.
+    # By how much the model is better than guessing, and than its rivals.
     gain: dict[str, Interval]
     linear_gain: dict[str, Interval]
+    boosting_gain: dict[str, Interval] | None
     verdict: Verdict
+    importances: dict[str, float]
+    calibration: list[list[float]]  # by bin: the probability stated, the share that came true, rows
     curves: Curves
     slider: Slider
     classes: list[ClassResult]

@@ -4,25 +4,26 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from nearkin.features.pipeline import metric_params, notes_on, transformed
-from nearkin.readers.cells import respelt_like
+from nearkin.features.pipeline import notes_on, transformed
 from nearkin.readers.sources import read_table
 from nearkin.rules import weighting
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.registry import NAMES as METRICS
+from nearkin.studies.auto import around
 from nearkin.studies.data.dataset import Dataset, build_dataset
+from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
+from nearkin.studies.evaluation.intervals import Answers, Tested
 from nearkin.studies.evaluation.leaks import find_leaks, without_columns
 from nearkin.studies.evaluation.summary import results_of
+from nearkin.studies.fitting import Fitted, choose_and_fit, fit_chosen
 from nearkin.studies.model import StudyModel
 from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.studies.tuning.greedy import GreedySearch
-from nearkin.studies.tuning.held_out import VoteConfig
-from nearkin.studies.tuning.validation import Tested, Validation, train
 from nearkin.utils.devices import checked_device
-from nearkin.utils.errors import InputError, listed, quoted
+from nearkin.utils.errors import InputError, listed
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.progress import Progress, no_progress
 
@@ -31,7 +32,7 @@ from nearkin.utils.progress import Progress, no_progress
 class Findings:
     results: Results
     predictions: pl.DataFrame  # row, truth and prediction, for each test row
-    model: StudyModel
+    model: Any  # an `AutoKNNClassifier` or an `AutoKNNRegressor`
 
 
 def run_study(
@@ -43,58 +44,46 @@ def run_study(
     table = read_table(source, settings)
     advance(1)
     data = build_dataset(table, settings, progress)
-    # The study's own jobs are threads, beside which those of BLAS would only spin.
+    fitted = choose_and_fit(data, settings, started, progress)
+    advance, tested = progress("Testing", 1), _tested(fitted, data)
+    if settings.test is not None:
+        data.notes.extend(notes_on(fitted.trained.steps, data.test.values))
+    leaks, without_leaks = find_leaks(data), None
+    if leaks and (rest := without_columns(data, {leak.column for leak in leaks})):
+        without_leaks = _tested(choose_and_fit(rest, settings, started, progress), rest).answers
     with one_blas_thread():
-        search, tested = _search(data, settings, started, progress)
-        leaks, without_leaks = find_leaks(data), None
-        if leaks and (rest := without_columns(data, {leak.column for leak in leaks})):
-            without_leaks = _search(rest, settings, started, progress)[1].predicted
-        advance = progress("Comparing", 1)
-        results = results_of(data, settings, search, tested, leaks, without_leaks, command)
-        advance(1)
-    target, trained = data.target, tested.trained
-    rows = data.train.values.rows[trained.origins]
-    model = StudyModel(
-        target.column,
-        target.names,
-        tuple(trained.steps),
-        tested.estimator,
-        table.columns,
-        rows,
-        table.decimal_of_its_source,
-        table.type_of(target.column),
-    )
+        results = results_of(data, settings, fitted, tested, leaks, without_leaks, command)
+    advance(1)
     predictions = {
         "row": data.test.values.rows,
-        "truth": target.spelt(data.test.y),
-        "prediction": target.spelt(tested.predicted),
+        "truth": data.target.spelt(data.test.y),
+        "prediction": data.target.spelt(tested.answers.predicted),
     }
-    return Findings(results, pl.DataFrame(predictions), model)
-
-
-def _search(
-    data: Dataset, settings: Settings, started: float, progress: Progress
-) -> tuple[GreedySearch, Tested]:
-    search = GreedySearch(
-        data, settings, Validation(data, settings), _vote_config(data, settings), started
+    model = _refitted(fitted, data, settings) if settings.refit else fitted.model
+    return Findings(
+        results,
+        pl.DataFrame(predictions),
+        around(model, data.score.name, settings.budget, settings.seed),
     )
-    search.run(progress)
-    advance = progress("Training and testing", 1)
-    tested = _train_and_test(data, settings, search)
-    advance(1)
-    return search, tested
 
 
-def _train_and_test(data: Dataset, settings: Settings, search: GreedySearch) -> Tested:
-    best = search.best
-    trained = train(best.config, data.train, data, settings)
-    estimator = search.vote_config.estimator(best.rule, best.config.metric)
-    estimator.metric_params = metric_params(best.config.metric, trained.steps, trained.matrix)
-    estimator.fit(trained.matrix, trained.y)
-    queries = transformed(trained.steps, data.test.values)
-    if settings.test is not None:
-        data.notes.extend(notes_on(trained.steps, data.test.values))
-    return Tested(trained, estimator, queries, estimator.predict(queries))
+def _tested(fitted: Fitted, data: Dataset) -> Tested:
+    model, queries = fitted.model, transformed(fitted.trained.steps, data.test.values)
+    chances = None
+    if 0 < len(data.target.names) <= MOST_CLASSES_WITH_PROBABILITIES:
+        chances = model.probabilities(queries)
+        chances = np.pad(chances, ((0, 0), (0, len(data.target.names) - chances.shape[1])))
+    return Tested(
+        fitted.trained, model.estimator, queries, Answers(model.estimator.predict(queries), chances)
+    )
+
+
+def _refitted(fitted: Fitted, data: Dataset, settings: Settings) -> StudyModel:
+    """The rows of a separate test file join the vote in the space that was learned without them."""
+    if data.whole is None:
+        return fitted.model.with_rows(data.test.values, np.array(data.target.spelt(data.test.y)))
+    rows = data.whole.take(np.random.default_rng(settings.seed).permutation(len(data.whole)))
+    return fit_chosen(data, rows, settings, fitted.search, fitted.model.importances).model
 
 
 def _check_search_options(settings: Settings) -> None:
@@ -106,16 +95,3 @@ def _check_search_options(settings: Settings) -> None:
     ):
         raise InputError(f"--metric must be one of {listed(METRICS, 99)}, not {settings.metric!r}.")
     weighting.parse(settings.weights, capabilities_of(settings.metric or "cosine"))
-
-
-def _vote_config(data: Dataset, settings: Settings) -> VoteConfig:
-    names, alert = data.target.names, None
-    if settings.alert_class is not None:
-        (label,) = respelt_like(pl.Series([str(settings.alert_class)]), names)
-        label = next((name for name in names if name.strip("'") == label), label)
-        if label not in names or names.index(label) not in data.train.y:
-            raise InputError(
-                f"--alert-class must be one of {listed(names, 20)}, not {quoted(label)}."
-            )
-        alert = names.index(label)
-    return VoteConfig(len(names), alert, settings.alert_count, settings.device)

@@ -56,7 +56,8 @@ class Settings(FeatureOptions):
     impute
         How gaps are filled.
     reduce
-        Feature selection, PCA, shrunk LDA, learned column weights or a learned metric.
+        Feature selection, PCA, shrunk LDA, learned column weights, a learned linear metric, or a
+        space learned by trees, a network or both.
     components
         Number of features that selection or PCA keeps.
     resample
@@ -65,6 +66,8 @@ class Settings(FeatureOptions):
         The fraud rule: predict this class exactly when enough neighbours have it.
     alert_count
         How many are enough.
+    refit
+        After the test, fit the chosen model on the test rows as well.
     seed
         Seed of the split, the folds and all that is learned.
     device
@@ -93,6 +96,7 @@ class Settings(FeatureOptions):
     resample: Literal["smote", "adasyn", "enn", "tomek", "condense"] | None = None
     alert_class: str | None = None
     alert_count: int = 1
+    refit: bool = False
     seed: int = 0
     device: str = "cpu"
 

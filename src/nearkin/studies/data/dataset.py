@@ -29,7 +29,7 @@ from nearkin.studies.data.target import (
 )
 from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError, counted, quoted
-from nearkin.utils.progress import Progress
+from nearkin.utils.progress import Progress, no_progress
 
 _SIDES = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
@@ -67,6 +67,7 @@ class Dataset:
     test: Samples
     notes: list[str]
     has_copies: bool  # that give their targets away
+    whole: Samples | None = None  # both sides, if they come from one table
 
 
 def build_dataset(table: Table, settings: Settings, progress: Progress) -> Dataset:
@@ -163,6 +164,7 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
         test,
         notes,
         copies is not None,
+        rows if test_table is None else None,
     )
 
 
@@ -202,7 +204,7 @@ def _is_complete(table: Table, roles: Roles, settings: Settings) -> np.ndarray:
             is_complete &= ~np.isnan(table.numbers(table.named(use.name))[0])
         elif use.role == "image" and (folder := image_folder(table, settings.images)):
             is_complete &= are_readable(find_images(table, table.named(use.name), folder))
-        elif use.role in ("category", "text", "time"):
+        elif use.role in ("category", "text", "time", "date"):
             is_complete &= table.text(table.named(use.name)).is_not_null().to_numpy()
     if not is_complete.any():
         raise InputError(f"Every row of {table.name} has a gap, so --missing drop leaves none.")
@@ -272,3 +274,33 @@ def _rows(
 ) -> Samples:
     values = read_values(table, roles.sources, settings.images, progress, settings.device, white)
     return Samples(values, y, groups, values.identities(), times)
+
+
+def training_dataset(
+    table: Table, target: Target, y: np.ndarray, groups: np.ndarray | None, settings: Settings
+) -> Dataset:
+    """Take all of a table's rows for training. Their targets come apart, and there is no test."""
+    found = choose_groups(
+        table, None if groups is None else "none", target.column, target.strata(y), set()
+    )
+    settled = [ColumnUse(target.column, "target", "")]
+    settled += [ColumnUse(found.column, "group", "Not a feature.")] if found.column else []
+    roles = assign_roles(table, settings, settled)
+    numbers = group_numbers_of(found.numbers if groups is None else groups)
+    (rows,), copies = _with_near_twins(
+        [_rows(table, roles, y, numbers, None, settings, no_progress)], roles, target
+    )
+    train = rows.take(np.random.default_rng(settings.seed).permutation(len(rows)))
+    score, reason = choose_score(settings, y, bool(target.names))
+    described = found.column, None, roles.uses, roles.parts, roles.views
+    return Dataset(
+        table,
+        target,
+        score,
+        reason,
+        *described,
+        train,
+        rows.take(np.arange(0)),
+        [],
+        copies is not None,
+    )

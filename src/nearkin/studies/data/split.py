@@ -11,7 +11,7 @@ from nearkin.utils.errors import InputError, counted
 
 TEST_SHARE = 0.2
 _FOLDS = 5
-_ENOUGH_HELD_ROWS = 5000  # With so many, another fold costs more than it tells.
+_ENOUGH_HELD_ROWS = 2500  # With so many, another fold costs more than it tells.
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from nearkin.utils.errors import InputError, quoted
 
 _USUAL_NAMES = ["target", "label", "class"]
 _FEW_VALUES = 20
+MOST_CLASSES_WITH_PROBABILITIES = 100  # in a report
 _MOST_CLASSES = 10_000
 
 
@@ -168,6 +169,10 @@ def choose_score(settings: Settings, y: np.ndarray, has_classes: bool) -> tuple[
         if Score(settings.score).is_for_classes != has_classes:
             task = "classification" if has_classes else "regression"
             raise InputError(f"--score {settings.score} does not suit {task}. See --task.")
+        if Score(settings.score).needs_probabilities and y.max() >= MOST_CLASSES_WITH_PROBABILITIES:
+            raise InputError(
+                f"--score {settings.score} takes up to {MOST_CLASSES_WITH_PROBABILITIES} classes."
+            )
         return Score(settings.score), "as asked"
     if not has_classes:
         return Score("rmse"), "the usual score for quantities"

@@ -1,4 +1,4 @@
-"""The linear model that the neighbours are compared with."""
+"""The rivals that the neighbours are compared with: a linear model, and gradient boosting."""
 
 import warnings
 from dataclasses import replace
@@ -6,27 +6,36 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
 from nearkin.features.config import PipelineConfig
-from nearkin.features.pipeline import fit_features, transformed
+from nearkin.features.pipeline import category_flags, fit_features, transformed
+from nearkin.features.steps.base import Task
 from nearkin.features.steps.projection import principal_axes
+from nearkin.rules.calibration import Calibrator
+from nearkin.rules.scores import Score
 from nearkin.search.index import Index
 from nearkin.studies.data.dataset import Dataset, Samples
-from nearkin.studies.tuning.validation import Validation
+from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
+from nearkin.studies.evaluation.intervals import Answers
+from nearkin.studies.tuning.search_space import space_config
+from nearkin.studies.tuning.validation import Validation, units_of
 from nearkin.utils.threads import for_each, thread_count
 
 _MOST_ROWS = 100_000
 _MOST_SCORES = 20_000_000
+_MOST_BOOSTED = 2000  # columns × trees in a round
 _WIDEST, _NARROWED = 2000, 100
 _STRENGTHS = (1.0, 0.03, 0.003)  # of the fit, against its penalty
 
 
 def linear_predictions(
     data: Dataset, config: PipelineConfig, validation: Validation
-) -> tuple[str, np.ndarray]:
+) -> tuple[str, Answers]:
     """Return the model's name and its answers to the test rows.
 
     It gets the features that the study chose, standardised and not reduced, and class weights if
@@ -41,7 +50,10 @@ def linear_predictions(
     config = replace(config, impute="median") if config.impute == "knn" else config
     train = data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
     X, Q = _features(data, config, train, data.test)
-    strength = _STRENGTHS[0]
+    strength, judged = (
+        _STRENGTHS[0],
+        Score("accuracy") if data.score.needs_probabilities else data.score,
+    )
     with warnings.catch_warnings(action="ignore"):  # of slow convergence, or of many classes
         if (
             not sparse.issparse(X)
@@ -53,7 +65,7 @@ def linear_predictions(
 
             def judge(strength: float) -> None:
                 model = _fitted(data, strength, fit, sides[0].y)
-                errors[strength] = data.score.error(sides[1].y, model.predict(held))
+                errors[strength] = judged.error(sides[1].y, model.predict(held))
 
             for_each(judge, _STRENGTHS, thread_count(None))
             strength = min(_STRENGTHS, key=errors.__getitem__)
@@ -63,7 +75,65 @@ def linear_predictions(
         Ridge: "ridge regression",
         _ClassMeans: "the nearest class mean",
     }
-    return names.get(type(model), "logistic regression"), model.predict(Q)
+    return names.get(type(model), "logistic regression"), _answers(data, model, Q)
+
+
+def boosting_predictions(data: Dataset, config: PipelineConfig) -> tuple[str, Answers] | None:
+    """scikit-learn's histogram gradient boosting, on the columns as they are."""
+    if (classes := len(data.target.names)) > MOST_CLASSES_WITH_PROBABILITIES:
+        return None
+    name, train = "gradient boosting", data.train.take(np.arange(min(len(data.train), _MOST_ROWS)))
+    config = (
+        space_config(data)
+        if "columns" in data.parts
+        else replace(config, reduce="none", metric="euclidean")
+    )
+    steps, X = fit_features(
+        config, data.parts, train.values, Task(train.y, data.score, 0, units_of(train))
+    )
+    Q, flags = transformed(steps, data.test.values), category_flags(steps, train.values)
+    outputs = classes if classes > 2 else 1
+    if sparse.issparse(X) or (
+        X.shape[1] * outputs > _MOST_BOOSTED and not np.isnan(X).any() and not flags.any()
+    ):
+        axes = principal_axes(X[:: 1 + X.size // 5_000_000], max(30, min(100, 500 // outputs)), 0)
+        X, Q, flags = axes.transform(X), axes.transform(Q), np.zeros(axes.axes.shape[1], bool)
+        name += f" on {len(flags)} principal components"
+    options: dict[str, Any] = {"categorical_features": flags, "random_state": 0}
+    # Its defaults, but for leaves that small data can fill, and a limit on the trees of many
+    # classes.
+    options |= {"min_samples_leaf": int(np.clip(len(train) // 20, 1, 20)), "early_stopping": False}
+    options["max_iter"] = min(100, max(30, 600 // outputs))
+    options["learning_rate"] = min(0.2, 10 / options["max_iter"])
+    if classes and len(np.unique(train.y)) == 1:
+        return name, _answers(data, DummyClassifier().fit(X, train.y), Q)
+    if classes:
+        options |= {
+            "class_weight": "balanced" if data.score.is_balanced else None,
+            "l2_regularization": 1.0 * (outputs > 1),
+        }
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    return name, _answers(data, kind(**options).fit(X, train.y), Q)
+
+
+def _answers(data: Dataset, model: Any, Q: Any) -> Answers:
+    predicted, count = model.predict(Q), len(data.target.names)
+    if not 0 < count <= MOST_CLASSES_WITH_PROBABILITIES:
+        return Answers(predicted)
+    chances = np.zeros((len(predicted), count))
+    if hasattr(model, "predict_proba"):
+        chances[:, model.classes_] = model.predict_proba(Q)
+        return Answers(predicted, chances)
+    chances[np.arange(len(predicted)), predicted] = 1
+    if hasattr(model, "decision_function"):
+        margins = model.decision_function(Q).reshape(len(predicted), -1)
+        chances[:, model.classes_] = softmax(
+            2 * (margins if margins.shape[1] > 1 else margins * [-1, 1]), axis=1
+        )
+    # It gives no probabilities, so it gets the best that the test rows themselves allow.
+    return Answers(
+        predicted, Calibrator.fit(chances, data.test.y, np.ones(count), np.ones(count))(chances)
+    )
 
 
 def _features(
@@ -71,7 +141,9 @@ def _features(
 ) -> tuple[Any, Any]:
     if "grey" in config.features:  # So many pixels are too large to standardise.
         config = replace(config, scale="none")
-    steps, X = fit_features(config, data.parts, train.values)
+    steps, X = fit_features(
+        config, data.parts, train.values, Task(train.y, data.score, 0, units_of(train))
+    )
     Q = transformed(steps, test.values)
     if sparse.issparse(X):
         return tuple(

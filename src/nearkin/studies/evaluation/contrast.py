@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search.index import Index
-from nearkin.studies.tuning.validation import Tested
+from nearkin.studies.evaluation.intervals import Tested
 
 LOW_CONTRAST = 0.7
 

@@ -1,6 +1,7 @@
 """Scores on the test rows, and how sure we can be of them and of their differences."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
@@ -8,8 +9,30 @@ from scipy.special import betaincinv, stdtrit
 from nearkin.rules.groups import group_numbers_of
 from nearkin.rules.scores import FOR_CLASSES, FOR_QUANTITIES, Score
 from nearkin.studies.results import ClassResult, Interval, Scores
+from nearkin.studies.tuning.validation import Trained
+from nearkin.utils.arrays import Matrix
 
 _LEVELS = 200  # A few hundred runs of like errors stand for all but the extreme ones.
+
+
+class Answers(NamedTuple):
+    predicted: np.ndarray
+    probabilities: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Answers":
+        return Answers(
+            self.predicted[rows], None if self.probabilities is None else self.probabilities[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The chosen model, fitted on all the training rows, and its answers to the test rows."""
+
+    trained: Trained
+    estimator: Any
+    queries: Matrix
+    answers: Answers
 
 
 @dataclass(frozen=True)

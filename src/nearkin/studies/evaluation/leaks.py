@@ -30,6 +30,8 @@ def find_leaks(data: Dataset) -> list[Leak]:
     own_words, leaks = set(words_of(data.target.column)), []
     prose = data.parts.get("words", []) if len(data.columns) > 2 and not data.table.holds else []
     for source in [*prose, *data.parts.get("columns", [])][:_MOST_COLUMNS_FOR_LEAKS]:
+        if source.column == data.time:
+            continue
         if source in prose:  # What it says is the point. Whether it is there at all should not be.
             cells: Any = np.where(np.diff(rows.values[source].matrix.indptr) > 0, 1, np.nan)
         else:

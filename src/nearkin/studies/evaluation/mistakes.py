@@ -1,19 +1,24 @@
 """The worst errors on the test rows, each beside the neighbours that caused it."""
 
-import numpy as np
+from functools import partial
 
+import numpy as np
+import polars as pl
+
+from nearkin.readers.formats.folders import FILE
 from nearkin.readers.media.images import thumbnail
 from nearkin.rules.scores import formatted
 from nearkin.studies.data.dataset import Dataset, Samples
+from nearkin.studies.evaluation.intervals import Tested
 from nearkin.studies.results import Example, Mistake
-from nearkin.studies.tuning.validation import Tested
+from nearkin.utils.errors import counted
 
 _MISTAKES, _CANDIDATES = 6, 2000
 _CELLS, _CHARACTERS = 8, 240
 
 
-def worst_mistakes(data: Dataset, tested: Tested) -> list[Mistake]:
-    estimator, queries, predicted = tested.estimator, tested.queries, tested.predicted
+def worst_mistakes(data: Dataset, tested: Tested, importances: dict[str, float]) -> list[Mistake]:
+    estimator, queries, predicted = tested.estimator, tested.queries, tested.answers.predicted
     truth, names = data.test.y, data.target.names
     wrong = np.flatnonzero(predicted != truth)
     if not len(wrong):
@@ -31,23 +36,38 @@ def worst_mistakes(data: Dataset, tested: Tested) -> list[Mistake]:
     wrong = wrong[:_MISTAKES]
     shown = 5 if data.test.values.paths else 3  # Pictures take less room than words.
     found = estimator.kneighbors(queries[wrong], min(shown, estimator.n_neighbors))
+    example = partial(_example, data, [*importances][:_CELLS])
     return [
         Mistake(
-            _example(data, data.test, row),
+            example(data.test, row),
             names[predicted[row]] if names else formatted("rmse", predicted[row]),
             [
-                _example(data, data.train, *pair)
+                example(data.train, *pair)
                 for pair in zip(tested.trained.origins[ids], distances.tolist(), strict=True)
             ],
+            _vote(names, estimator.explain(queries[[row]])),
         )
         for row, distances, ids in zip(wrong, *found, strict=True)
     ]
 
 
-def _example(data: Dataset, rows: Samples, row: int, distance: float | None = None) -> Example:
+def _vote(names: list[str], voters: pl.DataFrame) -> str:
+    """Sum up the whole vote, of which only the nearest rows are shown."""
+    count, labels = counted(len(voters), "row"), voters["label"].to_numpy()
+    if not names:
+        low, high = formatted("rmse", labels.min()), formatted("rmse", labels.max())
+        return f"{count} voted, with values from {low} to {high}."
+    shares = np.bincount(labels, voters["share"])
+    leading = [c for c in np.argsort(-shares, kind="stable")[:4] if shares[c] >= 0.005]
+    return f"{count} voted: {', '.join(f'{shares[c]:.0%} for {names[c]}' for c in leading)}."
+
+
+def _example(
+    data: Dataset, columns: list[str], rows: Samples, row: int, distance: float | None = None
+) -> Example:
     table, paths, position = rows.values.table, rows.values.paths, int(rows.values.positions[row])
-    shown = [use for use in data.columns if use.role in ("text", "image", "number", "category")]
-    shown = sorted(shown, key=lambda use: use.role not in ("text", "image"))[:_CELLS]
+    uses = {use.name: use for use in data.columns}
+    shown = [uses[name] for name in columns if uses[name].role != "sparse"]
     cells = [
         ("" if use.role in ("text", "image") else f"{use.name}: ")
         + (" ".join(table.cell(use.name, position)[: 2 * _CHARACTERS].split()) or "(empty)")
@@ -57,7 +77,10 @@ def _example(data: Dataset, rows: Samples, row: int, distance: float | None = No
     preview = " · ".join(cells)
     return Example(
         row=int(table.rows[position]),
-        label=data.target.spelt(rows.y[[row]])[0],
+        label=data.target.names[rows.y[row]]
+        if data.target.names
+        else formatted("rmse", rows.y[row]),
+        file=table.cell(FILE, position) if table.holds == "documents" else None,
         preview=preview if len(preview) <= _CHARACTERS else preview[: _CHARACTERS - 1] + "…",
         thumbnail=thumbnail(paths[position], rows.values.white) if paths else None,
         distance=distance if distance is None or np.isfinite(distance) else None,

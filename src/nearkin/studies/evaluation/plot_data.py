@@ -1,6 +1,7 @@
 """The numbers behind the pictures of k: the error curves, and the slider."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,11 @@ from nearkin.features.steps.projection import principal_axes
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.studies.data.dataset import Dataset
-from nearkin.studies.evaluation.intervals import confusion_matrix
+from nearkin.studies.evaluation.intervals import Tested, confusion_matrix
 from nearkin.studies.results import Curves, Frame, Slider
 from nearkin.studies.tuning.greedy import LOCAL_LINEAR_KS, GreedySearch
 from nearkin.studies.tuning.held_out import FoldNeighbors, HeldOutNeighbors
-from nearkin.studies.tuning.validation import Tested, Trained
+from nearkin.studies.tuning.validation import Trained
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, thread_count
@@ -23,7 +24,7 @@ _SLIDER_KS = (1, 3, 5, 9, 15, 25, 50, 100, 200, 500)
 _GRID, _ROWS_IN_THE_PLANE, _POINTS = 72, 3000, 500
 
 
-def error_curves(data: Dataset, search: GreedySearch, tested: Tested, guess: np.ndarray) -> Curves:
+def error_curves(data: Dataset, search: GreedySearch, tested: Tested, guess: Any) -> Curves:
     """The training and test curves use samples of large data."""
     vote_config, best, ks, truth = (
         search.vote_config,
@@ -43,7 +44,7 @@ def error_curves(data: Dataset, search: GreedySearch, tested: Tested, guess: np.
         sample(np.arange(len(data.test)), most_test),
     )
     with_selves = FoldNeighbors.by(index, trained.y, Stored(own), ks[-1]).with_selves(own)
-    hearings = [
+    sides = [
         (HeldOutNeighbors(vote_config, best.config.metric, [with_selves]), trained.y[own]),
         (best.held_out_neighbors, truth),
         (
@@ -58,9 +59,9 @@ def error_curves(data: Dataset, search: GreedySearch, tested: Tested, guess: np.
     errors = np.empty((3, len(ks)))
 
     def judge(place: tuple[int, ...]) -> None:
-        held_out_neighbors, y = hearings[place[0]]
+        held_out_neighbors, y = sides[place[0]]
         errors[place] = data.score.error(
-            y, held_out_neighbors.predict(replace(best.rule, k=ks[place[1]]))
+            y, held_out_neighbors.answers(replace(best.rule, k=ks[place[1]]), data.score)
         )
 
     for_each(judge, list(np.ndindex(errors.shape)), thread_count(None))
@@ -98,7 +99,9 @@ def slider(data: Dataset, search: GreedySearch, trained: Trained, ks: list[int])
         frames.append(
             Frame(
                 k,
-                data.score.of(truth, predicted),
+                data.score.of(
+                    truth, best.held_out_neighbors.answers(replace(best.rule, k=k), data.score)
+                ),
                 confusion_matrix(truth, predicted, vote_config.n_classes) if has_matrix else None,
                 _rounded(surface).reshape(_GRID, _GRID).tolist(),
             )

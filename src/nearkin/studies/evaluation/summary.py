@@ -11,21 +11,25 @@ from nearkin.rules.groups import merged_groups
 from nearkin.rules.scores import NAMES, formatted
 from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.data.split import time_blocks
+from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
 from nearkin.studies.evaluation import plot_data
-from nearkin.studies.evaluation.baselines import linear_predictions
+from nearkin.studies.evaluation.baselines import boosting_predictions, linear_predictions
+from nearkin.studies.evaluation.comparison import Comparison, reliability
 from nearkin.studies.evaluation.contrast import LOW_CONTRAST, relative_contrast
 from nearkin.studies.evaluation.intervals import (
+    Answers,
     HeldOut,
+    Tested,
     TestMetrics,
     class_results,
     confusion_matrix,
 )
 from nearkin.studies.evaluation.mistakes import worst_mistakes
-from nearkin.studies.evaluation.verdict import Rival, on_new_rows, verdict, with_leaks
+from nearkin.studies.evaluation.verdict import on_new_rows, verdict, with_leaks
+from nearkin.studies.fitting import Fitted
 from nearkin.studies.results import Best, ClassResult, Leak, Results, RowCounts, Twins
 from nearkin.studies.settings import Settings
 from nearkin.studies.tuning.greedy import GreedySearch
-from nearkin.studies.tuning.validation import Tested
 from nearkin.utils.errors import listed, quoted
 from nearkin.utils.sampling import sample
 
@@ -36,41 +40,48 @@ _RESIDUALS = 2000
 def results_of(
     data: Dataset,
     settings: Settings,
-    search: GreedySearch,
+    fitted: Fitted,
     tested: Tested,
     leaks: list[Leak],
-    without_leaks: np.ndarray | None,
+    without_leaks: Answers | None,
     command: str,
 ) -> Results:
     """`without_leaks` has the test answers of a model that lacks those columns, if any are left."""
-    best, validation, predicted = search.best, search.validation, tested.predicted
+    search, answers, predicted = fitted.search, tested.answers, tested.answers.predicted
+    best, validation = search.best, search.validation
     names, truth, times = data.target.names, data.test.y, data.test.times
     draws = (
         data.test.groups if times is None else merged_groups(data.test.groups, time_blocks(times))
     )
-    metrics, (guess_name, guessed) = TestMetrics(truth, draws, bool(names)), _guess(data)
-    held_out = HeldOut(validation.truth, best.held_out_neighbors.predict(best.rule), guessed[0])
-    guess = Rival(guess_name, metrics.scores(guessed), metrics.gains(predicted, guessed, held_out))
-    linear_name, answers = linear_predictions(data, best.config, validation)
-    linear = Rival(linear_name, metrics.scores(answers), metrics.gains(predicted, answers))
+    comparison, (guess_name, guessed) = (
+        Comparison(TestMetrics(truth, draws, bool(names)), answers),
+        _guess(data),
+    )
+    held_out = HeldOut(
+        validation.truth, best.held_out_neighbors.predict(best.rule), guessed.predicted[0]
+    )
+    guess = comparison.rival(guess_name, guessed, held_out)
+    linear = comparison.rival(*linear_predictions(data, best.config, validation))
+    boosted = boosting_predictions(data, best.config)
+    boosting = comparison.rival(*boosted) if boosted else None
     classes = class_results(names, data.train.y, truth, predicted) if names else []
     has_matrix = 0 < len(names) <= _MOST_CLASSES_WITH_CONFUSION
-    intervals = metrics.intervals(predicted, held_out)
+    intervals = comparison.intervals(held_out)
     # NumPy 2.0's other kind overflows on large hashes.
     is_new = ~np.isin(data.test.identities, data.train.identities, kind="sort")
-    twins = Twins(int((~is_new).sum()), metrics.scores(predicted, is_new) if is_new.any() else None)
-    found = verdict(data.score, intervals, guess, linear, classes)
-    if data.has_copies and twins.rows:
-        new = TestMetrics(truth[is_new], draws[is_new], bool(names))
-        gains = new.gains(predicted[is_new], guessed[is_new]) if is_new.any() else None
-        found = on_new_rows(found, data.score, guess.name, gains)
-    honest = metrics.scores(guessed if without_leaks is None else without_leaks) if leaks else None
-    if honest:
-        found = with_leaks(found, data.score, leaks, honest, intervals, guess)
-    contrast, curves = (
-        relative_contrast(tested),
-        plot_data.error_curves(data, search, tested, guessed),
+    twins = Twins(
+        int((~is_new).sum()), comparison.scores(answers, is_new) if is_new.any() else None
     )
+    found = verdict(data.score, intervals, guess, [linear, *filter(None, [boosting])], classes)
+    if data.has_copies and twins.rows:
+        new, gains = TestMetrics(truth[is_new], draws[is_new], bool(names)), None
+        if is_new.any():
+            gains = Comparison(new, answers.take(is_new)).rival("", guessed.take(is_new)).gains
+        found = on_new_rows(found, data.score, guess.name, gains)
+    if honest := comparison.scores(without_leaks or guessed) if leaks else None:
+        found = with_leaks(found, data.score, leaks, honest, intervals, guess)
+    contrast = relative_contrast(tested)
+    curves = plot_data.error_curves(data, search, tested, guessed[data.score.needs_probabilities])
     shown = sample(np.arange(len(truth)), 0 if names else _RESIDUALS)
     folds = None if validation.leaves_one_out else len(validation.folds)
     return Results(
@@ -95,9 +106,14 @@ def results_of(
         ),
         stages=search.stages,
         cut_short=search.was_cut_short,
-        test=metrics.scores(predicted),
+        test=comparison.scores(answers),
         baseline=guess.scores,
         linear=linear.scores,
+        boosting=boosting.scores if boosting else None,
+        boosting_name=boosting.name if boosting else None,
+        boosting_gain=boosting.gains if boosting else None,
+        importances=fitted.model.importances,
+        calibration=reliability(truth, answers.probabilities),
         baseline_name=guess.name,
         linear_name=linear.name,
         intervals=intervals,
@@ -109,7 +125,7 @@ def results_of(
         classes=classes,
         confusion=confusion_matrix(truth, predicted, len(names)) if has_matrix else None,
         residuals=np.column_stack([truth, predicted])[shown].tolist(),
-        mistakes=worst_mistakes(data, tested),
+        mistakes=worst_mistakes(data, tested, fitted.model.importances),
         leaks=leaks,
         without_leaks=honest,
         twins=twins,
@@ -129,7 +145,7 @@ def results_of(
     )
 
 
-def _guess(data: Dataset) -> tuple[str, np.ndarray]:
+def _guess(data: Dataset) -> tuple[str, Answers]:
     """Return the best answer that ignores the features, in words and for each test row."""
     y, names = data.train.y, data.target.names
     if names:
@@ -139,7 +155,10 @@ def _guess(data: Dataset) -> tuple[str, np.ndarray]:
         center = "median" if data.score.name == "mae" else "mean"
         answer = getattr(np, center)(y)
         words = f"the {center}, {formatted('rmse', answer)}"
-    return f"always answering {words}", np.full(len(data.test), answer)
+    rates = None
+    if 0 < len(names) <= MOST_CLASSES_WITH_PROBABILITIES:
+        rates = np.tile(np.bincount(y, minlength=len(names)) / len(y), (len(data.test), 1))
+    return f"always answering {words}", Answers(np.full(len(data.test), answer), rates)
 
 
 def _split_in_words(data: Dataset, settings: Settings) -> str:
@@ -165,8 +184,16 @@ def _notes(
         notes.append(f"Classes with no test rows, which no score covers: {listed(untested)}.")
     if untrained := [c.label for c in classes if not c.train]:
         notes.append(f"Classes with no training rows, never predicted: {listed(untrained)}.")
-    if settings.fixed_k is None and len(search.ks) > 1 and search.best.rule.k == settings.k_ends[1]:
+    if (
+        settings.fixed_k is None
+        and len(search.ks) > 1
+        and search.best.rule.k == search.ks[-1] >= settings.k_ends[1]
+    ):
         notes.append("The best k is the largest tried. A wider --k-range may do better.")
+    if settings.refit:
+        notes.append(
+            "After the test, the saved model was fitted on the test rows as well (--refit)."
+        )
     if search.was_cut_short:
         notes.append("--budget cut the search short, so another run may choose otherwise.")
     if twins.rows:

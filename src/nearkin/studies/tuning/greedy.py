@@ -20,6 +20,8 @@ from nearkin.utils.threads import for_each, thread_count
 
 _ROUGH_KS = (1, 2, 3, 5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 201)
 LOCAL_LINEAR_KS = (10, 20, 40, 70, 120, 200)
+_MOST_CLASSES_FOR_BRIER = 30
+_MOST_NEIGHBORS = 5_000_000  # of all the held-out rows, beyond which the range of k is not widened
 _MARGIN = 0.5  # A change must gain this many standard errors, or it is likely to be luck.
 
 
@@ -36,10 +38,12 @@ class Trial:
 
     def beats(self, other: "Trial") -> bool:
         gains = other.losses - self.losses
-        if self.error >= other.error:
-            return False
         gains = gains / (np.abs(gains).max() or 1)  # or their squares could overflow
-        return bool(gains.mean() <= 0 or gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
+        is_clear = gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains))
+        if self.config.learns_space and not other.config.learns_space:
+            # In a fold it has one member of several, and so does a little worse than it will.
+            return bool(other.error > 0 and self.error < 1.03 * other.error and gains.mean() > 0)
+        return bool(self.error < other.error and (gains.mean() <= 0 or is_clear))
 
 
 def ks_to_try(settings: Settings, most: int) -> list[int]:
@@ -72,16 +76,21 @@ class GreedySearch:
         self._deadline = started + (settings.budget or np.inf)
         self.ks = ks_to_try(settings, validation.most_k)
         self.stages: list[Stage] = []
+        self._config_words: set[str] = set()
         self.was_cut_short, self._words = False, list[str]()
 
     def run(self, progress: Progress) -> None:
         self._start(progress)
+        plain = self.best
         for name, vary in self._stages.each():
             candidates = vary(self.best.config, self.validation.widths[self.best.config][0])
             configs = [each for each in dict.fromkeys(candidates) if each != self.best.config]
             if configs and self._has_time():
                 self._keep_best(name, self._tried(configs, name, progress))
+                plain = plain if self.best.config.learns_space else self.best
         self._finish(progress)
+        if self.best.config != plain.config:
+            self._try_local_linear_fit(plain, progress)
         if self.ks[-1] > self.best.held_out_neighbors.most_k:  # Resampling may leave fewer rows.
             self.ks = ks_to_try(self._settings, self.best.held_out_neighbors.most_k)
 
@@ -132,6 +141,16 @@ class GreedySearch:
                 config, held_out_neighbors, [vote], ks := self._ks_among(self.ks)
             )
             self._note("k and votes again", len(votes) + len(ks))
+            if self._is_at_the_edge():
+                self.ks = sorted(
+                    {
+                        *self.ks,
+                        *k_grid.k_values(
+                            self.ks[-1], min(4 * self.ks[-1], self.validation.most_k // 2)
+                        ),
+                    }
+                )
+                return self._finish(progress)
         local_linear_fits = self._stages.local_linear_fits(
             config, self.validation.widths[config][1]
         )
@@ -143,6 +162,25 @@ class GreedySearch:
             self.best = self.best if votes else trial
             self._keep_best("Local linear fit", [trial], len(ks))
             advance(1)
+
+    def _try_local_linear_fit(self, plain: Trial, progress: Progress) -> None:
+        """A smooth target is flat in the plain columns, and a learned space would bend it."""
+        fits = self._stages.local_linear_fits(plain.config, self.validation.widths[plain.config][1])
+        if fits and self._has_time():
+            ks = self._ks_among((20, 70))
+            trial = self._best_rule(plain.config, plain.held_out_neighbors, fits, ks, smooths=False)
+            if trial.beats(self.best):
+                self.best = trial
+                self._note("Local linear fit", len(ks))
+                self._finish(progress)
+
+    def _is_at_the_edge(self) -> bool:
+        """Say whether a larger k might do better, in a range that the user has not set."""
+        is_free = self._settings.k_range == Settings.k_range and not self._settings.fixed_k
+        has_room = self.ks[-1] < min(
+            self.validation.most_k // 2, _MOST_NEIGHBORS // len(self.validation.truth)
+        )
+        return is_free and has_room and self.best.rule.k == self.ks[-1]
 
     def _searched(
         self,
@@ -198,9 +236,15 @@ class GreedySearch:
             np.empty(len(votes) * len(ks)),
         )
 
+        # A count of mistakes is noisy. The Brier score is steadier, and is least at much the same
+        # k.
+        doubts, is_counted = np.zeros(len(rules)), self._is_counted
+
         def judge(places: range) -> None:
             for place in places:
-                errors[place] = score.error(truth, held_out_neighbors.predict(rules[place]))
+                errors[place] = score.error(truth, held_out_neighbors.answers(rules[place], score))
+                if is_counted:
+                    doubts[place] = self._brier_losses(held_out_neighbors, rules[place]).mean()
 
         threads = thread_count(None) if len(truth) > 1500 else 1
         for first in range(0, len(rules), len(ks)):
@@ -208,14 +252,31 @@ class GreedySearch:
             shares = [range(first + i, first + len(ks), threads) for i in range(1, threads + 1)]
             for_each(judge, shares, threads)
         # A k whose neighbours do badly has probably done well by luck.
-        padded = np.pad(errors.reshape(len(votes), -1), ((0, 0), (1, 1)), "edge")
+        padded = np.pad((errors + doubts).reshape(len(votes), -1), ((0, 0), (1, 1)), "edge")
         merits = (
             (padded[:, :-2] + padded[:, 2:] + 2 * padded[:, 1:-1]) if smooths else padded[:, 1:-1]
         )
         vote = int(merits.min(axis=1).argmin())
         place = vote * len(ks) + k_grid.best(np.array(ks), -merits[vote])
-        losses = score.losses(truth, held_out_neighbors.predict(rules[place]))
+        losses = score.losses(truth, held_out_neighbors.answers(rules[place], score))
+        if is_counted:
+            losses = losses + self._brier_losses(held_out_neighbors, rules[place])
         return Trial(config, rules[place], float(errors[place]), losses, held_out_neighbors)
+
+    @property
+    def _is_counted(self) -> bool:
+        is_few = 0 < self.vote_config.n_classes <= _MOST_CLASSES_FOR_BRIER
+        return (
+            is_few
+            and not self._data.score.needs_probabilities
+            and self.vote_config.alert_class is None
+        )
+
+    def _brier_losses(self, neighbors: HeldOutNeighbors, rule: VoteParams) -> np.ndarray:
+        truth, shares = self.validation.truth, neighbors.shares(rule)
+        shares[np.arange(len(truth)), truth] -= 1
+        # The losses of getting every row wrong are the rows' weights.
+        return np.einsum("ij,ij->i", shares, shares) * self._data.score.losses(truth, truth - 1)
 
     def _keep_best(self, name: str, trials: list[Trial], count: int | None = None) -> None:
         if trials:
@@ -227,4 +288,9 @@ class GreedySearch:
         words, score = self.best.in_words(), self._data.score.shown(self.best.error)
         changes, self._words = [each for each in words if each not in self._words], words
         gain = score - self.stages[-1].score if self.stages else 0.0
+        for place, stage in enumerate(self.stages[1:], 1):
+            own = [each for each in stage.changes if each in self._config_words]
+            if own and not stage.undone_by and not {*own} & {*words}:
+                self.stages[place] = replace(stage, undone_by=name)
+        self._config_words |= {*self.best.config.in_words()}
         self.stages.append(Stage(name, candidates, changes, score, gain))

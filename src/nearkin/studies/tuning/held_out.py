@@ -8,7 +8,9 @@ import numpy as np
 
 from nearkin.estimators.classification import KNeighborsClassifier
 from nearkin.estimators.regression import KNeighborsRegressor
+from nearkin.kernels.rules.votes import Neighborhoods
 from nearkin.rules import averaging, neighbor_lists, weighting
+from nearkin.rules.scores import Score
 from nearkin.rules.sweep import Sweep
 from nearkin.rules.voting import ClassVote
 from nearkin.search.execution.queries import Stored
@@ -81,14 +83,14 @@ class HeldOutNeighbors:
             np.vstack([fold.distances[:, : self.most_k] for fold in folds]),
             np.vstack([f.ids[:, : self.most_k] + o for f, o in zip(folds, offsets, strict=False)]),
         )
-        self._targets = np.concatenate([fold.targets for fold in folds])
+        self.targets = np.concatenate([fold.targets for fold in folds])
         self._class_votes: dict[str | None, ClassVote] = {}
         self._sweep = Sweep(widest)
         self._points: tuple[Any, ...] | None = None
 
     def _class_vote(self, class_weight: str | None) -> ClassVote:
         if class_weight not in self._class_votes:
-            vote_config, codes = self._vote_config, self._targets.astype(np.int32)
+            vote_config, codes = self._vote_config, self.targets.astype(np.int32)
             rule = class_weight, "first", vote_config.alert_class, vote_config.alert_count
             vote = ClassVote(
                 np.arange(vote_config.n_classes), codes, weighting.NO_ROW_WEIGHTS, *rule
@@ -96,16 +98,27 @@ class HeldOutNeighbors:
             self._class_votes[class_weight] = vote
         return self._class_votes[class_weight]
 
+    def weighted(self, rule: VoteParams) -> tuple[Neighborhoods, np.ndarray]:
+        return self._sweep.at(rule.k, weighting.parse(rule.weights, capabilities_of(self._metric)))
+
+    def shares(self, rule: VoteParams) -> np.ndarray:
+        return self._class_vote(rule.class_weight).shares(*self.weighted(rule))
+
+    def answers(self, rule: VoteParams, score: Score) -> np.ndarray:
+        """Return what a score judges. No class is ruled out by a few neighbours."""
+        if not score.needs_probabilities:
+            return self.predict(rule)
+        vote, doubt = self._class_vote(None), 1 / (rule.k + 2)
+        return (1 - doubt) * self.shares(rule) + doubt * vote.sizes / vote.sizes.sum()
+
     def predict(self, rule: VoteParams) -> np.ndarray:
-        weighted = self._sweep.at(
-            rule.k, weighting.parse(rule.weights, capabilities_of(self._metric))
-        )
+        weighted = self.weighted(rule)
         if self._vote_config.n_classes:
             return self._class_vote(rule.class_weight).winners(*weighted)
         answers = averaging.aggregated(
-            rule.aggregate, *weighted, self._targets[None], self._all_points
+            rule.aggregate, *weighted, self.targets[None], self._all_points
         )
-        return np.nan_to_num(answers.ravel(), nan=float(self._targets.mean()))  # where nobody votes
+        return np.nan_to_num(answers.ravel(), nan=float(self.targets.mean()))  # where nobody votes
 
     def _all_points(self) -> tuple[Any, ...]:
         if self._points is None:

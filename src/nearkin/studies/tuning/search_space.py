@@ -20,6 +20,7 @@ from nearkin.studies.tuning.vote_params import VoteParams
 _MOST_IMPUTED_PAIRS = 2e8
 _WIDEST_LOCAL_LINEAR = 40  # for a local linear fit
 _FEWEST_ROWS_TO_LEARN = 50
+_FEWEST_ROWS_FOR_SPACES, _ROWS_FOR_SPACES_ALONE = 100, 600
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,49 @@ class SearchSpace:
         return self._config(features, "standard" if has_units else "none")
 
     def first(self) -> PipelineConfig:
-        return self._config(self.data.views[0], "none")
+        config = self._config(self.data.views[0], "none")
+        if config.learns_space:
+            view = space_config(self.data, self.settings.features is None).features
+            return replace(config, features=view)
+        return config
 
     def each(self) -> list[tuple[str, Callable[[PipelineConfig, int], Iterator[PipelineConfig]]]]:
         """A stage is given the best pipeline, and the number of its features before reduction."""
-        if self.settings.textbook or capabilities_of(self.settings.metric).needs_raw_values:
+        if (
+            self.settings.textbook
+            or self.first().learns_space
+            or capabilities_of(self.settings.metric).needs_raw_values
+        ):
             return []
-        return [
-            ("Features", self._features),
-            ("Scaling", self._scaling),
+        stages = [("Features", self._features), ("Scaling", self._scaling)]
+        linear = [
             ("Gaps", self._gaps),
             ("Selection and projection", self._projections),
             ("Learned metric", self._learned),
-            ("Distance", self._distances),
         ]
+        # With enough rows, the non-linear space does all that these do, and they cost as much
+        # again.
+        stages += (
+            linear
+            if len(self.data.train) < _ROWS_FOR_SPACES_ALONE or not self._may_learn_space
+            else []
+        )
+        return [*stages, ("Distance", self._distances), ("Learned space", self._spaces)]
+
+    @property
+    def _may_learn_space(self) -> bool:
+        """It takes the columns as they are, so the user's own way to prepare them rules it out."""
+        given, is_dense = (
+            self.settings,
+            any(not PipelineConfig(v).is_sparse for v in self.data.views),
+        )
+        is_free = not (given.reduce or given.scale or given.impute or given.metric)
+        is_free &= not (given.weights or "").startswith("similarity")
+        return is_free and is_dense and len(self.data.train) >= _FEWEST_ROWS_FOR_SPACES
+
+    def _spaces(self, best: PipelineConfig, width: int) -> Iterator[PipelineConfig]:
+        if self._may_learn_space:
+            yield space_config(self.data, self.settings.features is None)
 
     def _features(self, best: PipelineConfig, width: int) -> Iterator[PipelineConfig]:
         return map(self._usual, self.data.views if self.data.views[1:] else [])
@@ -85,7 +115,10 @@ class SearchSpace:
     def _scaling(self, best: PipelineConfig, width: int) -> Iterator[PipelineConfig]:
         scales: list[Scale] = []
         if self._numbers(best):
-            scales = ["standard", "minmax", "robust", "none", *["log"] * self._is_skewed(best)]  # type: ignore[list-item]
+            others = ["minmax", "robust"] * (
+                len(self.data.train) < _ROWS_FOR_SPACES_ALONE or not self._may_learn_space
+            )
+            scales = ["standard", *others, "none", *["log"] * self._is_skewed(best)]  # type: ignore[list-item]
         elif set(best.features) - {"columns", "words", "letters"}:
             scales = ["standard", "none"]
         return (replace(best, scale=scale) for scale in self._among("scale", *scales))
@@ -115,7 +148,9 @@ class SearchSpace:
         if self.settings.reduce == "pca" or (width >= 16 and not best.is_sparse):
             amounts = min(max(1, width // 2), 64), min(max(2, width // 6), 24)
             yield from self._reduced(best, "pca", *amounts)
-        if self.data.target.names and width > 1:
+        # With few classes, neighbours in a table would agree in their discriminants and nothing
+        # else.
+        if self.data.target.names and width > 1 and (not is_table or self.settings.reduce == "lda"):
             # Features that lose as they are may win once the noise in them is dropped.
             others = [
                 self._usual(v) for v in self.data.views if v not in (best.features, ("pixels",))
@@ -182,3 +217,11 @@ class SearchSpace:
             VoteParams(1, weights, None, "linear")
             for weights in self._among("weights", "triangular")
         ]
+
+
+def space_config(data: Dataset, adds_encoded: bool = True) -> PipelineConfig:
+    """Return the non-linear space on the richest dense features. Text comes in by its encoding."""
+    dense = [view for view in data.views if not PipelineConfig(view).is_sparse] or data.views
+    view = max(dense, key=lambda view: ("pixels" not in view, len(view)))
+    has_encoded = adds_encoded and "encoded" in data.parts and "columns" in view
+    return PipelineConfig((*view, *["encoded"] * has_encoded), reduce="nonlinear")

@@ -13,6 +13,7 @@ from nearkin.estimators.resampling.under import (
 )
 from nearkin.features.config import PipelineConfig
 from nearkin.features.pipeline import (
+    category_flags,
     fit_features,
     fit_reduction,
     metric_params,
@@ -54,18 +55,21 @@ class Trained:
     origins: np.ndarray  # each voter's place among the rows; for a new one, its first parent's
 
 
-@dataclass(frozen=True)
-class Tested:
-    """The chosen model, fitted on all the training rows, and its answers to the test rows."""
+def task_of(rows: Samples, data: Dataset, settings: Settings, is_final: bool = True) -> Task:
+    return Task(rows.y, data.score, settings.seed, units_of(rows), is_final)
 
-    trained: Trained
-    estimator: Any
-    queries: Matrix
-    predicted: np.ndarray
+
+def units_of(rows: Samples) -> np.ndarray:
+    """Number the rows that stay together: a group's, and identical ones unless too few differ."""
+    units = merged_groups(rows.groups, rows.identities)
+    is_enough = units.max() + 1 >= min(_FEWEST_DISTINCT_ROWS, len(rows) / 2)
+    return units if is_enough else group_numbers_of(rows.groups)
 
 
 def train(config: PipelineConfig, rows: Samples, data: Dataset, settings: Settings) -> Trained:
-    return _trained(config, *fit_features(config, data.parts, rows.values), rows, data, settings)
+    task = task_of(rows, data, settings)
+    steps, matrix = fit_features(config, data.parts, rows.values, task)
+    return _trained(config, steps, matrix, rows, task, data, settings)
 
 
 def _trained(
@@ -73,12 +77,15 @@ def _trained(
     steps: list[Step],
     matrix: Matrix,
     rows: Samples,
+    task: Task,
     data: Dataset,
     settings: Settings,
 ) -> Trained:
     """Reduce and resample the features."""
     steps, width = [*steps], matrix.shape[1]
-    for step in fit_reduction(config, matrix, Task(rows.y, data.score, settings.seed)):
+    if config.learns_space:
+        task = task._replace(is_category=category_flags(steps, rows.values))
+    for step in fit_reduction(config, matrix, task):
         steps.append(step)
         matrix = step.transform(matrix)
     origins = np.arange(len(rows))
@@ -101,13 +108,9 @@ class Validation:
         learns = settings.scale, settings.reduce, settings.resample, settings.time
         self.leaves_one_out = settings.textbook and not any(learns)
         self.rows = rows = data.train if self.leaves_one_out else self._sample()
-        self.units = merged_groups(rows.groups, rows.identities)
-        if (count := self.units.max() + 1) < min(_FEWEST_DISTINCT_ROWS, len(rows) / 2):
-            self.units = group_numbers_of(rows.groups)
-            if self.units.max() >= count:
-                self.notes.append(
-                    "Too few rows differ for identical ones to share a validation fold."
-                )
+        self.units = units_of(rows)
+        if self.units.max() > merged_groups(rows.groups, rows.identities).max():
+            self.notes.append("Too few rows differ for identical ones to share a validation fold.")
         if self.leaves_one_out:
             held = np.random.default_rng(settings.seed).permutation(len(rows))[:_MOST_LEFT_OUT]
             self.folds = [Split(np.arange(len(rows)), np.sort(held))]
@@ -149,18 +152,20 @@ class Validation:
         rows = self.rows.take(split.train)
         if self.leaves_one_out:
             return train(config, rows, self._data, self._settings), Stored(split.test, self.units)
-        steps, matrix, queries = self._features(config.unreduced(), fold)
-        trained = _trained(config, steps, matrix, rows, self._data, self._settings)
+        steps, matrix, queries = self.features(config.unreduced(), fold)
+        task = task_of(rows, self._data, self._settings, is_final=False)
+        trained = _trained(config, steps, matrix, rows, task, self._data, self._settings)
         both = trained, reduced(trained.steps[len(steps) :], queries)
-        if config.reduce in ("lda", "diagonal", "learned", "pca"):
+        if config.reduce not in ("none", "select"):
             self._reduced[key] = both
         return both
 
-    def _features(self, config: PipelineConfig, fold: int) -> tuple[list[Step], Matrix, Matrix]:
+    def features(self, config: PipelineConfig, fold: int) -> tuple[list[Step], Matrix, Matrix]:
         if (known := self._unreduced.get((config, fold))) is None:
-            fit, held = (self.rows.values.take(side) for side in vars(self.folds[fold]).values())
-            steps, matrix = fit_features(config, self._data.parts, fit)
-            known = steps, matrix, transformed(steps, held)
+            fit, held = (self.rows.take(side) for side in vars(self.folds[fold]).values())
+            task = task_of(fit, self._data, self._settings)
+            steps, matrix = fit_features(config, self._data.parts, fit.values, task)
+            known = steps, matrix, transformed(steps, held.values)
             if matrix.size < _MOST_REMEMBERED_CELLS:
                 self._unreduced[config, fold] = known
         return known

@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.pipeline import make_pipeline
+
+import nearkin
+
+
+@pytest.mark.parametrize("kind", ["trees", "network", "nonlinear"])
+def test_a_space_finds_a_rule_among_noise_and_is_saved(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 12))).add_prefix("x")
+    X["shop"] = rng.choice([*"abcd"], len(X))
+    y = (X["x0"].abs() > 0.7) ^ (X["shop"] == "a")
+    X.loc[::50, "x1"] = np.nan
+    learner = nearkin.MetricLearner(kind=kind, random_state=0)
+    model = make_pipeline(learner, nearkin.KNeighborsClassifier(15)).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+    nearkin.save(learner, tmp_path / "space.nearkin")
+    found = nearkin.load(tmp_path / "space.nearkin").transform(X)
+    np.testing.assert_array_equal(found, learner.transform(X))
+
+
+def test_a_timestamp_gives_the_hour_and_the_weekday():
+    times = pd.date_range("2023-01-01", periods=1200, freq="7h")
+    rides = 50 * (times.hour.isin([8, 9, 17, 18]) & (times.weekday < 5)) + np.arange(1200) % 3
+    table = pd.DataFrame({"when": times.strftime("%d/%m/%Y %H:%M"), "rides": rides})
+    assert nearkin.study(table, "rides", task="regression").results.test["r2"] > 0.9
+
+
+@pytest.mark.parametrize(("effect", "low", "high"), [(1, 0.85, 1), (0, -0.15, 0.03)])
+def test_a_category_with_many_values_tells_only_what_it_knows(effect, low, high):
+    rng = np.random.default_rng(0)
+    jobs = rng.integers(400, size=3000)
+    pay = effect * rng.normal(size=400)[jobs] + rng.normal(size=3000) / 5
+    table = pd.DataFrame({"job": [f"J{j}x" for j in jobs], "age": rng.random(3000), "pay": pay})
+    assert low < nearkin.study(table, "pay", group="none").results.test["r2"] < high
+
+
+def test_the_scores_of_probabilities_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 2)), columns=["a", "b"])
+    table["ill"] = (table["a"] + rng.normal(size=400) > 1) * 1
+    found = nearkin.study(table[:250], "ill", test=table[250:], score="roc_auc")
+    truth, chances = table["ill"][250:], found.model.predict_proba(table[250:])[:, 1]
+    expected = {
+        "roc_auc": metrics.roc_auc_score(truth, chances),
+        "average_precision": metrics.average_precision_score(truth, chances),
+        "log_loss": metrics.log_loss(truth, chances),
+    }
+    assert {name: found.results.test[name] for name in expected} == pytest.approx(expected)
