@@ -25,7 +25,7 @@ def test_demo(capsys):
     results, output = results_in("nearkin-demo"), capsys.readouterr()
     assert results["rows"] == {"train": 1437, "test": 360, "validation": 1437, "folds": 5}
     assert results["test"]["accuracy"] > 0.95
-    assert output.out.startswith("The model beats")
+    assert output.out.startswith("The model is right")
     assert "Learned metric..." in output.err
 
 

@@ -215,7 +215,7 @@ def test_class_folders(capsys):
     assert main(["study", "f"]) == 2
     assert "--test" in capsys.readouterr().err
     found = nearkin.study("f/train", test="f/test", textbook=True)
-    assert found.model.labels == ["__other__", "cat"]
+    assert found.model.classes_.tolist() == ["__other__", "cat"]
 
 
 def test_outliers_says_how_many_rows_tie(capsys):
@@ -238,6 +238,6 @@ def test_a_mismatch_of_categories_counts_once(run, metric):
     assert found["neighbor"].to_list() == (ids + 1).ravel().tolist()
     labelled = frame.fill_null("none").with_columns(label=LABELS)
     study = nearkin.study(labelled[:40], test=labelled[40:], metric=metric)
-    found = study.model.estimator.kneighbors(study.model.prepare(labelled[40:]), 3)[0]
+    found = study.model._model.estimator.kneighbors(study.model._model.prepare(labelled[40:]), 3)[0]
     expected = nearkin.Index(labelled[:40, :3], metric).search(labelled[40:, :3], 3)[0]
     np.testing.assert_allclose(found, expected)

@@ -7,6 +7,7 @@ from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
 from nearkin.features.options import ColumnOptions, FeatureOptions, Scale
+from nearkin.jobs.options import PredictOptions
 from nearkin.readers.options import ReadOptions
 from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError
@@ -21,6 +22,7 @@ app = App(
 # The command line as it was typed, which `main` supplies for the report.
 Typed = Annotated[str, Parameter(parse=False)]
 _FLAT = Parameter(name="*")
+_MAY_BE_DASH = Parameter(allow_leading_hyphen=True)
 _COUNT = Parameter(validator=validators.Number(gte=1))
 Out = Annotated[
     Path | None,
@@ -81,12 +83,11 @@ def study(
 @app.command
 def predict(
     model: Path,
-    data: Path,
+    data: Annotated[Path, _MAY_BE_DASH],
     /,
     *,
     out: Out = None,
-    neighbors: Annotated[int | None, _COUNT] = None,
-    images: Path | None = None,
+    options: Annotated[PredictOptions | None, _FLAT] = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
     read_options: Annotated[ReadOptions | None, _FLAT] = None,
@@ -98,29 +99,69 @@ def predict(
     model
         A study's model.nearkin, or a saved classifier or regressor.
     data
-        A table, an image, or a folder of images or documents.
-    neighbors
-        Also show so many of the nearest training rows.
-    images
-        Folder of the images that the table lists.
+        A table of any length, - for standard input, an image, or a folder of images or documents.
     """
-    from nearkin.cli.running import job
-    from nearkin.jobs import predict
+    from nearkin.cli.running import stream
+    from nearkin.jobs.predict import load_model, predict_file
 
+    options, read_options = options or PredictOptions(), read_options or ReadOptions()
+    inputs = [model, data, options.images]
     if scheduler is not None:
         from nearkin.jobs.distributed import connected, predict_parts
 
-        loaded = predict.load_model(model, device)
-        with connected(scheduler, out, [model, data, images]) as folder:
-            predict_parts(loaded, data, read_options, images, neighbors or 0, folder)
+        loaded = load_model(model, device)
+        with connected(scheduler, out, inputs) as folder:
+            predict_parts(loaded, data, read_options, options, folder)
         return
-    with job(out, model, data, images) as (progress, finish):
-        loaded = predict.load_model(model, device)
-        finish(
-            predict.predict(
-                loaded, loaded.read(data, read_options), images, neighbors or 0, progress
-            )
+    stream(
+        out,
+        inputs,
+        lambda progress: predict_file(
+            load_model(model, device), data, read_options, options, progress
+        ),
+    )
+
+
+@app.command
+def update(
+    model: Path,
+    data: Annotated[Path | None, _MAY_BE_DASH] = None,
+    /,
+    *,
+    out: Path,
+    remove: tuple[int, ...] = (),
+    images: Path | None = None,
+    read_options: Annotated[ReadOptions | None, _FLAT] = None,
+) -> None:
+    """Add labelled rows to a model, or make it forget some, without learning it again.
+
+    Parameters
+    ----------
+    model
+        A study's model.nearkin.
+    data
+        New rows with their targets, or - for standard input.
+    out
+        File for the new model.
+    remove
+        Number of a training row to forget, as predict --neighbors gives it. Repeatable.
+    images
+        Folder of the images that the table lists.
+    """
+    from nearkin.cli.progress import shown_progress
+    from nearkin.cli.running import show_notes
+    from nearkin.jobs.predict import update as update_model
+    from nearkin.report.tables import check_not_an_input
+    from nearkin.saving.container import kind_in
+
+    check_not_an_input(out, [model, data, images])
+    if out.exists() and not kind_in(out):
+        raise InputError(f"{out} is not a model, so it is kept. Change --out.")
+    with shown_progress() as progress:
+        notes = update_model(
+            model, data, remove, out, read_options or ReadOptions(), images, progress
         )
+    show_notes(notes)
 
 
 @app.command

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from nearkin.cli.progress import shown_progress
 from nearkin.cli.streams import tell, write_result
 from nearkin.jobs import Output
-from nearkin.report.tables import TYPED_FORMATS, check_table_destination, file_content
+from nearkin.report.tables import TYPED_FORMATS, check_table_destination, file_content, write_parts
 from nearkin.studies.settings import Settings
 from nearkin.utils.atomic import replacing
 from nearkin.utils.progress import Progress
+
+_MOST_NOTES = 30
 
 
 def run_and_report(data: Any, settings: Settings, out: Path, command: str) -> None:
@@ -53,6 +58,29 @@ def job(
             with replacing(out) as (staged,):
                 staged.write_bytes(content)
         show_notes(output.notes)
+
+
+def stream(
+    out: Path | None, inputs: list[Path | None], work: Callable[[Progress], Iterator[Output]]
+) -> None:
+    """Write a job's output a part at a time. A file appears only once it is whole."""
+    check_table_destination(out, inputs)
+    notes: dict[str, None] = {}
+
+    def frames(progress: Progress) -> Iterator[pl.DataFrame]:
+        for output in work(progress):
+            notes.update(dict.fromkeys(output.notes))
+            yield output.frame
+
+    with shown_progress() as progress:
+        parts = frames(progress)
+        first = [*islice(parts, 2)]
+    if out is None:
+        write_parts(chain(first, parts), ".csv", write_result)
+    else:
+        with replacing(out) as (staged,), staged.open("wb") as file:
+            write_parts(chain(first, parts), out.suffix.lower(), file.write)
+    show_notes([*notes][:_MOST_NOTES])
 
 
 def _content(output: Output, suffix: str) -> bytes:

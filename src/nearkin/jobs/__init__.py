@@ -1,9 +1,13 @@
 """The library's jobs on files: each takes tables, and returns a frame with some notes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:  # `--help` imports this package.
+    import polars as pl
 
 
 @dataclass(frozen=True)

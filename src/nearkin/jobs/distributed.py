@@ -20,6 +20,7 @@ from nearkin.features.identifiers import is_row_number
 from nearkin.features.options import FeatureOptions
 from nearkin.features.roles import assign_roles, named_columns
 from nearkin.jobs.neighbors import neighbor_lines
+from nearkin.jobs.options import PredictOptions
 from nearkin.jobs.predict import predict
 from nearkin.readers.formats import parquet
 from nearkin.readers.formats.frames import from_frame
@@ -100,11 +101,11 @@ def _columns(part: Part) -> list[str]:
 def _predict_part(
     model: StudyModel, part: Part, rows_before: int, options: tuple[Any, ...], out: Path
 ) -> None:
-    columns, read_options, images, neighbors = options
+    columns, read_options, asked = options
     table = from_frame(part.frame(columns), part.path.name)
     marks = {"decimal": read_options and read_options.decimal, "usual_decimal": model.decimal}
     table = replace(table, rows=table.rows + rows_before, folder=part.path.parent, **marks)
-    output = predict(model, model.read(table), images, neighbors, no_progress)
+    output = predict(model, model.read(table), asked, no_progress)
     out.write_bytes(file_content(output.frame, out.suffix))
 
 
@@ -112,15 +113,16 @@ def predict_parts(
     model: StudyModel,
     data: Path,
     read_options: ReadOptions | None,
-    images: Path | None,
-    neighbors: int,
+    asked: PredictOptions,
     out: Path,
 ) -> None:
     (parts, lengths), model.estimator.n_jobs = _parts(data), 1
     columns = task(_columns, shared(parts[0])).compute()
     known, options = (
         shared(model),
-        shared((columns, read_options, images and images.resolve(), neighbors)),
+        shared(
+            (columns, read_options, replace(asked, images=asked.images and asked.images.resolve()))
+        ),
     )
     each = enumerate(zip(map(shared, parts), np.cumsum([0, *lengths]).tolist(), strict=False))
     dask.compute(
