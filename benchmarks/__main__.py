@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import (
+    accuracy,
     approximate,
     cluster,
     gpu,
@@ -30,6 +31,7 @@ _MODULES = (
     approximate,
     jobs,
     studies,
+    accuracy,
     cluster,
     gpu,
     robustness,
