@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +82,8 @@ def _table(folder):
 def _suite():
     tables = []
     for folder in sorted(path for path in path_of("suite").iterdir() if path.is_dir()):
-        tables.append(figures := _table(folder))
+        with warnings.catch_warnings(action="ignore"):  # of categories that training lacked
+            tables.append(figures := _table(folder))
         yield f"Suite, {folder.name}", "; ".join(f"{k} {v:.3g}" for k, v in figures.items())
     means = pd.DataFrame(tables)[["error", "Brier"]].agg(gmean, nan_policy="omit")
     yield "Suite, over CatBoost's", f"error {means['error']:.3f}, Brier score {means['Brier']:.3f}"

@@ -18,6 +18,7 @@ WEIGHTS = {
     "uniform": lambda d, h: np.ones(len(d)),
     "distance": lambda d, h: 1 / d if d.all() else 1.0 * (d == 0),
     "distance^2": lambda d, h: 1 / d**2 if d.all() else 1.0 * (d == 0),
+    "exponential": lambda d, h: np.exp(-6 * d / h),
     "gaussian": lambda d, h: np.exp(-((d / h) ** 2) / 2),
     "triangular": lambda d, h: 1 - d / h,
     "epanechnikov": lambda d, h: 1 - (d / h) ** 2,

@@ -98,8 +98,8 @@ _RULES = {
         - "similarity", or a power such as "similarity^4": max(0, 1 − d), to that power. It is for
           the metrics "cosine", "correlation" and "jaccard".
         - "rank": the number of neighbours, less the number that are strictly nearer.
-        - "gaussian", "triangular", "epanechnikov", "biweight", "triweight", "tricube" or
-          "cosine": that kernel of d divided by the (k + 1)-th distance, or by the radius.
+        - "exponential", "gaussian", "triangular", "epanechnikov", "biweight", "triweight",
+          "tricube" or "cosine": that kernel of d over the (k + 1)-th distance, or the radius.
         - A function that takes a matrix of distances and returns weights of the same shape.""",
     "weights": """
         weights : str or callable, default="uniform"

@@ -7,9 +7,20 @@ import numpy as np
 from nearkin.kernels.codegen.compiler import helper, kernel
 from nearkin.kernels.topk.ordering import Neighbors, sort
 
-KERNELS = ("gaussian", "triangular", "epanechnikov", "biweight", "triweight", "tricube", "cosine")
+KERNELS = (
+    "exponential",
+    "gaussian",
+    "triangular",
+    "epanechnikov",
+    "biweight",
+    "triweight",
+    "tricube",
+    "cosine",
+)
 KINDS = (*KERNELS, "uniform", "distance", "similarity", "rank", "given")
-GAUSSIAN, TRIANGULAR, EPANECHNIKOV, BIWEIGHT, TRIWEIGHT, TRICUBE, COSINE = range(len(KERNELS))
+EXPONENTIAL, GAUSSIAN, TRIANGULAR, EPANECHNIKOV, BIWEIGHT, TRIWEIGHT, TRICUBE, COSINE = range(
+    len(KERNELS)
+)
 UNIFORM, DISTANCE, SIMILARITY, RANK, GIVEN = range(len(KERNELS), len(KINDS))
 NO_CLASS = -1
 
@@ -42,6 +53,8 @@ def cut(whole: Neighborhoods, k: int, keeps_ties: bool, out: Neighborhoods) -> N
 
 @helper
 def _kernel(kind: int, u: float) -> float:
+    if kind == EXPONENTIAL:
+        return np.exp(-6 * u)
     if kind == GAUSSIAN:
         return np.exp(-u * u / 2)
     if u >= 1:

@@ -22,6 +22,7 @@ _ROUGH_KS = (1, 2, 3, 5, 7, 11, 15, 21, 31, 45, 65, 95, 141, 201)
 LOCAL_LINEAR_KS = (10, 20, 40, 70, 120, 200)
 _MOST_CLASSES_FOR_BRIER = 30
 _MOST_NEIGHBORS = 5_000_000  # of all the held-out rows, beyond which the range of k is not widened
+_HANDICAP, _NEGLIGIBLE = 1.02, 0.004  # of a learned space's loss
 _MARGIN = 0.5  # A change must gain this many standard errors, or it is likely to be luck.
 
 
@@ -42,7 +43,8 @@ class Trial:
         is_clear = gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains))
         if self.config.learns_space and not other.config.learns_space:
             # In a fold it has one member of several, and so does a little worse than it will.
-            return bool(other.error > 0 and self.error < 1.03 * other.error and gains.mean() > 0)
+            is_near = self.losses.mean() < _HANDICAP * other.losses.mean()
+            return bool(is_near and self.error < _HANDICAP**2 * other.error)
         return bool(self.error < other.error and (gains.mean() <= 0 or is_clear))
 
 
@@ -257,7 +259,11 @@ class GreedySearch:
             (padded[:, :-2] + padded[:, 2:] + 2 * padded[:, 1:-1]) if smooths else padded[:, 1:-1]
         )
         vote = int(merits.min(axis=1).argmin())
-        place = vote * len(ks) + k_grid.best(np.array(ks), -merits[vote])
+        place = k_grid.best(np.array(ks), -merits[vote])
+        if config.learns_space:  # Far voters hardly count there, but they cost as much time.
+            least = merits[vote, place]
+            place = int(np.argmax(merits[vote] <= least + _NEGLIGIBLE * abs(least)))
+        place += vote * len(ks)
         losses = score.losses(truth, held_out_neighbors.answers(rules[place], score))
         if is_counted:
             losses = losses + self._brier_losses(held_out_neighbors, rules[place])

@@ -181,6 +181,9 @@ class SearchSpace:
         """Return the rules to try at each k, the textbook's first. Their own k means nothing."""
         weights = ["uniform", "distance^2", "triangular"]
         weights += ["distance", "gaussian", "triweight"] * all_of_them
+        if config.learns_space:
+            # The network is trained for the first. With 1 / d, a twin would take the whole vote.
+            weights = ["exponential", "triweight"]
         if capabilities_of(config.metric).is_similarity and config.is_sparse:
             weights += [
                 "similarity^2",
@@ -206,7 +209,7 @@ class SearchSpace:
         """Return the rules with a local linear fit, if that may be tried."""
         is_narrow = (
             width <= _WIDEST_LOCAL_LINEAR
-            and not config.is_sparse
+            and not (config.is_sparse or config.learns_space)
             and capabilities_of(config.metric).has_coordinates
         )
         if self.data.target.names or "linear" not in self._among(
