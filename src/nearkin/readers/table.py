@@ -144,9 +144,10 @@ class Table:
         if alike:
             raise InputError(f"{quoted(wanted)} could be any of the columns {listed(alike)}.")
         if not takes_number:
+            hint = " If its first row is data, give --no-header." * (self.origin is not None)
             raise InputError(
-                f"{self.name} has no column {quoted(wanted)}. It has {listed(self.columns, 20)}. "
-                "If its first row is data, give --no-header."
+                f"{self.name} has no column {quoted(wanted)}. It has {listed(self.columns, 20)}."
+                + hint
             )
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return self.columns[int(wanted) - 1]

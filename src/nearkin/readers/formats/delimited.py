@@ -58,7 +58,7 @@ def read_delimited(
     table = table_from(records, name, has_header, separator=dialect.separator, origin=origin)
     # Spreadsheets pad with such rows, but pandas also writes a row of gaps so.
     padding = dialect.separator * (table.given.width - 1) + "\n"
-    if len(padding) > 1 and (count := lines.count(padding)):
+    if count := lines[table.lines[0] : None if padding[1:] else table.lines[-1]].count(padding):
         note = f"Passed over {counted(count, 'row')} of empty cells, which get no number."
         return replace(table, notes=(*table.notes, note))
     return table
