@@ -70,6 +70,7 @@ def test_a_dict_gets_the_answer_of_its_row_in_a_frame(model):
     rows = NEW[:20].assign(a=NEW["a"][:20].mask(NEW.index[:20] == 3))
     one_by_one = [model.predict_proba(row)[0] for row in rows.to_dict("records")]
     np.testing.assert_allclose(one_by_one, model.predict_proba(rows), rtol=1e-6)
+    np.testing.assert_array_equal(model.predict_proba(rows.iloc[0])[0], one_by_one[0])
 
 
 def test_rows_are_added_and_forgotten(model, tmp_path):

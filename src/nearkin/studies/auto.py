@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from scipy import sparse
@@ -21,7 +22,7 @@ from nearkin.rules.tables.vocabulary import Vocabulary
 from nearkin.studies.data.dataset import training_dataset
 from nearkin.studies.data.target import Target
 from nearkin.studies.fitting import choose_and_fit
-from nearkin.studies.model import Folder, StudyModel
+from nearkin.studies.model import Folder, StudyModel, quantities
 from nearkin.studies.settings import Settings
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.categories import exact_array
@@ -152,7 +153,7 @@ class _AutoKNN(Transactional, BaseEstimator):
         if len(y) != count:
             raise InputError(f"X and y have inconsistent numbers of samples: {count} and {len(y)}")
         if not is_classifier(self):
-            return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            return check_array(quantities(y), ensure_2d=False, input_name="y")
         if any(cell is None or cell != cell for cell in y.tolist()):
             raise InputError("y contains NaN or another missing label")
         check_classification_targets(y)
@@ -174,6 +175,8 @@ class _AutoKNN(Transactional, BaseEstimator):
 
     def _rows(self, data: Any) -> Any:
         check_is_fitted(self)
+        if nw.dependencies.is_pandas_series(data) and data.index.inferred_type == "string":
+            return data.to_dict()  # One row of a frame.
         if _has_names(data):
             return data
         if (width := _width(table := _array_table(data))) != self.n_features_in_:

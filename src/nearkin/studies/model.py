@@ -167,7 +167,7 @@ class StudyModel:
         """Return a model in which these rows vote too. Nothing is learned again."""
         if len(y) != len(values):
             raise InputError(f"there are {len(y)} targets for {len(values)} rows")
-        grown, targets = self._with_labels(y) if self.labels else (self, _quantities(y))
+        grown, targets = self._with_labels(y) if self.labels else (self, quantities(y))
         estimator = copy(grown.estimator).partial_fit(transformed(self.steps, values), targets)
         first = max(self.next_row, int(self.rows.max()) + 1)
 
@@ -224,8 +224,10 @@ class StudyModel:
     def without_rows(self, rows: Any) -> "StudyModel":
         """Return a model that has forgotten some rows, given by their numbers."""
         rows = np.atleast_1d(rows)
-        if len(unknown := rows[~np.isin(rows, self.rows[self.rows >= 0])]) or rows.dtype == bool:
-            raise InputError(f"the model has no row {listed(unknown.tolist() or rows.tolist())}")
+        if rows.dtype == bool:
+            raise InputError("give the numbers of the rows to remove, and not a mask")
+        if len(unknown := rows[~np.isin(rows, self.rows[self.rows >= 0])]):
+            raise InputError(f"the model has no row {listed(unknown.tolist())}")
         is_gone = np.isin(self.rows, rows)
         if (left := int(((self.rows >= 0) & ~is_gone).sum())) < self.estimator.n_neighbors:
             raise InputError(
@@ -256,7 +258,7 @@ def _is_number_like(text: str) -> bool:
     )
 
 
-def _quantities(y: np.ndarray) -> np.ndarray:
+def quantities(y: np.ndarray) -> np.ndarray:
     try:
         return y.astype(np.float64)
     except (TypeError, ValueError) as error:

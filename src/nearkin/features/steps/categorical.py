@@ -75,7 +75,7 @@ class Categories(Encoder, saved_as="categories"):
             return next(
                 (place for name, place in self._places.items() if name in MISSING_LIKE), None
             )
-        return self._places.get(str(cell)) if isinstance(cell, str | int) else None
+        return self._places.get(str(cell).strip()) if isinstance(cell, str | int) else None
 
     def transform_cell(self, cell: Any) -> Any:
         if (code := self.code_of(cell)) is None or self.keeps_missing:
