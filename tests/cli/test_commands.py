@@ -26,7 +26,7 @@ def test_demo(capsys):
     assert results["rows"] == {"train": 1437, "test": 360, "validation": 1437, "folds": 5}
     assert results["test"]["accuracy"] > 0.95
     assert output.out.startswith("The model is right")
-    assert "Learned metric..." in output.err
+    assert "Learned space..." in output.err
 
 
 def test_study_writes_its_files():

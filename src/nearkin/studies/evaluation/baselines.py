@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.pipeline import category_flags, fit_features, transformed
@@ -113,7 +114,9 @@ def boosting_predictions(data: Dataset, config: PipelineConfig) -> tuple[str, An
             "l2_regularization": 1.0 * (outputs > 1),
         }
     kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
-    return name, _answers(data, kind(**options).fit(X, train.y), Q)
+    # Its threads spin while they wait, which on a busy machine makes it twenty times slower.
+    with threadpool_limits(1, "openmp"):
+        return name, _answers(data, kind(**options).fit(X, train.y), Q)
 
 
 def _answers(data: Dataset, model: Any, Q: Any) -> Answers:
