@@ -324,9 +324,9 @@ class AutoKNNClassifier(ClassifierMixin, _AutoKNN):
     ----------
     n_features_in_ : int
         The number of training columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they have any.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of what the vote loses, on held-out rows, when columns are shuffled.
     classes_ : ndarray of shape (n_classes,)
         The labels. Those that `partial_fit` brings come last.
@@ -407,9 +407,9 @@ class AutoKNNRegressor(RegressorMixin, _AutoKNN):
     ----------
     n_features_in_ : int
         The number of training columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they have any.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of what the vote loses, on held-out rows, when columns are shuffled.
 
     Examples
