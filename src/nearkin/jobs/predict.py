@@ -196,11 +196,8 @@ def update(
             y = y if model.classes is None else _like(y, model)
         else:
             y = read_numbers(table, target)
-        first, before, model = (
-            max(model.next_row, model.rows.max() + 1),
-            model.labels,
-            model.with_rows(values, y),
-        )
+        first, before = model.first_free_row, model.labels
+        model = model.with_rows(values, y)
         notes += [*table.notes, *notes_on(model.steps, values)]
         notes.append(f"Added {counted(len(table), 'row')}, numbered from {first}.")
         notes += [f"New classes: {listed(model.labels[len(before) :])}."] * (model.labels != before)

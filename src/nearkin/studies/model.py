@@ -76,6 +76,11 @@ class StudyModel:
         if lengths != {count} or (is_classes and self.estimator.classes_.max() >= len(self.labels)):
             raise InputError("the rows or the labels do not match the estimator")
 
+    @property
+    def first_free_row(self) -> int:
+        """The number that the next new row gets. Files of format 1 have no `next_row`."""
+        return max(self.next_row, int(self.rows.max()) + 1)
+
     def read(self, data: Any, read_options: ReadOptions | None = None) -> Table:
         if isinstance(data, dict | list):
             data = from_records(data)
@@ -169,7 +174,7 @@ class StudyModel:
             raise InputError(f"there are {len(y)} targets for {len(values)} rows")
         grown, targets = self._with_labels(y) if self.labels else (self, quantities(y))
         estimator = copy(grown.estimator).partial_fit(transformed(self.steps, values), targets)
-        first = max(self.next_row, int(self.rows.max()) + 1)
+        first = self.first_free_row
 
         def longer(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             return {
@@ -245,7 +250,7 @@ class StudyModel:
             estimator=copy(self.estimator).remove(np.flatnonzero(is_gone)),
             steps=tuple(s.without(is_gone) if isinstance(s, Imputed) else s for s in self.steps),
             rows=np.where(is_gone, -1, self.rows),
-            next_row=max(self.next_row, int(self.rows.max()) + 1),
+            next_row=self.first_free_row,
             ids=blanked(self.ids),
             cells=blanked(self.cells),
         )
