@@ -228,3 +228,26 @@ def add_paths(forest: Forest, first: int, last: int, binned: np.ndarray, out: np
                     node = _child(forest, tree, node, cells)
                     for output in range(out.shape[2]):
                         out[row, column, output] += forest.steps[tree, node, output]
+
+
+@kernel
+def class_gradients(
+    odds: np.ndarray, classes: np.ndarray, weights: np.ndarray, stats: np.ndarray, right: np.ndarray
+) -> None:
+    """Write the cross-entropy's statistics, and the probability of each row's own class.
+
+    Two classes have one column of `odds`, that of the second against the first.
+    """
+    first = np.int64(odds.shape[1] == 1)
+    for row in range(len(odds)):
+        total, largest = np.float32(first), np.float32(0)
+        for j in range(odds.shape[1]):
+            total, largest = total + odds[row, j], max(largest, odds[row, j])
+        scale, own = -weights[row] / total, classes[row] - first
+        for j in range(odds.shape[1]):
+            stats[row, 2 + j] = scale * odds[row, j]
+        if own >= 0:
+            stats[row, 2 + own] += weights[row]
+        right[row] = (odds[row, own] if own >= 0 else 1) / total
+        # One hessian for all the outputs: the likeliest class's, which is the largest.
+        stats[row, 1] = weights[row] * (largest / total) * ((total - largest) / total)

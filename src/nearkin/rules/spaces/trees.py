@@ -6,7 +6,7 @@ Columns that do not matter vanish, and categories, missing values and skew need 
 
 import numpy as np
 
-from nearkin.kernels.rules.boosting import BINS, Forest, Growth, add_paths, grow
+from nearkin.kernels.rules.boosting import BINS, Forest, Growth, add_paths, class_gradients, grow
 from nearkin.rules.spaces.targets import Targets
 from nearkin.utils.threads import stop_if_abandoned
 
@@ -38,25 +38,15 @@ def binned(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(X), 0, levels + 1).astype(np.uint8, order="C")
 
 
-def _gradients(scores: np.ndarray, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's count, hessian and negative gradients, and its loss."""
-    stats = np.ones((len(scores), 2 + scores.shape[1]), np.float32)
+def _write_gradients(scores: np.ndarray, targets: Targets, stats: np.ndarray) -> np.ndarray:
+    """Write each row's hessian and negative gradients. Return its class's probability, or its
+    squared error."""
     if not targets.n_classes:
         stats[:, 2:] = targets.values - scores
-        return stats, np.square(stats[:, 2:]).sum(axis=1)
-    if targets.n_classes == 2:
-        shares = 1 / (1 + np.exp(-scores.clip(-30, 30)))
-        stats[:, 2:], hessians = targets.values[:, None] - shares, shares * (1 - shares)
-        right = 1 - np.abs(stats[:, 2])
-    else:
-        shares = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-30))
-        shares /= shares.sum(axis=1, keepdims=True)
-        own = np.arange(len(shares)), targets.values
-        stats[:, 2:], hessians, right = -shares, shares * (1 - shares), shares[own]
-        stats[:, 2:][own] += 1
-    stats[:, 1] = hessians.max(axis=1)  # One for all the outputs, and never too small for any.
-    stats[:, 1:] *= targets.weights[:, None]
-    return stats, -np.log(right + 0.01) * targets.weights
+        return np.square(stats[:, 2:]).sum(axis=1)
+    right = np.empty(len(scores), np.float32)
+    class_gradients(np.exp(scores.clip(-30, 30)), targets.values, targets.weights, stats, right)
+    return right
 
 
 def boost(
@@ -85,10 +75,15 @@ def boost(
     by_column, sizes = np.ascontiguousarray(bins.T), bins.max(axis=0).astype(np.int64) + 1
     own = np.setdiff1d(np.arange(count, dtype=np.int32), held)
     scores, best, best_loss = np.zeros((count, 1, outputs), np.float32), 0, np.inf
-    for tree in range(_MOST_TREES):
+    stats = np.ones((count, 2 + outputs), np.float32)
+    # A tree costs by its outputs, and parts only a few of many classes, so those take longer steps.
+    haste = 1 + outputs // 10
+    for tree in range(_MOST_TREES // haste):
         stop_if_abandoned()
-        stats, losses = _gradients(scores[:, 0], targets)
-        if (loss := losses[held].mean()) < best_loss * (1 - 1e-4):
+        losses = _write_gradients(scores[:, 0], targets, stats)[held]
+        if targets.n_classes:
+            losses = -np.log(losses + 0.01) * targets.weights[held]
+        if (loss := losses.mean()) < best_loss * (1 - 1e-4):
             best, best_loss = tree, loss
         if tree > best + _PATIENCE:
             break
@@ -105,7 +100,7 @@ def boost(
             stats,
             noise,
             _LEAST_IN_A_LEAF,
-            _LEARNING_RATE,
+            haste * _LEARNING_RATE,
             growth,
         )
         add_paths(forest, tree, tree + 1, bins, scores)

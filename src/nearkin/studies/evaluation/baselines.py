@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nearkin.features.steps.base import Task
 from nearkin.features.steps.projection import principal_axes
 from nearkin.rules.calibration import Calibrator
 from nearkin.rules.scores import Score
+from nearkin.rules.spaces.trees import bin_edges, binned
 from nearkin.search.index import Index
 from nearkin.studies.data.dataset import Dataset, Samples
 from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
@@ -32,6 +34,19 @@ _MOST_SCORES = 20_000_000
 _MOST_BOOSTED = 2000  # columns × trees in a round
 _WIDEST, _NARROWED = 2000, 100
 _STRENGTHS = (1.0, 0.03, 0.003)  # of the fit, against its penalty
+
+
+def rival_predictions(
+    data: Dataset, config: PipelineConfig, validation: Validation
+) -> tuple[tuple[str, Answers], tuple[str, Answers] | None]:
+    """Fit the linear model and gradient boosting side by side, since each uses one core."""
+    jobs = [
+        partial(linear_predictions, data, config, validation),
+        partial(boosting_predictions, data, config),
+    ]
+    found: dict[int, Any] = {}
+    for_each(lambda job: found.update({job: jobs[job]()}), range(2), thread_count(None))
+    return found[0], found[1]
 
 
 def linear_predictions(
@@ -100,6 +115,9 @@ def boosting_predictions(data: Dataset, config: PipelineConfig) -> tuple[str, An
         axes = principal_axes(X[:: 1 + X.size // 5_000_000], max(30, min(100, 500 // outputs)), 0)
         X, Q, flags = axes.transform(X), axes.transform(Q), np.zeros(axes.axes.shape[1], bool)
         name += f" on {len(flags)} principal components"
+    # Its own binning takes a tenth of a second for each column once the classes have weights.
+    edges = bin_edges(X, flags)
+    X, Q = (np.where(flags | np.isnan(each), each, binned(each, edges)) for each in (X, Q))
     options: dict[str, Any] = {"categorical_features": flags, "random_state": 0}
     # Its defaults, but for leaves that small data can fill, and a limit on the trees of many
     # classes.

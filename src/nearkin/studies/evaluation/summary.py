@@ -13,7 +13,7 @@ from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.data.split import time_blocks
 from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
 from nearkin.studies.evaluation import plot_data
-from nearkin.studies.evaluation.baselines import boosting_predictions, linear_predictions
+from nearkin.studies.evaluation.baselines import rival_predictions
 from nearkin.studies.evaluation.comparison import Comparison, reliability
 from nearkin.studies.evaluation.contrast import LOW_CONTRAST, relative_contrast
 from nearkin.studies.evaluation.intervals import (
@@ -61,8 +61,8 @@ def results_of(
         validation.truth, best.held_out_neighbors.predict(best.rule), guessed.predicted[0]
     )
     guess = comparison.rival(guess_name, guessed, held_out)
-    linear = comparison.rival(*linear_predictions(data, best.config, validation))
-    boosted = boosting_predictions(data, best.config)
+    by_a_line, boosted = rival_predictions(data, best.config, validation)
+    linear = comparison.rival(*by_a_line)
     boosting = comparison.rival(*boosted) if boosted else None
     classes = class_results(names, data.train.y, truth, predicted) if names else []
     has_matrix = 0 < len(names) <= _MOST_CLASSES_WITH_CONFUSION

@@ -87,6 +87,8 @@ class GreedySearch:
         for name, vary in self._stages.each():
             candidates = vary(self.best.config, self.validation.widths[self.best.config][0])
             configs = [each for each in dict.fromkeys(candidates) if each != self.best.config]
+            if self._is_flawless():
+                configs = [each for each in configs if not each.learns_space]
             if configs and self._has_time():
                 self._keep_best(name, self._tried(configs, name, progress))
                 plain = plain if self.best.config.learns_space else self.best
@@ -99,6 +101,13 @@ class GreedySearch:
     def _has_time(self) -> bool:
         self.was_cut_short |= time.monotonic() > self._deadline
         return not self.was_cut_short
+
+    def _is_flawless(self) -> bool:
+        """Say whether too few held-out rows are wrong for a costly candidate to show a gain."""
+        if not self._is_counted:
+            return False
+        wrong = self.best.held_out_neighbors.predict(self.best.rule) != self.validation.truth
+        return bool(wrong.sum() <= min(2, len(wrong) / 100))
 
     def _ks_among(self, grid: tuple[int, ...] | list[int]) -> list[int]:
         if fixed := self._settings.fixed_k:
