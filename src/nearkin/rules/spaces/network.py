@@ -27,7 +27,7 @@ class Design(NamedTuple):
 
 FOR_TABLES = Design(32, 128, 768, 400, 6e-3, 0.1)
 # Among hundreds of like features, such as an image's, a soft vote learns too slowly.
-FOR_WIDE_ROWS = Design(0, 256, 256, 660, 1.5e-3, 0.3)
+FOR_WIDE_ROWS = Design(0, 256, 256, 660, 1.5e-3, 0.5)
 
 
 class Network(NamedTuple):

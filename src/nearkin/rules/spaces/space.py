@@ -1,6 +1,7 @@
 """One Euclidean space, joined from several members' trees and networks and the columns that
 matter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +11,16 @@ from nearkin.kernels.rules.boosting import Forest
 from nearkin.rules.groups import dealt_out
 from nearkin.rules.spaces import network, trees
 from nearkin.rules.spaces.coding import Coding
+from nearkin.rules.spaces.mixing import (
+    NETWORKS_ALONE,
+    TREES_ALONE,
+    Trial,
+    best_place,
+    best_says,
+    block_unit,
+)
 from nearkin.rules.spaces.network import Network
 from nearkin.rules.spaces.targets import Targets
-from nearkin.search.index import Index
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import for_each, spans, thread_count
 
@@ -20,16 +28,7 @@ KINDS = ("trees", "network", "nonlinear")  # The last is both.
 _WIDE = 200  # columns of numbers
 _MOST_OUTPUTS = 30
 _MOST_COORDINATES = 96
-# The say of the trees' columns, of their total and of the networks.
-_MIXES = (
-    (0.4, 0.4, 1),
-    (0.15, 0.5, 1),
-    (0.3, 1, 1),
-    (0.7, 0.7, 1),
-    (0.6, 2, 1),
-    (0, 0, 1),
-    (0.3, 1, 0),
-)
+_FEWEST_ROWS_FOR_PLACES, _PLACE_COLUMNS = 3000, 4
 # Without this, neighbours would agree in their predicted target and perhaps in nothing else.
 _RESEMBLANCE = 0.3
 
@@ -119,68 +118,65 @@ def learn_space(
         Space(coding, edges, forests.get(m), [networks[m]] if networks else [], np.empty(0))
         for m in range(len(held))
     ]
-    mix = _best_mix(each, X, targets, held) if forests and networks else _MIXES[-1 - (not forests)]
     parts = zip(*(space.forest for space in each), strict=True) if forests else ()
     forest = Forest(*map(np.concatenate, parts)) if forests else None
     whole = Space(coding, edges, forest, [n for space in each for n in space.networks], np.empty(0))
-    return replace(whole, axes=_axes(whole, X, mix))
+    some = whole.blocks(X[:3000])
+    matters = _column_importances(whole, some)
+    numbers = _finest_numbers(coding, matters, X, is_wide)
+    says: Sequence[float] = TREES_ALONE if forests else NETWORKS_ALONE
+    place = np.zeros(len(numbers))
+    if (forests and networks) or len(numbers):
+        trials = [_trial(*pair, X, targets, numbers) for pair in zip(each, held, strict=True)]
+        says = best_says(trials) if forests and networks else says
+        place = best_place(trials, says)
+    scales = [np.full(some[b].shape[1], say * block_unit(some[b])) for b, say in enumerate(says)]
+    spreads = np.bincount(coding.columns, some[3].var(axis=0), X.shape[1])
+    plain = np.sqrt(np.sqrt(matters) / np.maximum(spreads, 1e-9))[coding.columns]
+    plain *= _RESEMBLANCE * block_unit(some[3] * plain)
+    # What may be lost goes by the rest, since a place has a huge spread.
+    slack = 5e-4 * (np.hstack(some).var(axis=0) @ np.concatenate([*scales, plain]) ** 2)
+    plain[numbers] = np.hypot(plain[numbers], place)
+    axes = _principal_axes(np.hstack(some), np.concatenate([*scales, plain]), slack)
+    most = _MOST_COORDINATES if len(X) < 50_000 else _MOST_COORDINATES // 3
+    return replace(whole, axes=axes[:, :most].copy())
 
 
-def _unit(block: np.ndarray) -> float:
-    """Return one over a usual distance between neighbours, which is what a block's say goes by."""
-    if not block.shape[1]:
-        return 0
-    reach = Index(block).search_stored(np.arange(min(300, len(block))), min(20, len(block) - 1))[0][
-        :, -1
-    ]
-    # A block of few dimensions has very close neighbours, and would drown the others.
-    length = max(np.sqrt(np.mean(reach**2)), 0.15 * np.sqrt(block.var(axis=0).sum()))
-    return 1 / length if length > 0 else 0
-
-
-def _best_mix(
-    members: list[Space], X: np.ndarray, targets: Targets, held: list[np.ndarray]
-) -> tuple[float, ...]:
-    """Judge each mix by the squared error of its vote, for the rows that a member did not learn."""
-    losses = np.zeros((len(_MIXES), 3))
-    values = np.eye(targets.n_classes)[targets.values] if targets.n_classes else targets.values
-    for member, rows in zip(members, held, strict=True):
-        own, rows = np.setdiff1d(np.arange(len(X)), rows)[:8000], rows[:600]
-        blocks = member.blocks(X[np.append(own, rows)])[:3]
-        blocks = [block * _unit(block[:3000]) for block in blocks]
-        for place, mix in enumerate(_MIXES):
-            points = np.hstack([say * b for say, b in zip(mix, blocks, strict=True) if say])
-            distances, ids = Index(points[: len(own)]).search(points[len(own) :], min(71, len(own)))
-            for j, k in enumerate(np.minimum([8, 25, 70], len(own) - 1)):
-                votes = np.exp(-4 * distances[:, :k] / (distances[:, k, None] + 1e-30))
-                means = np.einsum(
-                    "qk,qkc->qc", votes / votes.sum(1)[:, None], values[own[ids[:, :k]]]
-                )
-                losses[place, j] += np.square(means - values[rows]).sum(1) @ targets.weights[rows]
-    # The first mix is the usual best, and a few held rows must show clearly that it is not.
-    return _MIXES[int((losses.min(axis=1) * np.r_[0.99, np.ones(len(_MIXES) - 1)]).argmin())]
-
-
-def _axes(space: Space, X: np.ndarray, mix: tuple[float, ...]) -> np.ndarray:
-    """Weigh the blocks, and keep the principal components of the whole."""
-    blocks = space.blocks(some := X[:3000])
-    columns = space.coding.columns
+def _column_importances(space: Space, blocks: list[np.ndarray]) -> np.ndarray:
+    width = len(space.coding.fills)
     if space.forest is not None:
-        matters = blocks[0].reshape(len(some), X.shape[1], -1).var(axis=0).sum(axis=1)
-    else:
-        sizes = sum(np.square(each.first).sum(axis=1) for each in space.networks)
-        matters = np.bincount(columns, sizes * blocks[3].var(axis=0), X.shape[1]) ** 2
-    spreads = np.bincount(columns, blocks[3].var(axis=0), X.shape[1])
-    by_feature = np.sqrt(np.sqrt(matters) / np.maximum(spreads, 1e-9))[columns]
-    scales = [np.full(b.shape[1], say * _unit(b)) for say, b in zip(mix, blocks, strict=False)]
-    scales.append(by_feature * _RESEMBLANCE * _unit(blocks[3] * by_feature))
-    points = np.hstack(blocks) * (scale := np.concatenate(scales))
-    points -= points.mean(axis=0)
+        return blocks[0].reshape(len(blocks[0]), width, -1).var(axis=0).sum(axis=1)
+    sizes = sum(np.square(each.first).sum(axis=1) for each in space.networks)
+    return np.bincount(space.coding.columns, sizes * blocks[3].var(axis=0), width) ** 2
+
+
+def _finest_numbers(
+    coding: Coding, matters: np.ndarray, X: np.ndarray, is_wide: bool
+) -> np.ndarray:
+    """Return the coded features of the chief columns that have many different values."""
+    if is_wide or len(X) < _FEWEST_ROWS_FOR_PLACES:
+        return np.empty(0, int)
+    columns = coding.number_columns
+    fine = [j for j in np.argsort(-matters[columns]) if len(np.unique(X[:3000, columns[j]])) > 100]
+    return np.array(fine[:_PLACE_COLUMNS], int) + len(coding.columns) - len(columns)
+
+
+def _trial(
+    member: Space, held: np.ndarray, X: np.ndarray, targets: Targets, numbers: np.ndarray
+) -> Trial:
+    rows = np.append(np.setdiff1d(np.arange(len(X)), held)[:12_000], held := held[:800])
+    *blocks, coded = member.blocks(X[rows])
+    blocks = [block * block_unit(block[:3000]) for block in blocks]
+    return Trial(blocks, coded[:, numbers], targets.take(rows), len(held))
+
+
+def _principal_axes(points: np.ndarray, scale: np.ndarray, slack: float) -> np.ndarray:
+    """Return the map that scales the points and keeps all but `slack` of their variance."""
+    points = (points - points.mean(axis=0)) * scale
     is_narrow = points.shape[1] < 300
     basis = (
         np.eye(len(scale)) if is_narrow else np.linalg.qr(points.T @ (points @ points[:200].T))[0]
     )
     variances, directions = np.linalg.eigh((scores := points @ basis).T @ scores)
-    count = 1 + np.searchsorted(np.cumsum(variances[::-1]), 0.9995 * variances.sum())
-    most = _MOST_COORDINATES if len(X) < 50_000 else _MOST_COORDINATES // 3
-    return scale[:, None] * (basis @ directions[:, ::-1][:, : min(int(count), most)])
+    count = max(1, np.count_nonzero(np.cumsum(variances) > slack * len(points)))
+    return scale[:, None] * (basis @ directions[:, ::-1][:, :count])

@@ -24,8 +24,9 @@ class Targets(NamedTuple):
             values = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-30)
             return cls(values.astype(np.float32), 0, np.ones(len(y), np.float32))
         _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-        # Half way to equal classes: in full, a rare class's few rows would be learned by heart.
-        weights = sizes[codes] ** (-0.5 * is_balanced)
+        # Most of the way to equal classes: in full, a rare class's few rows would be learned by
+        # heart.
+        weights = sizes[codes] ** (-0.75 * is_balanced)
         return cls(codes, len(sizes), (weights / weights.mean()).astype(np.float32))
 
     def take(self, rows: np.ndarray) -> "Targets":
