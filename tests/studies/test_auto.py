@@ -117,3 +117,23 @@ def test_a_pipeline_is_saved(scaler, tmp_path):
     nearkin.save(pipeline, tmp_path / "p.nearkin")
     found = nearkin.load(tmp_path / "p.nearkin").predict(numbers + 0.1)
     np.testing.assert_array_equal(found, pipeline.predict(numbers + 0.1))
+
+
+def test_a_count_from_zero_is_a_feature_unless_it_is_called_an_index():
+    noise, days = np.random.default_rng(0).random(60), np.arange(60)
+    model = AutoKNNRegressor().fit(pd.DataFrame({"day": days, "x": noise}), 2.0 * days)
+    assert model.predict({"day": 30, "x": 0.5})[0] == pytest.approx(60, abs=4)
+    model.fit(pd.DataFrame({"index": days, "x": noise}), 2.0 * days)
+    assert model.feature_importances_.tolist() == [0, 1]
+
+
+def test_a_unit_that_training_lacked_is_pointed_out(model):
+    with pytest.warns(UserWarning, match="'a' is in 'cm'"):
+        model.predict({"a": "1.5 cm", "b": 1, "noise": 0, "plan": "team"})
+
+
+def test_a_text_with_no_known_word_is_pointed_out():
+    said = [f"{a} and {b} at the {n} place" for n in range(15) for a, b in ("xy", "pq")]
+    model = AutoKNNClassifier().fit(pd.DataFrame({"said": said}), ["x", "p"] * 15)
+    with pytest.warns(UserWarning, match="In 1 row, 'said' has no word"):
+        model.predict([{"said": "привет"}, {"said": "x and y"}])

@@ -99,3 +99,46 @@ def test_the_device_is_obeyed_and_a_damaged_cache_is_passed_over(classifier, tmp
     for damaged in (cache.read_bytes().replace(vectors.tobytes()[:8], bytes(8)), b"junk" * 999):
         cache.write_bytes(damaged)
         assert (encoder.encode([path], lambda _: None) == vectors).all()
+
+
+def test_a_sentence_model_is_pooled_as_its_own_library_does_it():
+    library, texts = pytest.importorskip("sentence_transformers"), ["a dog", "the red bus is late"]
+    encoder = embeddings.PretrainedEncoder(TEXT, False)
+    vectors = encoder.encode(texts, lambda _: None)
+    theirs = library.SentenceTransformer(str(encoder._folder)).encode(texts)
+    np.testing.assert_allclose(vectors, theirs, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)
+
+
+def _encoded_by(model, folder):
+    """Return our vector for a picture, and the pixels that the model is given."""
+    model.eval().save_pretrained(folder / "model")
+    settings = {"image_processor_type": "ViTImageProcessor", "size": 32}
+    (folder / "model/preprocessor_config.json").write_text(json.dumps(settings))
+    (image := Image.effect_mandelbrot((32, 32), (-2, -1, 1, 1), 9).convert("RGB")).save(
+        folder / "a.png"
+    )
+    encoder = embeddings.PretrainedEncoder(str(folder / "model"), True)
+    pixels = encoder._prepare([image], return_tensors="pt")["pixel_values"]
+    return encoder.encode([folder / "a.png"], lambda _: None)[0], pixels
+
+
+SMALL = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+
+
+def test_register_tokens_are_no_part_of_a_picture(tmp_path):
+    config = transformers.Dinov2WithRegistersConfig(image_size=32, num_register_tokens=3, **SMALL)
+    vector, pixels = _encoded_by(model := transformers.Dinov2WithRegistersModel(config), tmp_path)
+    states = model(pixels).last_hidden_state[0].detach().numpy()
+    np.testing.assert_allclose(vector, np.append(states[0], states[4:].mean(axis=0)), atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["CLIP", "Siglip"])
+def test_a_joint_model_gives_its_projection(family, tmp_path):
+    tower = SMALL | {"intermediate_size": 8}
+    config = getattr(transformers, f"{family}Config")(
+        text_config=tower, vision_config=tower | {"image_size": 32, "patch_size": 16}
+    )
+    vector, pixels = _encoded_by(model := getattr(transformers, f"{family}Model")(config), tmp_path)
+    theirs = model(input_ids=pixels.new_zeros(1, 2).long(), pixel_values=pixels).image_embeds
+    np.testing.assert_allclose(vector, theirs[0].detach(), atol=1e-5)

@@ -50,3 +50,13 @@ def test_the_scores_of_probabilities_are_scikit_learns():
         "log_loss": metrics.log_loss(truth, chances),
     }
     assert {name: found.results.test[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_space_finds_the_house_next_door():
+    rng = np.random.default_rng(0)
+    X = rng.random((5000, 6))
+    block_prices = rng.normal(size=(20, 20))
+    y = 2 * X[:, 0] + block_prices[tuple((X[:, 1:3] * 20).astype(int).T)]
+    learner = nearkin.MetricLearner(kind="nonlinear", random_state=0)
+    model = make_pipeline(learner, nearkin.KNeighborsRegressor(4, weights="exponential"))
+    assert model.fit(X[:4500], y[:4500]).score(X[4500:], y[4500:]) > 0.55

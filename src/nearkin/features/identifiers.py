@@ -44,6 +44,10 @@ def is_id(table: Table, column: str) -> bool:
     )
 
 
+def names_a_row_number(column: str) -> bool:
+    return _ROW_NUMBER_NAME.fullmatch("".join(words_of(column))) is not None
+
+
 def is_row_number(column: str, values: np.ndarray) -> bool:
     """Recognise an exported index, which gives away the label if the file is sorted by it."""
     if any((v % 1 != 0).any() or len(np.unique(v)) < len(v) for v in (values[:1000], values)):
@@ -52,7 +56,7 @@ def is_row_number(column: str, values: np.ndarray) -> bool:
     in_order = len(values) >= _FEWEST_ROWS_IN_A_RUN and ((steps > 0).all() or (steps < 0).all())
     # Sorting or filtering a table shuffles its index or leaves holes, but it stays dense.
     dense = np.ptp(values) < 2 * len(values)
-    if _ROW_NUMBER_NAME.fullmatch("".join(words_of(column))):
+    if names_a_row_number(column):
         return bool(dense or in_order or not column.startswith("column"))
     complete = len(values) >= _FEWEST_ROWS_IN_A_RUN and np.ptp(values) == len(values) - 1
     return bool(complete or (in_order and dense))

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from nearkin.estimators.base import Transactional, estimator_dataclass
+from nearkin.features.identifiers import is_id, is_row_number, names_a_row_number
 from nearkin.readers.formats.frames import from_cells, from_records
 from nearkin.readers.sources import read_table
 from nearkin.readers.table import Table, new_table
@@ -59,6 +60,17 @@ def _array_table(X: Any) -> Table:
         return new_table("X", places, header=(), matrices={"column 1": sparse.csr_array(X)})
     names = [f"column {j + 1}" for j in range(X.shape[1])]
     return new_table("X", pl.DataFrame(X, names, orient="row"), header=())
+
+
+def _is_surely_a_number(table: Table, name: str) -> bool:
+    """The caller chose these columns, so 0, 1, 2 and so on is a feature unless its name says
+    not."""
+    if name in table.matrices or not table.was_numbers(name):
+        return False
+    if not table.has_names:
+        return True
+    says_not = names_a_row_number(name) or is_id(table, name)
+    return not says_not and is_row_number(name, table.numbers(name)[0])
 
 
 def _width(table: Table) -> int:
@@ -126,11 +138,7 @@ class _AutoKNN(Transactional, BaseEstimator):
             score=_SCIKIT_LEARNS_NAMES.get(self.scoring or "", self.scoring),  # type: ignore[arg-type]
             budget=self.budget,
             seed=seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31)),
-            number=tuple(
-                n
-                for n in table.columns
-                if not table.has_names and table.was_numbers(n) and n not in table.matrices
-            ),
+            number=tuple(name for name in table.columns if _is_surely_a_number(table, name)),
         )
         # From Python, rows count from 0, as they do for the other estimators.
         table = table if isinstance(X, str | PathLike) else replace(table, rows=table.rows - 1)

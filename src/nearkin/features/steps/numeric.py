@@ -65,7 +65,12 @@ class Number(Encoder, saved_as="number"):
 
     def notes(self, values: Values) -> list[str]:
         is_empty = len(values) > 1 and np.isnan(values[self.source]).all()
-        return [f"No row has a value in {quoted(self.column)}."] * bool(is_empty)
+        name, unit = quoted(self.column), values.table.unit(self.column)
+        if self.unit == "" and unit[:1].isalpha():
+            return [
+                f"{name} is in {quoted(unit)}, which is taken for the unit of the training rows."
+            ]
+        return [f"No row has a value in {name}."] * bool(is_empty)
 
     def check(self, values: Values) -> None:
         """No unit passes for the known one, unless 0.9 stands where 90% did, or the reverse."""

@@ -11,6 +11,7 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Counts, Source, Values
 from nearkin.features.steps.base import Encoder, Task
 from nearkin.utils.arrays import Matrix
+from nearkin.utils.errors import counted, quoted
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,14 @@ class Terms(Encoder, saved_as="terms"):
     @property
     def source(self) -> Source:
         return Source(self.kind, self.column)
+
+    def notes(self, values: Values) -> list[str]:
+        """Such a row is as far from one training row as from any other."""
+        blank = int((np.diff(self.transform(values[self.source]).indptr) == 0).sum())
+        note = (
+            f"In {counted(blank, 'row')}, {quoted(self.column)} has no word that the model knows."
+        )
+        return [note] * bool(blank)
 
     def transform(self, values: Counts) -> Matrix:
         theirs, ours = (
