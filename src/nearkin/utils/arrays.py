@@ -106,7 +106,7 @@ def _kernel_dtype(dtype: np.dtype) -> np.dtype:
         return np.dtype(np.uint8)
     if dtype.itemsize >= 8:
         return np.dtype(np.float64)
-    return np.dtype(np.float32) if dtype.kind == "f" else dtype.newbyteorder("=")
+    return dtype.newbyteorder("=")
 
 
 def stored_rows(values: Matrix, copy: bool, check: Check | None, threads: int) -> Matrix:

@@ -84,9 +84,11 @@ def unwrapped(data: Any) -> Any:
     torch, data = sys.modules["torch"], data.detach()
     if data.layout != torch.strided:
         raise InputError("sparse tensors are not supported; use a SciPy sparse matrix")
-    if data.is_floating_point() and data.element_size() < 4:
+    is_on_gpu = data.is_cuda or is_interpreted()
+    is_narrow = data.is_floating_point() and data.element_size() < 4
+    if is_narrow and (is_on_gpu or data.dtype != torch.float16):
         data = data.float()
-    return GpuMatrix(data) if data.is_cuda or is_interpreted() else data.cpu().numpy()
+    return GpuMatrix(data) if is_on_gpu else data.cpu().numpy()
 
 
 def on_host(data: Any) -> Any:

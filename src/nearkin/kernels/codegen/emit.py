@@ -20,6 +20,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
 
+from nearkin.kernels.codegen.compiler import has_feature
+from nearkin.kernels.codegen.halves import HALF
+
 BIT, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
@@ -214,7 +217,7 @@ class Array:
             return self.load(index)
         for length in self.shape[1:]:
             index = length * (index.to(I64) if isinstance(index, Value) else index)
-        return Array(self.code, self._address(index, self.kind), self.shape[1:], self.signed)
+        return type(self)(self.code, self._address(index, self.kind), self.shape[1:], self.signed)
 
     def after(self, start: Value) -> Array:
         """Return the elements from `start` on."""
@@ -244,6 +247,27 @@ class Array:
         address = Value(self.code, self._address(index, I8))
         read, keep, data = (self.code.constant(flag, I32) for flag in (0, 3, 1))
         self.code.call("llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+
+
+class _HalfArray(Array):
+    """Its float16 values are loaded as float32."""
+
+    def load(self, index: Value | int, lanes: int = 0, kind: Any = None) -> Value:
+        return self._widened(super().load(index, lanes))
+
+    def load_some(self, index: Value, wanted: Value) -> Value:
+        return self._widened(super().load_some(index, wanted))
+
+    def _widened(self, bits: Value) -> Value:
+        builder = self.code.builder
+        if has_feature("f16c") or has_feature("neon"):
+            halves = builder.bitcast(bits.ir, bits._shaped(ir.HalfType()))
+            return Value(self.code, builder.fpext(halves, bits._shaped(F32)))
+        # Elsewhere LLVM would call a library that may be missing.
+        size = (bits.to(I32) & 0x7FFF) << 13
+        finite = size.view(F32) * 2.0**112
+        size = (size >= 0x1F << 23).where(size | 0xFF << 23, finite.view(I32))
+        return (size | (bits.to(I32) >> 15 << 31)).view(F32)
 
 
 class Variable:
@@ -392,7 +416,8 @@ def _stand_in(context: Any, code: Code, kind: Any, value: Any) -> Any:
             raise TypeError("emitted code needs C-contiguous arrays")
         array = context.make_array(kind)(context, code.builder, value)
         shape = [Value(code, n) for n in cgutils.unpack_tuple(code.builder, array.shape)]
-        return Array(code, array.data, shape, getattr(kind.dtype, "signed", True))
+        reader = _HalfArray if kind.dtype == HALF else Array
+        return reader(code, array.data, shape, getattr(kind.dtype, "signed", True))
     return Value(code, value)
 
 

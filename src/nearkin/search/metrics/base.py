@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.kernels.codegen.halves import for_kernels
 from nearkin.kernels.distance.formulas import Cosine, Formula, Gower, NanEuclidean, Parameters
 from nearkin.kernels.distance.measure import measure, summarize
 from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread
@@ -39,7 +40,7 @@ class Metric:
         summaries = np.empty((values.shape[0], self.formula.summary_width))
         points: Points
         if isinstance(values, np.ndarray):
-            points = Dense(values, summaries)
+            points = Dense(for_kernels(values), summaries)
         else:
             parts = values.indices.astype(np.int32, copy=False), values.data
             if not values.nnz:  # Kernels read some element even where they ignore it.
@@ -53,7 +54,7 @@ class Metric:
     def equidistant(self, points: Points) -> tuple[np.ndarray, float] | None:
         """Flag the points that are equally far from everything, if any are, and say how far."""
         if isinstance(self.formula, Cosine):  # A zero or constant row has no direction.
-            flags, distance = points.summaries[:, 0] == 0, 1.0
+            flags, distance = points.summaries[:, 0] == 0, 1.0 - self.capabilities.is_signed
         elif isinstance(self.formula, Gower | NanEuclidean) and isinstance(points, Dense):
             flags, distance = np.isnan(points.values).all(axis=1), np.inf
         else:

@@ -44,7 +44,8 @@ def first_duplicates(values: Matrix, threads: int) -> np.ndarray | None:
         return np.where(differs, np.arange(count), firsts[numbers]).astype(np.int32)
     firsts = np.empty(count, np.int32)
     table = np.full(1 << (count * 3 // 2).bit_length(), -1, np.int32)
-    find_firsts(values, row_hashes(values, threads), table, firsts)
+    bits = values.view(np.uint16) if values.dtype == np.float16 else values
+    find_firsts(bits, row_hashes(values, threads), table, firsts)
     return firsts
 
 
