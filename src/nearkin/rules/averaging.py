@@ -35,16 +35,7 @@ def quantiles(
     fresh, spare = (Neighbors(np.empty(room), np.empty(room, np.int64)) for _ in range(2))
     out = np.empty((len(targets), len(neighborhoods.starts), len(levels)))
     for output, block in zip(targets, out, strict=True):
-        kernels.quantiles(
-            neighborhoods,
-            votes,
-            output,
-            levels,
-            fresh.distances.view(np.int64),
-            fresh,
-            spare,
-            block,
-        )
+        kernels.quantiles(neighborhoods, votes, output, levels, fresh, spare, block)
     return out.transpose(1, 0, 2)
 
 

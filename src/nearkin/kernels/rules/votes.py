@@ -205,22 +205,22 @@ def quantiles(
     votes: np.ndarray,
     targets: np.ndarray,
     levels: np.ndarray,
-    keys: np.ndarray,
     fresh: Neighbors,
     spare: Neighbors,
     out: np.ndarray,
 ) -> None:
     """Give the least target with each level's share of the vote at or below it; where that is
-    exactly the level, the midpoint to the next. `keys` is `fresh.distances`, viewed as int64."""
+    exactly the level, the midpoint to the next."""
     for query in range(len(out)):
         count, weight = 0, 0.0
         for i in range(
             np.uint64(neighborhoods.starts[query]), np.uint64(neighborhoods.stops[query])
         ):
             slot = np.uint64(count)
-            fresh.distances[slot], fresh.ids[slot] = targets[np.uint64(neighborhoods.ids[i])], i
-            # `sort` orders by the bits, which for negative numbers run backwards.
-            keys[slot] ^= (keys[slot] >> 63) & (2**63 - 1)
+            fresh.distances[slot], fresh.ids[slot] = (
+                targets[np.uint64(neighborhoods.ids[i])] + 0.0,
+                i,
+            )
             count, weight = count + (votes[i] > 0), weight + votes[i]
         order = sort(fresh, count, spare).ids
         for j in range(len(levels)):

@@ -1,6 +1,7 @@
 """Selecting and sorting without branches, which on random data are mispredicted half the time.
 
-Floats that are not negative have the same order as their bits, so all of this works on integers.
+Floats have the same order as their bits, but for negative ones, whose bits run backwards. So all of
+this works on integers. No value may be -0.0, and no float32 may be negative.
 The routines read up to `PADDING` elements beyond the ones that they are asked about.
 """
 
@@ -30,6 +31,11 @@ def _bits_of(values: Array, index: Value, lanes: int = 0) -> Value:
     return values.load(index, lanes, {F32: I32, F64: I64}[values.kind])
 
 
+def _rising(bits: Value) -> Value:
+    """Turn bits into integers in the order of their floats, or back."""
+    return bits if bits.kind == I32 else (bits < 0).where(bits ^ (2**63 - 1), bits)
+
+
 @emitted(lambda values, start, count, k: values.dtype)
 def kth_or_above(code: Code, values: Array, start: Value, count: Value, k: Value) -> Value:
     """Return a value that at least k of values[start:start + count] do not exceed, and few more.
@@ -41,19 +47,24 @@ def kth_or_above(code: Code, values: Array, start: Value, count: Value, k: Value
     infinite, k = code.constant(np.inf, values.kind).view(zero.kind), k.to(zero.kind)
     low, high = Variable(zero), Variable(infinite)
 
+    lowest = zero if zero.kind == I32 else ~infinite
+
+    def keys(at: Value, lanes: int = 0) -> Value:
+        return _rising(_bits_of(values, at, lanes))
+
     def chunk(at: Value, filler: Value) -> Value:
-        return code.first_lanes(stop - at, lanes).where(_bits_of(values, at, lanes), filler)
+        return code.first_lanes(stop - at, lanes).where(keys(at, lanes), filler)
 
     with code.when(count <= lanes):
         own, ranks = chunk(start, infinite), Variable(zero.spread(lanes))
         with code.loop(start, stop) as i:
-            ranks.value += (own >= _bits_of(values, i)).to(zero.kind)
+            ranks.value += (own >= keys(i)).to(zero.kind)
         high.value = (ranks.value >= k).where(own, infinite).fold(Value.minimum)
     with code.when(count > lanes):
-        least, most = Variable(infinite.spread(lanes)), Variable(zero.spread(lanes))
+        least, most = Variable(infinite.spread(lanes)), Variable(lowest.spread(lanes))
         with code.loop(start, stop, lanes) as at:
             least.value = least.value.minimum(chunk(at, infinite))
-            most.value = most.value.maximum(chunk(at, zero))
+            most.value = most.value.maximum(chunk(at, lowest))
         low.value, high.value = least.value.fold(Value.minimum), most.value.fold(Value.maximum)
         full = start + (count & -lanes)
         rest = chunk(full, infinite)
@@ -61,11 +72,11 @@ def kth_or_above(code: Code, values: Array, start: Value, count: Value, k: Value
             middle = low.value + ((high.value - low.value) >> 1)
             tally = Variable((rest <= middle).to(zero.kind))
             with code.loop(start, full, lanes) as at:
-                tally.value += (_bits_of(values, at, lanes) <= middle).to(zero.kind)
+                tally.value += (keys(at, lanes) <= middle).to(zero.kind)
             below = tally.value.fold(Value.__add__)
             high.value = (below >= k).where(middle, high.value)
             low.value = (below <= k + (k >> 4)).where(middle + 1, low.value)
-    return high.value.view(values.kind)
+    return _rising(high.value).view(values.kind)
 
 
 class Neighbors(NamedTuple):
@@ -76,7 +87,9 @@ class Neighbors(NamedTuple):
 
 
 def _precedes(distance: Value, id_: Value, other_distance: Value, other_id: Value) -> Value:
-    return distance - (id_ < other_id).to(I64) < other_distance
+    is_earlier = (id_ < other_id).to(I64)
+    rising, falling = distance - is_earlier < other_distance, other_distance - is_earlier < distance
+    return ((distance & other_distance) < 0).where(falling, rising)
 
 
 @emitted()
