@@ -29,6 +29,7 @@ def cosine(X, q):
 FORMULAS = {
     "euclidean": euclidean,
     "cosine": cosine,
+    "inner_product": lambda X, q: 0 - ordered_sum(X * q),
     "sqeuclidean": lambda X, q: ordered_sum((X - q) ** 2),
     "manhattan": lambda X, q: ordered_sum(np.abs(X - q)),
     "chebyshev": lambda X, q: np.abs(X - q).max(axis=1),

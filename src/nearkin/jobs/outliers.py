@@ -39,6 +39,8 @@ def _scores(vectors: Vectors, method: str, k: int | None, device: str) -> np.nda
     if method == "mahalanobis":
         return knn_distance.center_of(vectors.matrix).search(vectors.matrix, 1)[0][:, 0]
     index = vectors.index(device)
+    if index.capabilities.is_signed:
+        raise InputError(f"Outliers need distances, and {index.metric_name} can be negative.")
     if method == "lof":
         found = index.search(None, min(k or lof.USUAL_K, len(index) - 1))
         return lof.ReachabilityDensities.of(index, *found)[1]

@@ -53,6 +53,8 @@ def parse(weights: Weights, metric: Capabilities | None = None) -> Weighting:
         )
     if (kind := KINDS.index(name)) == SIMILARITY and not (metric and metric.is_similarity):
         raise InputError(f"weights={weights!r} needs one of the metrics {', '.join(SIMILARITIES)}")
+    if metric and metric.is_signed and name != "uniform":
+        raise InputError(f"weights={weights!r} needs distances that are never negative")
     return Weighting(kind, power)
 
 

@@ -89,9 +89,8 @@ def _refitted(fitted: Fitted, data: Dataset, settings: Settings) -> StudyModel:
 def _check_search_options(settings: Settings) -> None:
     """A slip in these should not wait for the images to be read."""
     checked_device(settings.device)
-    if settings.metric not in (
-        None,
-        *(name for name in METRICS if not capabilities_of(name).is_precomputed),
-    ):
-        raise InputError(f"--metric must be one of {listed(METRICS, 99)}, not {settings.metric!r}.")
+    known = {name: capabilities_of(name) for name in METRICS}
+    metrics = [name for name, can in known.items() if not (can.is_precomputed or can.is_signed)]
+    if settings.metric not in (None, *metrics):
+        raise InputError(f"--metric must be one of {listed(metrics, 99)}, not {settings.metric!r}.")
     weighting.parse(settings.weights, capabilities_of(settings.metric or "cosine"))

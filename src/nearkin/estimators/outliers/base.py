@@ -11,6 +11,7 @@ from nearkin.estimators.mixins import KNeighborsMixin
 from nearkin.search.execution.queries import Stored
 from nearkin.utils.checks import check_between
 from nearkin.utils.docstrings import fill_docstring
+from nearkin.utils.errors import InputError
 
 
 @estimator_dataclass
@@ -47,6 +48,8 @@ class Detector(OutlierMixin, KNeighborsMixin):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if self._can.is_signed:
+            raise InputError(f"outliers need distances, and {self.metric} can be negative")
         if not (isinstance(self.contamination, str) and self.contamination == "auto"):
             check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
 

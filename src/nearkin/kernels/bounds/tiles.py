@@ -32,7 +32,7 @@ from nearkin.kernels.distance.formulas import Boolean
 
 ERROR, SCALE, SQUARED_NORM, COUNT = range(METADATA := 4)
 
-# ‖x‖² + ‖q‖² − 2 x·q cancels. In float32 the norms take three roundings each, the dot product three
+# ‖x‖² + ‖q‖² − 2 x·q cancels. In float32 the norms take four roundings each, the dot product three
 # and the two sums three more, each at most 2⁻²⁴ (‖x‖² + ‖q‖²), which is under 2⁻²⁰ (‖x‖² + ‖q‖²) in
 # all. SQUARED_NORM is stored that much too small, so an estimate is never too large, and it is too
 # small by less than three times as much.

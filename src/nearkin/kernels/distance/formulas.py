@@ -186,6 +186,20 @@ class Cosine(Formula):
 
 
 @dataclass(frozen=True)
+class InnerProduct(Cosine):
+    """Minus the dot product. The summaries are for `Lifted`, which sets the third."""
+
+    summary_width = 3
+
+    def summarize(self, pair: Pair) -> Sequence[Value]:
+        squares, unit = super().summarize(pair)
+        return squares, unit, unit * 0
+
+    def distance(self, pair: Pair, parameters: Parameters) -> Value:
+        return 0 - pair.sum(lambda x, q: x * q, whole=True)
+
+
+@dataclass(frozen=True)
 class Correlation(Cosine):
     """The mean is taken out twice: the second time removes the rounding error of the first."""
 

@@ -37,6 +37,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.collector.cutoffs)
 
+    def cutoffs(self) -> np.ndarray:
+        """Return the distances beyond which the queries need no rows, as bounds take them."""
+        cutoffs, geometry = self.collector.cutoffs, self.rows.metric.geometry
+        return geometry.relative(cutoffs, self.rows.points, self.queries) if geometry else cutoffs
+
     def part(self, count: int) -> slice:
         """Return this batch's share of range(count)."""
         index, parts = self.share

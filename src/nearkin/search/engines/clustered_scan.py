@@ -72,7 +72,7 @@ class ClusteredScan(Engine):
         batch.bound_cycles += lengths.size * costs.DISTANCE_TO_CENTER.at(self._space.width)
         # A query's own cluster comes first, and sets the limit that rules out the others.
         for wanted in (is_home, ~is_home):
-            limits = self._space.limits(batch.collector.cutoffs) * self._fuzz
+            limits = self._space.limits(batch.cutoffs()) * self._fuzz
             visits = wanted & (gaps <= limits[:, None])
             if wanted is not is_home:  # Any engine has one shortlist for a query; these are more.
                 batch.bound_cycles += visits.sum() * costs.SHORTLIST

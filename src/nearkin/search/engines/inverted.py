@@ -31,7 +31,12 @@ def overlap_for(rows: Rows) -> Overlap | None:
     formula = rows.metric.formula
     if counted := boolean_formula(rows):
         return kernels.CountedOverlap(counted) if rows.width < 1 << 23 else None
-    if type(formula) in (formulas.Euclidean, formulas.SquaredEuclidean, formulas.Cosine):
+    if type(formula) in (
+        formulas.Euclidean,
+        formulas.SquaredEuclidean,
+        formulas.Cosine,
+        formulas.InnerProduct,
+    ):
         return Overlap()
     return kernels.AbsoluteOverlap() if isinstance(formula, formulas.Manhattan) else None
 
@@ -139,12 +144,12 @@ class InvertedIndex(Engine):
         with np.errstate(all="ignore"):
             if self._counts:
                 return (weights := (values != 0).astype(np.float32)), _sums(weights, points.starts)
-            if self._is_cosine:
-                squares, unit = points.summaries.T
+            if self._is_cosine and self._metric.geometry:
+                squares, unit, *_ = points.summaries.T
                 factors = np.where(squares > 0, unit / np.sqrt(squares), 0)
                 values, sizes = (
                     values * np.repeat(factors, lengths),
-                    np.where(factors < np.inf, 1, np.inf),
+                    np.where(factors < self._metric.geometry.largest_factor, 1, np.inf),
                 )
             else:
                 values = np.multiply(values, self._scale, dtype=np.float64)
@@ -200,7 +205,7 @@ class InvertedIndex(Engine):
             _only(Lists(points.starts, columns, weights), numbers < 0),
             np.where(sizes < np.inf, sizes, 0).astype(np.float32),
             (errors * fuzz).astype(np.float32),
-            self._limits(batch.collector.cutoffs),
+            self._limits(batch.cutoffs()),
         )
         k, _, keeps_ties = batch.collector.spec
         count = len(self._inverted.sizes)

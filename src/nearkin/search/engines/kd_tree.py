@@ -113,7 +113,7 @@ class KdTree(Engine):
         placed = self._space.place(batch.queries, np.arange(count, dtype=np.int32), self._dtype)
         errors = 2 * self._space.error_length(placed.errors() + self._map_error)
         errors = (errors * self._slack.stretch).astype(np.float32)
-        limits = self._space.limits(batch.collector.cutoffs)
+        limits = self._space.limits(batch.cutoffs())
 
         def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
             scratch = kernels.TreeScratch(

@@ -98,7 +98,7 @@ class Screening:
         self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
         capacity = self._room + scan.block * tile.rows
         self._shortlist, self._taken = _empty_shortlist(count, capacity, k)
-        self._shortlist.limits[:] = scan.quantizer.limits(batch.collector.cutoffs)
+        self._shortlist.limits[:] = scan.quantizer.limits(batch.cutoffs())
         self._starts = np.zeros(count + 1, np.int64)
 
     def visit(self, visits: Visits) -> None:
@@ -139,9 +139,7 @@ class Screening:
         if self._starts[-1]:
             self._batch.verify(self._starts, self._taken)
             limits = self._shortlist.limits
-            np.minimum(
-                limits, self._scan.quantizer.limits(self._batch.collector.cutoffs), out=limits
-            )
+            np.minimum(limits, self._scan.quantizer.limits(self._batch.cutoffs()), out=limits)
 
 
 def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:

@@ -45,15 +45,17 @@ class GpuBatch:
 class GpuEngine:
     def __init__(self, metric: Metric, values: torch.Tensor, ids: np.ndarray) -> None:
         assert metric.geometry is not None
-        self._metric, self._rows, device = metric, points_of(metric, values), values.device
+        self._metric, self._geometry, device = metric, metric.geometry, values.device
+        self._rows: Any = metric.geometry.as_rows(points_of(metric, values))
         has_no_gaps = ids[-1] - ids[0] == len(ids) - 1
         self._ids = (
             torch.arange(ids[0], ids[-1] + 1, device=device)
             if has_no_gaps
             else torch.tensor(ids, device=device)
         )
-        some = values[sample(np.arange(len(ids)), 25)].cpu().numpy()
-        self._space = Space(metric.geometry, metric.points(some), np.arange(len(some)))
+        picks = sample(np.arange(len(ids)), 25)
+        self._sample = Dense(*(part[picks].cpu().numpy() for part in self._rows))
+        self._space = Space(metric.geometry, self._sample, np.arange(len(picks)))
         # In a random order, the rows seen so far give a fair limit for the rest.
         generator = torch.Generator(device).manual_seed(0)
         self._order = torch.randperm(len(ids), generator=generator, device=device)
@@ -71,7 +73,10 @@ class GpuEngine:
         """Add to the collector every row that can be in an answer, and name the screens used."""
         members = torch.arange(len(queries.values), device=self._order.device)
         tags = tags and (tags[0], padded(tags[1][self._order]))
-        batch, used = GpuBatch(queries, collector, members, self._limits(collector), tags), []
+        batch, used = (
+            GpuBatch(queries, collector, members, self._limits(collector, queries), tags),
+            [],
+        )
         for tile in self._tiles:
             if tile not in self._screens:
                 self._screens[tile] = Screen(tile, self._space, self._rows, self._order)
@@ -86,10 +91,12 @@ class GpuEngine:
         self._in_steps(self._screens[tile], batch)
         return used
 
-    def _limits(self, collector: GpuCollector) -> torch.Tensor:
+    def _limits(self, collector: GpuCollector, queries: Dense) -> torch.Tensor:
         if not len(collector.ids):
             return collector.cutoffs.float()  # They are all infinite.
-        limits = self._space.limits(collector.cutoffs.cpu().numpy())
+        asking = Dense(None, queries.summaries.cpu().numpy())
+        cutoffs = self._geometry.relative(collector.cutoffs.cpu().numpy(), self._sample, asking)
+        limits = self._space.limits(cutoffs)
         limits[collector.cutoffs.isinf().cpu().numpy()] = np.inf  # A chord has a greatest length.
         return torch.tensor(limits, device=self._order.device)
 
@@ -127,7 +134,7 @@ class GpuEngine:
             lists.visit(slice(start, stop))
             if (fullest := int(lists.counts.max())) <= lists.capacity:
                 self._verify(batch, lists)
-                exact = self._limits(batch.collector)[batch.members]
+                exact = self._limits(batch.collector, batch.points)[batch.members]
                 start, lists.limits[:] = stop, torch.minimum(lists.limits, exact)
             panels = max(capacity, (stop - start or panels * PANEL) * capacity // (2 * fullest + 1))
 

@@ -22,6 +22,7 @@ class Capabilities:
     allows_nan: bool = False
     is_precomputed: bool = False
     is_similarity: bool = False  # 1 − distance is one
+    is_signed: bool = False  # It may be negative, and a row need not be its own nearest.
     is_squared: bool = False  # It grows with the square of a change in the rows.
     ties_at_zero: bool = False  # Rows that differ can be at distance 0.
     needs_raw_values: bool = False  # Scaling or projecting the columns would spoil it.
@@ -43,6 +44,7 @@ _KNOWN = {
     ),
     "hamming": Capabilities(takes_categories=True, takes_strings=True, needs_raw_values=True),
     "haversine": Capabilities(needs_raw_values=True),
+    "inner_product": Capabilities(is_signed=True, needs_raw_values=True),
     "jaccard": Capabilities(is_similarity=True, needs_raw_values=True),
     "mahalanobis": Capabilities(estimates="covariance"),
     "minkowski": Capabilities(takes_p=True),

@@ -26,6 +26,8 @@ class Geometry:
     """The points as they are. A greater length never means a smaller distance."""
 
     copies = False  # whether `map` makes new values
+    largest_factor = np.inf  # A point that must be scaled by so much has no place.
+    is_lifted = False  # whether rows get a last coordinate, which is 0 in every query
 
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
@@ -35,6 +37,14 @@ class Geometry:
 
     def length(self, distances: np.ndarray) -> np.ndarray:
         """Return the length between mapped points that are at these distances."""
+        return distances
+
+    def as_rows(self, points: Points) -> Points:
+        """Make some points the rows of a segment, and not queries."""
+        return points
+
+    def relative(self, distances: np.ndarray, rows: Points, queries: Points) -> np.ndarray:
+        """Turn a distance from each query into one that `length` takes."""
         return distances
 
 
@@ -112,6 +122,44 @@ class Directions(Geometry):
 
     def length(self, distances: np.ndarray) -> np.ndarray:
         return np.sqrt(2 * distances)
+
+
+class Lifted(Directions):
+    """Inner products as cosines (Bachrach and others, 2014).
+
+    With M the longest row's norm, a row x goes to (x / M, √(1 − ‖x‖² / M²)) and a query q to
+    (q / ‖q‖, 0). Both are unit vectors, and their cosine is x·q / (M ‖q‖).
+    """
+
+    is_lifted = True
+    largest_factor = 1e140  # Products of shorter points underflow in the formula, and then tie.
+
+    def as_rows(self, points: Points) -> Points:
+        """Give every row the longest one's summary, and its own last coordinate."""
+        summaries, xp = points.summaries, namespace(points.summaries)
+        norms = xp.sqrt(summaries[:, 0]) / summaries[:, 1]
+        if norms[longest := int(norms.argmax())] > 0:
+            summaries[:, 2] = xp.sqrt(1 - (norms / norms[longest]) ** 2)
+        summaries[:, :2] = 1 * summaries[longest, :2]
+        return points
+
+    def _factors(self, summaries: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            factors = summaries[:, 1] / namespace(summaries).sqrt(summaries[:, 0])
+        factors[factors >= self.largest_factor] = np.nan
+        return factors
+
+    def map(self, points: Points, picks: np.ndarray) -> Mapped:
+        summaries, xp = take_rows(points.summaries, picks), namespace(points.summaries)
+        scaled = take_rows(points.values, picks) * self._factors(summaries)[:, None]
+        lifted = xp.concatenate([scaled, summaries[:, 2:]], axis=1)
+        # As for a cosine, and as much again for the last coordinate and for `relative`.
+        return _in_order(lifted, np.sqrt((lifted.shape[1] + 64) * 2.0**-50))
+
+    def relative(self, distances: np.ndarray, rows: Points, queries: Points) -> np.ndarray:
+        factors = self._factors(rows.summaries[:1]) * self._factors(queries.summaries)
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(1 + distances * factors, nan=np.inf, posinf=np.inf).clip(0)
 
 
 class Sphere(Geometry):

@@ -45,6 +45,8 @@ class _Request:
 
     def checked_rows(self, domain: Domain) -> Matrix:
         """Return the rows for estimating a parameter, which bad values would silently spoil."""
+        if not self.rows.shape[0]:
+            raise InputError(f"with no rows to estimate them from, {self.name} needs metric_params")
         check_all(self.rows, lambda block, first: domain.check("X", block, first), 1)
         return self.rows
 
@@ -187,6 +189,10 @@ _METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
     "gower": (_gower, ("ranges",)),
     "hamming": (_plain(formulas.Hamming()), ()),
     "haversine": (_haversine, ()),
+    "inner_product": (
+        _plain(formulas.InnerProduct(), geometry=geometry.Lifted(), domain=Domain(_ROOMY)),
+        (),
+    ),
     "mahalanobis": (_mahalanobis, ("V", "VI")),
     "minkowski": (_minkowski, ("p", "w")),
     "nan_euclidean": (

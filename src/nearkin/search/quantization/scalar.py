@@ -5,7 +5,7 @@ import numpy as np
 from nearkin.kernels.bounds import tiles
 from nearkin.kernels.bounds.norms import Slack
 from nearkin.kernels.bounds.quantize import quantize, snap
-from nearkin.kernels.bounds.tiles import COUNT, ERROR, SCALE, Codes
+from nearkin.kernels.bounds.tiles import CANCELLATION, COUNT, ERROR, SCALE, SQUARED_NORM, Codes
 from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.distance.points import Dense, Points
 from nearkin.search import costs
@@ -94,14 +94,26 @@ class Int16Quantizer(ScalarQuantizer):
     name, column_bytes = "int16", 2
     tile: tiles.ShortProducts = tiles.ShortProducts()
 
+    def __init__(self, rows: Rows, projection: Projection | None) -> None:
+        super().__init__(rows, projection)
+        # A last coordinate that is 0 in every query adds to a row's norm, and to no product. As a
+        # code it would be far larger than the others, and take their precision.
+        self._skips_last = self.space.geometry.is_lifted and not projection
+        self.width -= self._skips_last
+
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
-        count, width = coordinates.shape
+        (count, width), last = coordinates.shape, np.zeros(1)
+        if self._skips_last:
+            last, coordinates = coordinates[:, self.width].astype(np.float64), coordinates.copy()
+            coordinates[:, self.width] = 0
         codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
         codes = codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
         quantize(self.tile, coordinates, codes)
         if as_queries:
             codes.metadata[:, SCALE] *= -2
-        elif self.tile.offset:
+            return codes
+        codes.metadata[:, SQUARED_NORM] += last**2 * (1 - CANCELLATION)
+        if self.tile.offset:
             np.add(codes.words, self.tile.offset, out=codes.words)
         return codes
 

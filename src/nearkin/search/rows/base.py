@@ -27,6 +27,8 @@ class Rows:
     def __init__(self, metric: Metric, values: Matrix, ids: np.ndarray, threads: int) -> None:
         self.metric, self.values, self.ids, self.threads = metric, values, ids, threads
         self.points = metric.points(values, threads)
+        if metric.geometry:
+            self.points = metric.geometry.as_rows(self.points)
         self.width: int = values.shape[1]
         self.is_sparse = not isinstance(values, np.ndarray)
         if self.is_sparse:

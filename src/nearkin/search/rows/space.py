@@ -58,6 +58,7 @@ class Space:
         # The median, so that one wild row or a code such as -9999 does not move the centre.
         middles = (len(values) - np.isnan(values).sum(axis=0)) // 2  # NaN sorts last.
         self.center = np.nan_to_num(np.sort(values, axis=0)[middles, np.arange(self.width)])
+        self.center[-1] *= not geometry.is_lifted
         self.scale = typical_scale(np.fmax.reduce(np.abs(values - self.center), axis=1, initial=0))
         # Totals of points within `far` of the centre stay finite in float32, and what underflow
         # takes from a total or adds to it is less than a length of `_floor`.
@@ -86,6 +87,14 @@ class Space:
         """Return the lengths in this space, as float32, of the metric's distances."""
         with np.errstate(over="ignore"):
             return self._length(self.geometry.length(distances) * self.scale).astype(np.float32)
+
+    def lifted(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return placed points with the last coordinate that they would have as rows."""
+        lifted, last = coordinates.copy(), self.width - 1
+        if self.geometry.is_lifted:
+            squares = np.square(coordinates[:, :last] / self.scale + self.center[:last]).sum(axis=1)
+            lifted[:, last] = self.scale * np.sqrt((1 - squares).clip(0))
+        return lifted
 
     def slack(self, roundings: float, unseen: float = 0.0) -> Slack:
         """Return the slack of lengths whose totals take this many float32 roundings."""
