@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import field
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from nearkin.rules import neighbor_lists
 from nearkin.rules.batches import batches, count_rows
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
+from nearkin.search.execution.results import checked_radius
 from nearkin.utils.checks import check_count
 from nearkin.utils.devices import is_dask, on_host
 from nearkin.utils.docstrings import fill_docstring
@@ -151,8 +151,8 @@ class RadiusNeighborsMixin(NeighborsBase):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not (self.radius is None or (isinstance(self.radius, Real) and float(self.radius) >= 0)):
-            raise InputError(f"radius must be a number of at least 0, not {self.radius!r}")
+        if self.radius is not None:
+            checked_radius(self.radius, self._can)
 
     def _within(self, queries: Any, radius: Any) -> Iterator[Neighborhoods]:
         """`radius` may also hold one radius for each query."""

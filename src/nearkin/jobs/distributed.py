@@ -29,6 +29,7 @@ from nearkin.readers.options import ReadOptions
 from nearkin.report.tables import check_not_an_input, file_content
 from nearkin.search.distributed.blocks import Blocks, dask, distributed, lazy_like, shared, task
 from nearkin.search.distributed.metric_params import ranges_over
+from nearkin.search.execution.results import check_k_found
 from nearkin.search.index import Index
 from nearkin.studies.model import StudyModel
 from nearkin.utils.atomic import staging_folder, swap
@@ -211,6 +212,7 @@ def neighbor_parts(
     columns = [name for name, role in uses.items() if role == "number"]
     index = Index(_matrix(*parts, columns), metric or "euclidean", device=device)
     found: Any = index.search(queries and _matrix(*_parts(queries), columns), k)
+    check_k_found(k, found[0].shape[1])
     starts = np.cumsum([0, *found[0].chunks[0]]).tolist()
     each = zip(
         *(side.to_delayed(optimize_graph=False).ravel() for side in found), starts, strict=False

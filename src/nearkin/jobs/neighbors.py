@@ -18,6 +18,7 @@ from nearkin.features.steps.numeric import Number
 from nearkin.jobs import Output
 from nearkin.readers.formats import folders
 from nearkin.readers.table import Table
+from nearkin.search.execution.results import check_k_found
 from nearkin.search.index import Index
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.arrays import Matrix
@@ -112,6 +113,7 @@ def neighbors(
         )
         notes = [*notes, *asked.notes]
     distances, ids = vectors.index(device).search(matrix, k)
+    check_k_found(k, ids.shape[1])
     sides = (
         named(asked, "row", np.arange(len(ids))),
         named(vectors.table, "neighbor", ids.ravel()),

@@ -94,7 +94,16 @@ class Backend:
     def search(self, Q: Any, k: int, allowed: Any) -> Any:
         raise NotImplementedError
 
-    def within(self, Q: Any, radius: float) -> Any:
+    def within(self, Q: Any, radius: float, allowed: Any) -> Any:
+        raise NotImplementedError
+
+    def count_within(self, Q: Any, radius: float, allowed: Any) -> Any:
+        raise NotImplementedError
+
+    def pairs_within(self, radius: float) -> np.ndarray:
+        raise NotImplementedError
+
+    def prepare(self, k: int) -> None:
         raise NotImplementedError
 
     def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
@@ -103,7 +112,8 @@ class Backend:
     def check_room_within(self, Q: Any, radius: Any) -> None:
         raise NotImplementedError
 
-    def add(self, X: Any) -> np.ndarray:
+    def add(self, X: Any, keys: int | None = None) -> np.ndarray:
+        """`keys` is the number of rows that the caller has keys for."""
         raise NotImplementedError
 
     def update(self, ids: Any, X: Any) -> None:

@@ -1,28 +1,30 @@
 """The public search structure."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearkin.kernels.topk.collect import Answers
-from nearkin.search.backend import Backend
+from nearkin.search.changes import IndexChanges
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
+from nearkin.search.keys import Keys, check_key_count
 from nearkin.search.local import LocalIndex
-from nearkin.search.metrics.capabilities import Capabilities
-from nearkin.search.segments import Snapshot
 from nearkin.utils.arrays import Matrix
+from nearkin.utils.checks import check_count
 from nearkin.utils.devices import (
     is_dask,
     on_host,
 )
 from nearkin.utils.docstrings import fill_docstring
+from nearkin.utils.errors import InputError
 
 
 @fill_docstring
-class Index:
+class Index(IndexChanges):
     """Nearest-neighbour search, exact unless you ask for less.
 
     Distances are computed in float64 from the values given, and neighbours are ordered by
@@ -33,7 +35,8 @@ class Index:
     Parameters
     ----------
     X : {array-like, sparse matrix, data frame, tensor} of shape (n_samples, n_features)
-        The rows to search among. Those of a Dask array or frame stay on the workers.
+        The rows to search among, of which there may be none yet. Those of a Dask array or frame
+        stay on the workers.
     metric : str or callable, default="euclidean"
         The distance between two rows. Its parameters are fixed here, the estimated ones too.
 
@@ -52,11 +55,13 @@ class Index:
         available. On a GPU, it is the bytes that rows may take there.
     random_state : int, default=0
         Seeds the clusters and hashes of approximate search.
+    keys : array-like of str or int of shape (n_samples,), default=None
+        Your own distinct names for the rows. Whatever gives or takes ids then gives or takes these.
 
     Attributes
     ----------
     ids : ndarray of shape (n_samples,)
-        The ids of the rows, in rising order. ``len(index)`` is their number.
+        The ids or keys of the rows, oldest first. ``len(index)`` is their number.
     next_id : int
         The id of the next row to be added.
     n_columns : int
@@ -68,7 +73,7 @@ class Index:
     capabilities : Capabilities
         What the metric can do, such as taking categories or missing values.
     measured_recall : float
-        The recall that the last search's engine reached on its sample; 1 if it was exact.
+        The last search's recall, as measured on a sample of your queries; 1 if it was exact.
     plan : str
         The engines that the last search used, and where they ran.
     n_jobs : int or None
@@ -104,102 +109,61 @@ class Index:
         copy: bool = True,
         memory_limit: int | str | None = None,
         random_state: int = 0,
+        keys: Any = None,
     ) -> None:
         settings = {
             "metric": metric, "p": p, "metric_params": metric_params, "algorithm": algorithm,
             "recall": recall, "n_jobs": n_jobs, "device": device, "memory_limit": memory_limit,
             "random_state": random_state,
         }  # fmt: skip
-        self._backend: Backend
         if is_dask(X):
+            if keys is not None:
+                raise InputError("an index of Dask rows takes no keys")
             from nearkin.search.distributed.sharded import ShardedIndex
 
             self._backend = ShardedIndex(X, settings)
         else:
             self._backend = LocalIndex(X, copy, settings)
+        if keys is not None:
+            self._keys = Keys.empty()
+            with self._keys.adding(keys) as given:
+                check_key_count(len(given), len(self))
 
-    @classmethod
-    def _on(cls, backend: Backend) -> "Index":
-        index = object.__new__(cls)
-        index._backend = backend
-        return index
+    def prepare(self, k: int = 10) -> None:
+        """Build, compile and calibrate now, for calls of one query at a time.
 
-    def __copy__(self) -> "Index":
-        """Return an index that shares these rows and engines, and changes on its own."""
-        return self._on(self._backend.__copy__())
+        Without this, the index does that work in the background once such calls come, and answers
+        them more slowly meanwhile. After it, `add`, `update` and `remove` keep the index prepared.
 
-    def __len__(self) -> int:
-        return len(self._backend)
+        Parameters
+        ----------
+        k : int, default=10
+            The usual number of neighbours. Any other k may still be asked for.
 
-    def __repr__(self) -> str:
-        return f"<Index of {len(self)} rows, {self.n_columns} columns, {self.metric_name}>"
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> index = Index([[0.0], [3.0], [1.0]], keys=["a", "b", "c"])
+        >>> index.prepare(k=1)
+        >>> index.search([[2.5]], k=1)[1].tolist()
+        [['b']]
+        """
+        self._backend.prepare(check_count("k", k))
+        if self._keys is not None:
+            _ = self._keys.ids
 
-    @property
-    def _snapshot(self) -> Snapshot:
-        return self._backend.snapshot
-
-    @property
-    def n_jobs(self) -> int | None:
-        return self._backend.n_jobs
-
-    @n_jobs.setter
-    def n_jobs(self, n_jobs: int | None) -> None:
-        self._backend.n_jobs = n_jobs
-
-    @property
-    def measured_recall(self) -> float:
-        return self._backend.measured_recall
-
-    @property
-    def plan(self) -> str:
-        return self._backend.plan
-
-    @property
-    def is_sharded(self) -> bool:
-        return self._backend.is_sharded
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return self._snapshot.settings.metric.capabilities
-
-    @property
-    def n_columns(self) -> int:
-        return self._snapshot.no_rows.shape[1]
-
-    @property
-    def ids(self) -> np.ndarray:
-        """The ids of the rows, in rising order: the order of the queries when `Q` is None."""
-        return self._backend.ids()
-
-    @property
-    def next_id(self) -> int:
-        """The id of the next row to be added. All lower ones have been given out."""
-        return self._snapshot.next_id
-
-    @property
-    def device(self) -> str:
-        return self._snapshot.settings.device
-
-    @property
-    def memory_limit(self) -> int | None:
-        return self._snapshot.settings.memory_limit
-
-    @property
-    def metric_name(self) -> str:
-        return self._snapshot.settings.metric.name
-
-    @property
-    def metric_params(self) -> dict[str, Any]:
-        """The metric's parameters, the estimated ones included."""
-        return dict(self._snapshot.settings.metric.params)
+    def _filter(self, allowed: Any) -> Any:
+        if allowed is None or self._keys is None:
+            return allowed
+        return self._keys.filter_of(allowed, self.next_id)
 
     def rows(self, ids: Any) -> Matrix:
         """Return a copy of some stored rows, as numbers.
 
         Parameters
         ----------
-        ids : array-like of int of shape (n_rows,)
-            The ids of the rows.
+        ids : array-like of shape (n_rows,)
+            The ids or keys of the rows.
 
         Returns
         -------
@@ -212,8 +176,9 @@ class Index:
         >>> Index([[0.0], [3.0], [1.0]]).rows([2, 1]).tolist()
         [[1.0], [3.0]]
         """
-        return self._backend.rows(ids)
+        return self._backend.rows(self._numbered(ids))
 
+    @fill_docstring
     def search(
         self, Q: Any = None, k: int = 10, allowed: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -225,9 +190,8 @@ class Index:
             The queries. None makes each stored row a query, left out of its own neighbours.
             Queries on a GPU get tensors, and Dask queries get lazy Dask arrays.
         k : int, default=10
-            The number of neighbours to find.
-        allowed : array-like of bool of shape (next_id,), default=None
-            For each id given out so far, whether its row may be found. None allows all.
+            The number of neighbours to find. If fewer rows can be found, there are fewer columns.
+        %(allowed)s
 
         Returns
         -------
@@ -245,10 +209,10 @@ class Index:
         >>> index.search([[2.5]], k=1, allowed=[True, False, True])
         (array([[1.5]]), array([[2]]))
         """
-        if is_dask(Q) and not self.is_sharded:
-            allowed = None if allowed is None else np.array(on_host(allowed))
-            return self._lazily(partial(Index.search, k=k, allowed=allowed), Q)
-        return self._backend.search(Q, k, allowed)
+        if type(Q) is not np.ndarray and is_dask(Q) and not self.is_sharded:
+            return self._lazily(partial(Index.search, k=k), Q, allowed)
+        found = self._backend.search(Q, k, allowed if allowed is None else self._filter(allowed))
+        return found if self._keys is None else (found[0], self._keys.of(found[1]))
 
     def search_stored(
         self, ids: Any, k: int = 10, groups: Any = None
@@ -257,8 +221,8 @@ class Index:
 
         Parameters
         ----------
-        ids : array-like of int of shape (n_queries,)
-            The ids of the rows to use as queries.
+        ids : array-like of shape (n_queries,)
+            The ids or keys of the rows to use as queries.
         k : int, default=10
             The number of neighbours to find.
         groups : array-like of shape (next_id,), default=None
@@ -280,9 +244,10 @@ class Index:
         >>> index.search_stored([0], k=1, groups=[0, 1, 0])
         (array([[3.]]), array([[1]]))
         """
-        return self.search(Stored(ids, groups), k)
+        return self.search(Stored(self._numbered(ids), groups), k)
 
-    def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    @fill_docstring
+    def within(self, Q: Any, radius: float, allowed: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Find all the rows within a radius of each query. The answer is always exact.
 
         Parameters
@@ -292,6 +257,7 @@ class Index:
             Dask queries get lazy Dask arrays.
         radius : float
             The greatest distance of a neighbour. A row at exactly this distance is included.
+        %(allowed)s
 
         Returns
         -------
@@ -307,13 +273,65 @@ class Index:
         >>> distances[0], ids[0]
         (array([0.25, 0.75]), array([2, 0]))
         """
-        if is_dask(Q) and not self.is_sharded:
-            return self._lazily(partial(Index.within, radius=radius), Q)
-        return self._backend.within(Q, radius)
+        if type(Q) is not np.ndarray and is_dask(Q) and not self.is_sharded:
+            return self._lazily(partial(Index.within, radius=radius), Q, allowed)
+        found = self._backend.within(
+            Q, radius, allowed if allowed is None else self._filter(allowed)
+        )
+        return found if self._keys is None else (found[0], self._keys.of(found[1]))
 
-    def _lazily(self, method: Callable[..., Any], Q: Any) -> Any:
+    @fill_docstring
+    def count_within(self, Q: Any, radius: float, allowed: Any = None) -> np.ndarray:
+        """Count the rows that `within` would find, without holding them all.
+
+        Parameters
+        ----------
+        Q : {array-like, sparse matrix, data frame} of shape (n_queries, n_features) or None
+            The queries. None makes each stored row a query, which does not count itself.
+        radius : float
+            The greatest distance of a row that is counted.
+        %(allowed)s
+
+        Returns
+        -------
+        counts : int64 ndarray of shape (n_queries,)
+            The number of rows for each query.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> Index([[0.0], [3.0], [1.0]]).count_within([[0.75], [9.0]], radius=1)
+        array([2, 0])
+        """
+        if is_dask(Q) and not self.is_sharded:
+            return self._lazily(partial(Index.count_within, radius=radius), Q, allowed)
+        return self._backend.count_within(Q, radius, self._filter(allowed))
+
+    def pairs_within(self, radius: float) -> np.ndarray:
+        """List each pair of stored rows that are within a radius of each other.
+
+        Parameters
+        ----------
+        radius : float
+            The greatest distance between the rows of a pair.
+
+        Returns
+        -------
+        pairs : ndarray of shape (n_pairs, 2)
+            Their ids or keys, with the older row first, in the order of the ids.
+
+        Examples
+        --------
+        >>> from nearkin import Index
+        >>> Index([[0.0], [3.0], [1.0]]).pairs_within(2).tolist()
+        [[0, 2], [1, 2]]
+        """
+        return self._named(self._backend.pairs_within(radius))
+
+    def _lazily(self, method: Callable[..., Any], Q: Any, allowed: Any) -> Any:
         from nearkin.search.distributed.blocks import example_of, mapped
 
+        method = partial(method, allowed=deepcopy(on_host(allowed)))
         example, twin = method(self, example_of(Q)), self.__copy__()
         twin.n_jobs = self.n_jobs or 1  # Dask runs tasks side by side.
         return mapped(method, twin, Q, example)
@@ -337,6 +355,7 @@ class Index:
         """
         self._backend.check_room_within(Q, radius)
 
+    @fill_docstring
     def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
         """Search in the general form that the estimators use, with the answers in flat arrays.
 
@@ -346,8 +365,7 @@ class Index:
             The queries. None makes each stored row a query, left out of its own neighbours.
         spec : QuerySpec
             The number of neighbours, the radius, and whether to keep rows tied with the k-th.
-        allowed : array-like of bool of shape (next_id,), default=None
-            For each id given out so far, whether its row may be found. None allows all.
+        %(allowed)s
         coming : int, default=0
             The number of queries in the batches after this one, which helps to choose an engine.
 
@@ -358,62 +376,3 @@ class Index:
             ``starts[q + 1]`` in `neighbors`.
         """
         return self._backend.find(Q, spec, allowed, coming)
-
-    def add(self, X: Any) -> np.ndarray:
-        """Copy more rows into the index.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, data frame} of shape (n_rows, n_features)
-            The new rows. If the index was made from a data frame, columns are matched by name.
-
-        Returns
-        -------
-        ids : ndarray of shape (n_rows,)
-            The new rows' ids. No id is ever used twice.
-
-        Examples
-        --------
-        >>> from nearkin import Index
-        >>> Index([[0.0], [3.0]]).add([[1.0], [2.0]])
-        array([2, 3])
-        """
-        return self._backend.add(X)
-
-    def update(self, ids: Any, X: Any) -> None:
-        """Replace some rows, which keep their ids.
-
-        Parameters
-        ----------
-        ids : array-like of int of shape (n_rows,)
-            The ids of the rows to replace.
-        X : {array-like, sparse matrix, data frame} of shape (n_rows, n_features)
-            Their new values, in the order of `ids`.
-
-        Examples
-        --------
-        >>> from nearkin import Index
-        >>> index = Index([[0.0], [3.0]])
-        >>> index.update([0], [[9.0]])
-        >>> index.search([[8.0]], k=1)
-        (array([[1.]]), array([[0]]))
-        """
-        self._backend.update(ids, X)
-
-    def remove(self, ids: Any) -> None:
-        """Remove some rows. The other rows keep their ids.
-
-        Parameters
-        ----------
-        ids : array-like of int of shape (n_rows,)
-            The ids of the rows to remove.
-
-        Examples
-        --------
-        >>> from nearkin import Index
-        >>> index = Index([[0.0], [3.0], [1.0]])
-        >>> index.remove([1])
-        >>> index.ids
-        array([0, 2])
-        """
-        self._backend.remove(ids)

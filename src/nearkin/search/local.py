@@ -16,6 +16,7 @@ from nearkin.search.execution import results
 from nearkin.search.execution.driver import WORKING_BYTES, Search
 from nearkin.search.execution.queries import Queries, Stored, checked_queries, matrix_like
 from nearkin.search.gpu_limits import unfit_for_gpu
+from nearkin.search.keys import check_key_count
 from nearkin.search.metrics.encoding import encoding_for
 from nearkin.search.segments import Snapshot, id_array
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
@@ -43,8 +44,7 @@ class LocalIndex(Backend):
         self._output_device, X = output_device(X), with_vectors_spread(unwrapped(X))
         encoding = encoding_for(settings["metric"], X)
         values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
-        if (count := values.shape[0]) == 0:
-            raise InputError("X has no rows")
+        count = values.shape[0]
         self.start(values, encoding, **settings)
         self.take_in(X if is_mapped(X) else values, range(count), copy, count)
 
@@ -83,9 +83,16 @@ class LocalIndex(Backend):
         )
         return distances, ids
 
-    def within(self, Q: Any, radius: float) -> tuple[np.ndarray, np.ndarray]:
-        distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), None)
+    def within(self, Q: Any, radius: float, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
+        distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), allowed)
         return to_device((distances, ids), self._output_device_of(Q))
+
+    def count_within(self, Q: Any, radius: float, allowed: Any) -> np.ndarray:
+        counts = self._answer(results.as_counts, Q, QuerySpec(EVERY, radius), allowed)
+        return to_device(counts, self._output_device_of(Q))
+
+    def pairs_within(self, radius: float) -> np.ndarray:
+        return self._answer(results.as_pairs, None, QuerySpec(EVERY, radius), None)
 
     def _output_device_of(self, Q: Any) -> str | None:
         return self._output_device if Q is None else output_device(Q)
@@ -96,7 +103,11 @@ class LocalIndex(Backend):
             self._answer(results.check_lists_fit, Q, QuerySpec(EVERY, radius), None)
 
     def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
-        return self._answer(results.as_flat, Q, spec, allowed, coming)
+        def in_full(search: Search) -> Answers:
+            results.check_k_found(spec.k, search.spec.k)
+            return results.as_flat(search)
+
+        return self._answer(in_full, Q, spec, allowed, coming)
 
     def _answer(
         self,
@@ -110,17 +121,21 @@ class LocalIndex(Backend):
         queries = checked_queries(self.snapshot, Q, allowed, threads)
         if isinstance(spec.radius, np.ndarray) and spec.radius.shape not in ((), (len(queries),)):
             raise InputError("radius must be one number, or one for each query")
-        spec = results.checked_spec(queries.least_available(), len(self), *spec)
+        spec = results.checked_spec(
+            spec, self.snapshot.settings.metric.capabilities, queries.least_available()
+        )
         search = new_search(queries, spec, threads)
         search.coming = coming
         result, self.measured_recall = form(search), search.recall
         self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
         return result
 
-    def add(self, X: Any) -> np.ndarray:
+    def add(self, X: Any, keys: int | None = None) -> np.ndarray:
         with self._changing():
             snapshot, values = self._new_rows(X)
+            check_key_count(keys, values.shape[0])
             ids = snapshot.next_id + np.arange(values.shape[0])
+            snapshot.past_sizes.add(snapshot.next_id)
             self.snapshot = _with_rows(snapshot, values, ids.copy())
         return ids
 

@@ -165,6 +165,8 @@ class Snapshot:
     no_rows: Matrix  # shows the width, and whether the rows are sparse
     segments: tuple[Segment, ...] = ()
     next_id: int = 0
+    # What `next_id` has been. Later snapshots share the set and add to it.
+    past_sizes: set[int] = field(default_factory=set)
 
     @cached_property
     def size(self) -> int:
@@ -177,17 +179,24 @@ class Snapshot:
         ids.sort(kind="stable")
         return ids
 
+    def are_live(self, ids: np.ndarray) -> np.ndarray:
+        if self.size == self.next_id:
+            return (ids >= 0) & (ids < self.next_id)
+        found = (segment.positions_of(ids) >= 0 for segment in self.segments)
+        return reduce(np.logical_or, found, np.zeros(len(ids), bool))
+
+    def only(self, ids: np.ndarray) -> "Snapshot":
+        """Return copies of the live rows among some rising ids, to be searched exactly."""
+        ids, settings = ids[self.are_live(ids)], replace(self.settings, config=SearchConfig())
+        copies = [Segment(stored_rows(self.take(ids), False, None, 1), ids)] if len(ids) else []
+        return replace(self, settings=settings, segments=tuple(copies))
+
     def checked_ids(self, ids: Any) -> np.ndarray:
         ids = np.atleast_1d(on_host(ids))
         if ids.ndim != 1 or (len(ids) and ids.dtype.kind not in "iu"):
             raise InputError("ids must be a list of whole numbers")
         ids = ids.astype(np.int64, copy=False)
-        is_known = (ids >= 0) & (ids < self.next_id)
-        if self.size < self.next_id:
-            is_known = reduce(
-                np.logical_or, (s.positions_of(ids) >= 0 for s in self.segments), is_known & False
-            )
-        if not is_known.all():
+        if not (is_known := self.are_live(ids)).all():
             missing = ids[is_known.argmin()]
             why = (
                 "was removed"

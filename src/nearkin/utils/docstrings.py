@@ -18,6 +18,7 @@ _SEARCH = {
         - For numbers: "minkowski" (or "p"), "euclidean" (or "l2"), "manhattan" (or "cityblock"
           or "l1"), "chebyshev" (or "infinity"), "sqeuclidean", "seuclidean", "mahalanobis",
           "cosine", "correlation", "canberra" and "braycurtis".
+        - For the largest dot product: "inner_product", which is minus that product.
         - For latitude and longitude, in radians: "haversine".
         - For booleans, where any value but 0 is true: "jaccard", "dice", "rogerstanimoto" (or
           "sokalmichener"), "russellrao", "sokalsneath" and "yule".
@@ -59,6 +60,11 @@ _SEARCH = {
     "leaf_size": """
         leaf_size : int, default=30
             Not used. It is accepted so that code written for scikit-learn runs unchanged.""",
+    "allowed": """
+        allowed : array-like, default=None
+            The rows that may be found: a list of ids or keys, or a boolean for each id given out
+            so far. Listed rows that are not in the index are passed over, and a mask allows none
+            of the rows that were added after it was made. None allows all.""",
     "recall": """
         recall : float, default=1.0
             The share of the true neighbours to find, on average: above 0 and at most 1. Below 1,

@@ -28,7 +28,8 @@ from nearkin.search.distributed.metric_params import estimated, joined_encodings
 from nearkin.search.distributed.placement import holders_of, preferring, shard_places
 from nearkin.search.distributed.shards import PartialAnswers, QueryBlock
 from nearkin.search.engines.collector import EVERY, QuerySpec
-from nearkin.search.execution.queries import Stored, checked_allowed, checked_queries
+from nearkin.search.execution.filters import checked_filter, mask_of
+from nearkin.search.execution.queries import Stored, checked_queries
 from nearkin.search.execution.results import checked_spec
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.encoding import Encoding, encoding_for
@@ -65,11 +66,18 @@ def _first(value: Any, _: Any) -> Any:
     return value
 
 
-def _as_matrices(found: PartialAnswers, k: int) -> tuple[np.ndarray, ...]:
-    return tuple(part.reshape(-1, k) for part in found.answers.neighbors)
+def _as_matrices(k: int, found: PartialAnswers) -> tuple[np.ndarray, ...]:
+    return tuple(
+        part[: k * (n := len(found.answers.starts) - 1)].reshape(n, k)
+        for part in found.answers.neighbors
+    )
 
 
-def _as_lists(found: PartialAnswers, _: int = 0) -> tuple[np.ndarray, ...]:
+def _as_counts(found: PartialAnswers) -> tuple[np.ndarray, ...]:
+    return (np.diff(found.answers.starts),)
+
+
+def _as_lists(found: PartialAnswers) -> tuple[np.ndarray, ...]:
     pieces = [slice(*ends) for ends in pairwise(found.answers.starts.tolist())]
     return tuple(
         np.fromiter((part[p] for p in pieces), object, len(pieces))
@@ -162,21 +170,43 @@ class ShardedIndex(Backend):
     add = update = remove = _refuse  # type: ignore[assignment]
 
     def search(self, Q: Any, k: int, allowed: Any) -> Any:
-        example = np.empty((0, k if isinstance(k, int | np.integer) and k > 0 else 1))
+        allowed = self._masks(allowed)
+        k = self._checked(QuerySpec(k), Q, allowed).k
+        example, form = np.empty((0, k)), partial(_as_matrices, k)
         return self._in_form(
-            _as_matrices, (example, example.astype(np.int64)), Q, QuerySpec(k), allowed
+            form, (example, example.astype(np.int64)), Q, QuerySpec(max(k, 1)), allowed
         )
 
-    def within(self, Q: Any, radius: float) -> Any:
+    def within(self, Q: Any, radius: float, allowed: Any) -> Any:
         return self._in_form(
-            _as_lists, (np.empty(0, object),) * 2, Q, QuerySpec(EVERY, radius), None
+            _as_lists, (np.empty(0, object),) * 2, Q, QuerySpec(EVERY, radius), allowed
         )
+
+    def count_within(self, Q: Any, radius: float, allowed: Any) -> Any:
+        example = (np.empty(0, np.int64),)
+        return self._in_form(_as_counts, example, Q, QuerySpec(EVERY, radius), allowed)[0]
+
+    def pairs_within(self, radius: float) -> NoReturn:
+        raise InputError("an index of Dask rows lists no pairs; use within(None, radius)")
+
+    def prepare(self, k: int) -> None:
+        dask.compute(*(task(shards.prepare, shard, k) for shard in self.shards))
+
+    def _masks(self, allowed: Any) -> Masks:
+        if allowed is None or isinstance(allowed, Masks):
+            return allowed or Masks([None] * len(self.shards), len(self))
+        mask = mask_of(checked_filter(allowed, self.snapshot), len(self))
+        return Masks([shared(part) for part in np.split(mask, self.edges[1:-1])], int(mask.sum()))
+
+    def _checked(self, spec: QuerySpec, Q: Any, allowed: Masks) -> QuerySpec:
+        available = allowed.rows - (Q is None or isinstance(Q, Stored))
+        return checked_spec(spec, self.snapshot.settings.metric.capabilities, available)
 
     def _in_form(
         self, form: Callable[..., Any], example: Any, Q: Any, spec: QuerySpec, allowed: Any
     ) -> Any:
         blocks = self.blocks(Q, spec)
-        tasks = [task(form, found, spec.k) for found in self.searches(blocks, Q, spec, allowed)]
+        tasks = [task(form, found) for found in self.searches(blocks, Q, spec, allowed)]
         lazy = lazy_like(example, blocks._replace(tasks=tasks))
         return lazy if is_lazy(Q) else dask.compute(*lazy)
 
@@ -228,17 +258,8 @@ class ShardedIndex(Backend):
         with_rows: bool = False,
     ) -> list[Any]:
         """Return a task for each block's whole answer. `payload` has a task for each shard."""
-        masks, available = [None] * len(self.shards), len(self)
-        if isinstance(allowed, Masks):
-            masks, available = allowed
-        elif allowed is not None:
-            allowed = checked_allowed(allowed, len(self)).copy()
-            masks, available = (
-                [shared(m) for m in np.split(allowed, self.edges[1:-1])],
-                int(allowed.sum()),
-            )
-        is_own = Q is None or isinstance(Q, Stored)
-        spec = checked_spec(available - is_own, len(self), *spec)
+        allowed = self._masks(allowed)
+        masks, spec = allowed.tasks, self._checked(spec, Q, allowed)
         known = shared(spec._replace(radius=np.max(spec.radius)))
         self.plan = f"{len(self.shards)} shards on Dask"
         found: list[list[Any]] = [[] for _ in blocks.tasks]

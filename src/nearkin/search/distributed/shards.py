@@ -87,6 +87,10 @@ def search(
     )
 
 
+def prepare(shard: Shard, k: int) -> None:
+    shard.index.prepare(k)
+
+
 def merge(parts: list[PartialAnswers], spec: QuerySpec) -> PartialAnswers:
     """The parts come from shards in the order of their ids."""
     collector = Collector(spec, len(parts[0].answers.starts) - 1)

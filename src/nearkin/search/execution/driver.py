@@ -106,8 +106,8 @@ class Search:
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""
-        segments, count = self.queries.snapshot.segments, len(self.queries)
-        if count == 0:
+        segments, count = self.queries.searched.segments, len(self.queries)
+        if count == 0 or self.spec.k == 0:
             return
         if segments and all(segment.is_resident for segment in segments):
             with ExitStack() as stack:
@@ -116,7 +116,7 @@ class Search:
             self._run_in_turn(segments, deliver)
 
     def _open(self, segment: Segment, stack: ExitStack) -> _SegmentSearcher:
-        planner = stack.enter_context(segment.opened(self.queries.snapshot.settings))
+        planner = stack.enter_context(segment.opened(self.queries.searched.settings))
         spec, recall = self.spec, planner.config.recall
         # Calibration says nothing about a radius, or about neighbours beyond excluded rows.
         if spec.has_radius or self.queries.row_tags is not None:

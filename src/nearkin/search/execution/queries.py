@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.kernels.topk.collect import HIDDEN
+from nearkin.search.execution.filters import checked_filter, count_of, ids_of, mask_of
 from nearkin.search.rows.duplicates import first_duplicates
 from nearkin.search.segments import Snapshot
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, take_rows
 from nearkin.utils.categories import exact_array
-from nearkin.utils.devices import on_host, unwrapped
+from nearkin.utils.devices import CPU, unwrapped
 from nearkin.utils.errors import InputError
 from nearkin.utils.vectors import with_vectors_spread
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
+_COPY_COST = 30  # to copy and encode a row, in scans of one
 
 
 class Stored(NamedTuple):
@@ -30,7 +32,7 @@ class Queries:
     """The rows of `values`, or only those in `picks`. If `values` is None, `picks` are stored ids.
 
     A query skips the rows that have its tag, or HIDDEN. `row_tags` has a tag for each id; without
-    it, a row's tag is its id.
+    it, a row's tag is its id. `subset` has copies of a filter's rows, if those are few.
     """
 
     snapshot: Snapshot
@@ -38,6 +40,12 @@ class Queries:
     picks: np.ndarray | None = None
     tags: np.ndarray | None = None
     row_tags: np.ndarray | None = None
+    subset: Snapshot | None = None
+    share: float = 1.0  # of the ids, that a filter in `row_tags` allows
+
+    @property
+    def searched(self) -> Snapshot:
+        return self.subset or self.snapshot
 
     def __len__(self) -> int:
         return self.values.shape[0] if self.picks is None else len(self.picks)
@@ -52,13 +60,16 @@ class Queries:
 
     def least_available(self) -> int:
         """Return the number of rows that every query can find."""
+        searched = self.searched
         if self.row_tags is None:
-            return self.snapshot.size - (self.tags is not None)
+            if self.tags is None or self.subset is None:
+                return searched.size - (self.tags is not None)
+            return searched.size - int(searched.are_live(self.tags).any())
         sizes = np.bincount(
-            self.row_tags[self.snapshot.ids()] - HIDDEN, minlength=len(self.row_tags) + 1
+            self.row_tags[searched.ids()] - HIDDEN, minlength=len(self.row_tags) + 1
         )
         own = 0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0)
-        return int(self.snapshot.size - sizes[0] - own)
+        return int(searched.size - sizes[0] - own)
 
 
 def repeats_among(values: Any, threads: int) -> np.ndarray | None:
@@ -86,18 +97,20 @@ def checked_queries(snapshot: Snapshot, Q: Any, allowed: Any, threads: int) -> Q
     else:
         queries = Queries(snapshot, matrix_like(snapshot, Q, "Q"))
         check_all(queries.values, partial(snapshot.settings.metric.domain.check, "Q"), threads)
-    if allowed is None:
-        return queries
-    allowed = checked_allowed(allowed, snapshot.next_id)
+    return queries if allowed is None else _filtered(queries, checked_filter(allowed, snapshot))
+
+
+def _filtered(queries: Queries, allowed: np.ndarray) -> Queries:
+    snapshot, count = queries.snapshot, count_of(allowed)
+    settings = snapshot.settings
+    can_copy = settings.device == CPU and not settings.metric.capabilities.is_precomputed
+    # A file's rows may not fit, and a copy must leave room for the index's own engine.
+    can_copy &= all(segment.is_resident for segment in snapshot.segments) or count < 1000
+    if can_copy and count * (4 + _COPY_COST / max(len(queries), 1)) <= snapshot.size:
+        return replace(queries, subset=snapshot.only(np.unique(ids_of(allowed))))
     tags = np.arange(snapshot.next_id) if queries.row_tags is None else queries.row_tags
-    return replace(queries, row_tags=np.where(allowed, tags, HIDDEN))
-
-
-def checked_allowed(allowed: Any, next_id: int) -> np.ndarray:
-    allowed = np.asarray(on_host(allowed))
-    if allowed.dtype != bool or allowed.shape != (next_id,):
-        raise InputError(f"allowed must be {next_id} booleans, one for each id given so far")
-    return allowed
+    tags = np.where(mask_of(allowed, snapshot.next_id), tags, HIDDEN)
+    return replace(queries, row_tags=tags, share=count / max(snapshot.next_id, 1))
 
 
 def _stored(snapshot: Snapshot, ids: np.ndarray, groups: Any) -> Queries:

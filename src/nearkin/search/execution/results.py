@@ -1,6 +1,6 @@
 """Run a search, and put its batches together in the form that the caller wants."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,33 +9,40 @@ from nearkin.kernels.topk.collect import Answers, scatter_lists
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search.engines.collector import EVERY, QuerySpec
 from nearkin.search.execution.driver import Search
+from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.utils.arrays import stored_rows
+from nearkin.utils.checks import check_count
 from nearkin.utils.errors import InputError
 from nearkin.utils.memory import NEIGHBOR_BYTES, check_neighbors_fit, fits
 from nearkin.utils.sampling import sample
 
 
-def checked_spec(available: int, size: int, k: Any, radius: Any, keeps_ties: bool) -> QuerySpec:
-    """Every query can find `available` of the index's `size` rows."""
-    is_each = isinstance(radius, np.ndarray) and radius.ndim == 1
-    if not (np.all(radius >= 0) if is_each else isinstance(radius, Real) and float(radius) >= 0):
-        raise InputError(f"radius must be a number of at least 0, not {radius!r}")
-    radius = radius if is_each else float(radius)
-    if k == EVERY:
+def checked_radius(radius: Any, metric: Capabilities) -> Any:
+    least = -np.inf if metric.is_signed else 0
+    if isinstance(radius, np.ndarray) and radius.ndim == 1 and (radius >= least).all():
+        return radius
+    if isinstance(radius, Real) and float(radius) >= least:
+        return float(radius)
+    raise InputError(f"radius must be a number{' of at least 0' * (least == 0)}, not {radius!r}")
+
+
+def checked_spec(spec: QuerySpec, metric: Capabilities, available: int) -> QuerySpec:
+    """Cut k to the number of rows that every query can find."""
+    k, radius = spec.k, checked_radius(spec.radius, metric)
+    if isinstance(k, int) and k == EVERY:
         return QuerySpec(radius=radius)
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise InputError(f"k must be a whole number of at least 1, not {k!r}")
-    if int(k) > available:
-        others = "" if available == size else f" of the {size}, as some are left out"
-        raise InputError(
-            f"k = {k} is too large: a query can find only {max(available, 0)} rows{others}"
-        )
-    return QuerySpec(int(k), radius, keeps_ties)
+    return QuerySpec(min(check_count("k", k), max(available, 0)), radius, spec.keeps_ties)
+
+
+def check_k_found(k: int, found: int) -> None:
+    """For callers that cannot do with a short answer."""
+    if found < k:
+        raise InputError(f"k = {k} is too large: a query can find only {found} rows")
 
 
 def check_lists_fit(search: Search) -> None:
     """Where all the rows for every query would not fit, a sample tells how many will come."""
-    queries, snapshot = search.queries, search.queries.snapshot
+    queries, snapshot = search.queries, search.queries.searched
     metric, pairs = snapshot.settings.metric, len(queries) * snapshot.size
     if fits(NEIGHBOR_BYTES * pairs) or metric.capabilities.is_precomputed:
         return
@@ -69,6 +76,29 @@ def as_lists(search: Search) -> Neighbors:
 
     search.run(deliver)
     return out
+
+
+def as_counts(search: Search) -> np.ndarray:
+    """The number of each query's neighbours. Only a batch of them is held at a time."""
+    counts = np.zeros(len(search.queries), np.int64)
+    search.run(lambda numbers, answers: counts.put(numbers, np.diff(answers.starts)))
+    return counts
+
+
+def as_pairs(search: Search) -> np.ndarray:
+    """Each pair of stored rows once, in rising order. The queries must be those rows."""
+    check_lists_fit(search)
+    parts, own = [np.empty((0, 2), np.int64)], search.queries.picks
+    assert own is not None
+
+    def deliver(numbers: np.ndarray, answers: Answers) -> None:
+        first = own[numbers].repeat(np.diff(answers.starts))
+        second = answers.neighbors.ids[: len(first)]
+        parts.append(np.column_stack([first, second])[first < second])
+
+    search.run(deliver)
+    pairs = np.concatenate(parts)
+    return pairs[np.lexsort(pairs.T[::-1])]
 
 
 def as_flat(search: Search) -> Answers:

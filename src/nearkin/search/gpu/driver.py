@@ -52,6 +52,8 @@ class GpuSearch(Search):
 
     def _run(self, deliver: Any) -> None:
         """The queries go in waves. Each meets every block of rows once, a batch at a time."""
+        if self.spec.k == 0:
+            return
         k, width, device = (
             self.spec.k,
             self.queries.snapshot.no_rows.shape[1],
