@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nearkin.saving import container
-from nearkin.saving.records import FunctionNeeded, Restorer, to_record
+from nearkin.saving.restorer import FunctionNeeded, Restorer
 from nearkin.utils.devices import checked_device
 from nearkin.utils.memory import TooLarge
 
@@ -34,6 +34,8 @@ def save(obj: Any, path: str | PathLike[str]) -> None:
     ...     nearkin.load(path)
     <Index of 2 rows, 1 columns, euclidean>
     """
+    from nearkin.saving.records import to_record
+
     container.write(to_record(obj, type(obj).__name__, is_top=True), Path(path), type(obj).__name__)
 
 

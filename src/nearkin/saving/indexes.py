@@ -1,21 +1,31 @@
-"""An index as its rows, their ids and its settings. Engines are built again after loading."""
+"""An index as its rows, their ids or keys, its settings, and what approximate search has learned.
+
+Codes and trees depend on the processor, and are built again after loading.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from nearkin.search.engines.approximate.ivf import Clustering
 from nearkin.search.index import Index
+from nearkin.search.keys import Keys, check_key_count, key_array
 from nearkin.search.local import LocalIndex
 from nearkin.search.metrics.encoding import CategoryEncoding, ColumnOrder, Encoding, StringEncoding
 from nearkin.search.metrics.functions import FunctionMetric
-from nearkin.search.segments import Snapshot
+from nearkin.search.planner import Learned
+from nearkin.search.segments import Segment, Snapshot
 from nearkin.utils.devices import on_host
 from nearkin.utils.errors import InputError
+from nearkin.utils.locks import lock_of
+
+_FEWEST_IN_A_MEAN = 10
 
 
 def index_fields(index: Index) -> dict[str, Any]:
-    snapshot = index._snapshot
+    with lock_of(index):
+        snapshot, keys = index._snapshot, None if index._keys is None else index.ids
     metric, config = snapshot.settings.metric, snapshot.settings.config
     return {
         "metric": metric.function if isinstance(metric, FunctionMetric) else metric.name,
@@ -28,6 +38,8 @@ def index_fields(index: Index) -> dict[str, Any]:
         "memory_limit": index.memory_limit,
         "encoding": _encoding_fields(snapshot),
         "next_id": snapshot.next_id,
+        "past_sizes": np.array(sorted(snapshot.past_sizes), np.int64),
+        "keys": keys,
         "parts": _parts(snapshot),
     }
 
@@ -40,10 +52,43 @@ def _parts(snapshot: Snapshot) -> list[dict[str, Any]]:
             if segment.live is None
             else segment.take(np.flatnonzero(segment.live)),
             "ids": segment.live_ids(),
+            "clusters": _cluster_fields(segment),
         }
         for segment in snapshot.segments
     ]
     return parts or [{"rows": snapshot.no_rows, "ids": np.empty(0, np.int64)}]
+
+
+def _cluster_fields(segment: Segment) -> dict[str, Any] | None:
+    """A centre is a mean of some rows, and would give back a removed row that was alone in it."""
+    planner = segment.built.get("planner")
+    if (learned := planner.learned if planner else segment.built.get("learned")) is None:
+        return None
+    (centers, homes), prior = learned
+    if segment.live is not None:
+        homes, gone = homes[segment.live], homes[~segment.live]
+        sizes, lost = (np.bincount(each, minlength=len(centers)) for each in (homes, gone))
+        centers, stale = centers.copy(), np.flatnonzero((lost > 0) & (sizes < _FEWEST_IN_A_MEAN))
+        centers[stale] = centers[sizes.argmax()] * (sizes.max() >= _FEWEST_IN_A_MEAN)
+    return {"centers": centers, "homes": homes, "efforts": prior}
+
+
+def _learned_from(fields: dict[str, Any], count: int, width: int) -> Learned:
+    """Kernels follow these arrays unchecked."""
+    centers, homes, prior = (fields[name] for name in ("centers", "homes", "efforts"))
+    is_sound = centers.ndim == 2 and centers.shape[1] == width and np.isfinite(centers).all()
+    is_sound &= homes.dtype == np.uint16 and homes.shape == (count,) and homes.max() < len(centers)
+    if not (is_sound and (prior is None or (prior.ndim == 2 and (prior >= 0).all()))):
+        raise InputError("the clusters do not match the rows")
+    return Learned(Clustering(np.array(centers), np.array(homes)), prior)
+
+
+def _keys_from(keys: np.ndarray, snapshot: Snapshot) -> Keys:
+    keys, ids = key_array(keys), snapshot.ids()
+    check_key_count(len(keys), len(ids))
+    by_id = np.zeros(snapshot.next_id, keys.dtype)
+    by_id[ids] = keys
+    return Keys(by_id, ids)
 
 
 def _encoding_fields(snapshot: Snapshot) -> dict[str, Any] | None:
@@ -86,12 +131,24 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
     index.start(parts[0]["rows"], _encoding_from(fields["encoding"]), device, **settings)
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
-    if not (is_rising and len(np.unique(every_id)) == len(every_id) and (every_id >= 0).all()):
+    if not (is_rising and (np.diff(np.sort(every_id, kind="stable"), prepend=-1) > 0).all()):
         raise InputError("the rows' ids are not distinct and rising")
     total_rows = len(every_id)
     for part in parts:
         index.take_in(part["rows"], np.array(part["ids"], np.int64), False, total_rows)
+        if part.get("clusters"):
+            _restore_clusters(index.snapshot, part)
     index.snapshot = replace(
-        index.snapshot, next_id=max(int(fields["next_id"]), index.snapshot.next_id)
+        index.snapshot,
+        next_id=max(int(fields["next_id"]), index.snapshot.next_id),
+        past_sizes=set(np.ravel(fields.get("past_sizes", ())).tolist()),
     )
-    return Index._on(index)
+    keys = fields.get("keys")
+    return Index._on(index, None if keys is None else _keys_from(keys, index.snapshot))
+
+
+def _restore_clusters(snapshot: Snapshot, part: dict[str, Any]) -> None:
+    segment, metric = snapshot.segments[-1], snapshot.settings.metric
+    if metric.geometry and segment.is_resident and len(segment.ids) == len(part["ids"]):
+        width = metric.geometry.width_for(snapshot.no_rows.shape[1])
+        segment.built["learned"] = _learned_from(part["clusters"], len(segment.ids), width)

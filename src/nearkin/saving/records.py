@@ -3,7 +3,6 @@
 The names of kinds and fields are the file format. A change to them needs a new version.
 """
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +24,7 @@ from nearkin.rules.conformal import Calibration
 from nearkin.rules.weighting import checked_row_weights
 from nearkin.saving.codec import Record
 from nearkin.saving.estimators import ATTRIBUTES, job_fields, restore_job
-from nearkin.saving.indexes import index_fields, index_from
+from nearkin.saving.indexes import index_fields
 from nearkin.search.index import Index
 from nearkin.studies.auto import AutoKNNClassifier, AutoKNNRegressor, around
 from nearkin.studies.model import StudyModel
@@ -53,10 +52,6 @@ _SCALERS = {
 _KINDS = {cls: kind for kind, cls in _ESTIMATORS.items()}
 _COLUMNS = {"columns": "n_features_in_", "column_names": "feature_names_in_"}
 _RESULTS = ("best_index", "baseline_score", "curve_indices", "n_splits")
-
-
-class FunctionNeeded(InputError):
-    """The model's metric was the user's own function, which a file cannot hold."""
 
 
 def to_record(value: Any, name: str, is_top: bool = False) -> Any:
@@ -154,52 +149,33 @@ def _selection_fields(model: Any) -> dict[str, Any]:
     }
 
 
-class Restorer:
-    def __init__(self, metric: Callable[..., float] | None, device: str) -> None:
-        self._metric, self._device = metric, device
+def restored(kind: str, fields: dict[str, Any], device: str) -> Any:
+    """Return the model of a record whose fields have been restored."""
+    if kind == "StudyModel":
+        steps = tuple(Step.restored(step) for step in fields["steps"])
+        return StudyModel(**fields | {"steps": steps})
+    if kind == "Pipeline":
+        return Pipeline([tuple(step) for step in fields["steps"]])
+    if kind in _SCALERS:
+        scaler = _SCALERS[kind](**fields["parameters"])
+        vars(scaler).update({k: v for k, v in fields["fitted"].items() if k.endswith("_")})
+        return scaler
+    if kind in _AUTO:
+        auto = _AUTO[kind](**fields["parameters"])
+        if fields["model"] is not None:
+            auto._set_model(fields["model"], fields["names"], fields["width"])
+        return auto
+    model = _ESTIMATORS[kind](**fields["parameters"])
+    if hasattr(model, "device"):
+        model.device = device
+    if fields["fitted"] is not None:
+        _restore_fit(model, fields["fitted"])
+    return model
 
-    def whole(self, value: Any) -> Any:
-        """Format 1 has a study's model with no estimator round it."""
-        found = self.restore(value)
-        return around(found) if isinstance(found, StudyModel) else found
 
-    def restore(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self.restore(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(map(self.restore, value))
-        if not isinstance(value, Record):
-            return value
-        fields = self.restore(value.fields)
-        if value.kind == "function":
-            if not callable(self._metric):
-                raise FunctionNeeded(
-                    f"this model's metric is the function {fields['name']}, which a file cannot"
-                    f" hold. Pass it again: nearkin.load(path, metric={fields['name']})"
-                )
-            return self._metric
-        if value.kind == "Index":
-            return index_from(fields, self._device)
-        if value.kind == "StudyModel":
-            steps = tuple(Step.restored(step) for step in fields["steps"])
-            return StudyModel(**fields | {"steps": steps})
-        if value.kind == "Pipeline":
-            return Pipeline([tuple(step) for step in fields["steps"]])
-        if value.kind in _SCALERS:
-            scaler = _SCALERS[value.kind](**fields["parameters"])
-            vars(scaler).update({k: v for k, v in fields["fitted"].items() if k.endswith("_")})
-            return scaler
-        if value.kind in _AUTO:
-            auto = _AUTO[value.kind](**fields["parameters"])
-            if fields["model"] is not None:
-                auto._set_model(fields["model"], fields["names"], fields["width"])
-            return auto
-        model = _ESTIMATORS[value.kind](**fields["parameters"])
-        if hasattr(model, "device"):
-            model.device = self._device
-        if fields["fitted"] is not None:
-            _restore_fit(model, fields["fitted"])
-        return model
+def with_estimator(found: Any) -> Any:
+    """Format 1 has a study's model with no estimator round it."""
+    return around(found) if isinstance(found, StudyModel) else found
 
 
 def _restore_fit(model: Any, fitted: dict[str, Any]) -> None:

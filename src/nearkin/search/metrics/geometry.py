@@ -39,6 +39,10 @@ class Geometry:
         """Return the length between mapped points that are at these distances."""
         return distances
 
+    def width_for(self, columns: int) -> int:
+        """Return the number of a mapped point's coordinates."""
+        return columns + self.is_lifted
+
     def as_rows(self, points: Points) -> Points:
         """Make some points the rows of a segment, and not queries."""
         return points
@@ -91,6 +95,9 @@ class Whitened(Geometry):
         super().__init__()
         self._whitening, self._center = whitening, center
         self._reach = np.linalg.norm(whitening, axis=0)
+
+    def width_for(self, columns: int) -> int:
+        return len(self._whitening)
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         xp, lines = namespace(points.values), _beside(points, self._whitening)
@@ -166,6 +173,9 @@ class Sphere(Geometry):
     """A chord grows with its arc. The points' summaries begin with their place on the sphere."""
 
     copies = True
+
+    def width_for(self, columns: int) -> int:
+        return 3
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         places = take_rows(points.summaries, picks)[:, :3]
