@@ -25,7 +25,7 @@ from nearkin.kernels.codegen.emit import (
     Variable,
     emitted,
 )
-from nearkin.kernels.topk.collect import Exclusion, is_excluded
+from nearkin.kernels.topk.collect import Exclusion, excludes_any, is_excluded
 from nearkin.kernels.topk.ordering import PADDING
 
 _VISITED = 2**31 - 1  # above the bits of any float32
@@ -170,7 +170,7 @@ def search(
                         held,
                     )
                 )
-                if len(exclusion.row_tags):
+                if excludes_any(exclusion):
                     added, held = held, before
                     for i in range(before, added):
                         scratch.totals[held], out[first + held] = scratch.totals[i], out[first + i]

@@ -1,5 +1,7 @@
 """Turn points into the coordinates and codes that bounds are computed on."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numba import types
 
@@ -10,12 +12,33 @@ from nearkin.kernels.bounds.tiles import (
     SCALE,
     SQUARED_NORM,
     Codes,
+    FloatDifferences,
     ShortProducts,
+    Tile,
 )
 from nearkin.kernels.codegen.compiler import kernel
-from nearkin.kernels.codegen.emit import F32, F64, I8, I32, Array, Code, Value, Variable, emitted
+from nearkin.kernels.codegen.emit import (
+    F32,
+    F64,
+    I8,
+    I32,
+    Array,
+    Buffer,
+    Code,
+    Value,
+    Variable,
+    emitted,
+)
 
 _LANES = 8
+
+
+class Grid(NamedTuple):
+    """256 steps from `lows`, for the tiles that take differences of bytes."""
+
+    lows: Buffer = np.empty(0, np.float32)
+    step: Any = 0.0
+    rounding: Any = 0.0  # a length that covers the subtraction of the lows
 
 
 @emitted(types.float64)
@@ -84,8 +107,8 @@ def add_neighbors(points: np.ndarray, factor: float, line: np.ndarray, out: np.n
             out[row, j] = line[j] * np.float32(factor)
 
 
-@emitted()
 def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: Codes) -> None:
+    """Round a point to codes on its own scale."""
     point, width = points[line], points.shape[1]
     zeros = code.constant(0, F32, _LANES)
     run = 4 * tile.run or 1 << 30  # columns
@@ -140,29 +163,36 @@ def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: 
     )
 
 
-@kernel
-def quantize(tile: ShortProducts, points: np.ndarray, out: Codes) -> None:
-    """Round each float32 point, whose width is a multiple of eight, to codes on its own scale."""
-    for line in range(len(points)):
-        _quantize(tile, points, line, out)
-
-
-@emitted(types.float32)
-def _snap(
-    code: Code, norm: Norm, points: Array, line: Value, lows: Array, step: Value, out: Array
-) -> Value:
-    point, step = points[line], step.to(F32)
+def _snap(code: Code, norm: Norm, points: Array, line: Value, grid: Grid, out: Codes) -> None:
+    """Round a point to the grid, and measure the error in the 1- or ∞-norm."""
+    point, lows, step = points[line], grid.lows, grid.step.to(F32)
     misses, inverse = Variable(code.constant(0, F32, _LANES)), step.like(1) / step
     with code.loop(0, points.shape[1], _LANES) as j:
         above = point.load(j, _LANES) - lows.load(j, _LANES)
         rounded = (above * inverse).maximum(0).minimum(255).apply("rint")
         misses.value = norm.add(misses.value, above - rounded * step, step)
-        out[line][j] = rounded.to(I32).to(I8)
-    return misses.value.fold(lambda one, other: norm.add(one, other, step))
+        out.words[line][j] = rounded.to(I32).to(I8)
+    missed = misses.value.fold(lambda one, other: norm.add(one, other, step))
+    out.metadata[line][ERROR], out.metadata[line][SCALE] = missed + grid.rounding.to(F32), step
+
+
+@emitted()
+def _narrow(
+    code: Code, tile: Tile, points: Array, line: Value, grid: Grid, is_query: Value, out: Codes
+) -> None:
+    metadata = out.metadata[line]
+    if isinstance(tile, FloatDifferences):  # Its words are the points themselves.
+        metadata[ERROR] = code.constant(0, F32)
+    elif isinstance(tile, ShortProducts):
+        _quantize(code, tile, points, line, out)
+        with code.when(is_query):
+            metadata[SCALE] = metadata[SCALE] * -2
+    else:
+        _snap(code, tile.norm, points, line, grid, out)
 
 
 @kernel
-def snap(norm: Norm, points: np.ndarray, lows: np.ndarray, step: float, out: Codes) -> None:
-    """Round points to 256 steps from `lows`, and measure the error in the 1- or ∞-norm."""
+def narrow(tile: Tile, points: np.ndarray, grid: Grid, are_queries: bool, out: Codes) -> None:
+    """Code float32 points, whose width is a multiple of eight, for a tile."""
     for line in range(len(points)):
-        out.metadata[line, ERROR] = _snap(norm, points, line, lows, step, out.words)
+        _narrow(tile, points, line, grid, are_queries, out)

@@ -18,7 +18,7 @@ from nearkin.kernels.bounds.tiles import (
     rows_per_panel,
     store_estimates,
 )
-from nearkin.kernels.codegen.compiler import helper, kernel
+from nearkin.kernels.codegen.compiler import helper, kernel, shared
 from nearkin.kernels.codegen.emit import Code, Value, emitted, lowest_bit
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 
@@ -39,6 +39,12 @@ class ScanScratch(NamedTuple):
     reach: np.ndarray  # float32, for each of those
     totals: np.ndarray  # float32, one tile
     masks: np.ndarray  # int64, one for each query of a tile
+
+
+@shared
+def visiting_bar(nearest: Any, effort: float) -> Any:
+    """Return the largest total to a cluster's centre at which a query visits the cluster."""
+    return (abs(nearest) + np.float32(1e-30)) * np.float32(1 + effort * (1 + 1e-6))
 
 
 @emitted()

@@ -6,7 +6,7 @@ what a word holds, what one step does with it, and how the sums become an estima
 instruction set, add a branch to a `step`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
@@ -52,6 +52,7 @@ class Tile(Spec):
     """Base class. `norm` is the norm whose total the tile estimates."""
 
     norm: Norm = SquareNorm()  # noqa: RUF009 (frozen, so it can be shared)
+    is_single: bool = field(default=False, kw_only=True)  # for one query at a time
 
     rows = 16  # in a panel
     word = 4  # bytes
@@ -62,6 +63,8 @@ class Tile(Spec):
     @property
     def queries(self) -> int:
         """As many as keep the sums in eight vector registers. More would spill later on."""
+        if self.is_single:
+            return 1
         return max(
             1,
             8 * (32 if has_feature("avx2") else 16) // (self.rows * self.word * self.sums_per_row),

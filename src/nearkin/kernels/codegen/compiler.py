@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import numba
@@ -17,8 +17,11 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.extending import register_jitable
 
 from nearkin.utils.caches import cache_folders, sealed, unsealed
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
 # each array passed to a helper.
@@ -43,6 +46,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and inline it there."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def shared(function: Function) -> Function:
+    """Let kernels call a plain function on numbers, which Python calls on whole arrays."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 @cache

@@ -12,7 +12,7 @@ class _HalfType(types.Integer):
 
 
 register_model(_HalfType)(models.IntegerModel)
-HALF = _HalfType("half_bits", 16, signed=False)
+HALF = _HalfType("half", 16, signed=False)  # NumPy must know the name.
 
 
 class _Halves(np.ndarray):

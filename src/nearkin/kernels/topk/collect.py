@@ -11,13 +11,17 @@ from nearkin.kernels.topk.ordering import Neighbors, kth_or_above, merge, sort
 HIDDEN = -1  # the tag of a row that no query may find
 SHARED = -2  # the tag of a row that every query may find
 UNTAGGED = -3  # the tag of a query that skips only hidden rows
+NO_FILTER = np.empty(0, bool)
 
 
 class Exclusion(NamedTuple):
-    """A row is no neighbour of a query with the same tag. Without row tags, nothing is excluded."""
+    """A row is no neighbour of a query with the same tag. Any of the arrays may be empty."""
 
     row_tags: np.ndarray  # int64
     query_tags: np.ndarray  # int64
+    # A filter as the user gave it, which takes no pass over the rows to apply.
+    allowed: np.ndarray = NO_FILTER  # by id; those beyond its end are not allowed
+    row_ids: np.ndarray = np.empty(0, np.int64)
 
 
 class Pairs(NamedTuple):
@@ -36,7 +40,17 @@ class Answers(NamedTuple):
 
 
 @helper
+def excludes_any(exclusion: Exclusion) -> bool:
+    return len(exclusion.row_tags) + len(exclusion.allowed) > 0
+
+
+@helper
 def is_excluded(exclusion: Exclusion, query: int, row: int) -> bool:
+    if len(exclusion.allowed):
+        ids = exclusion.row_ids
+        id_ = ids[0] + row if ids[-1] - ids[0] == len(ids) - 1 else ids[np.uint64(row)]
+        if id_ >= len(exclusion.allowed) or not exclusion.allowed[np.uint64(id_)]:
+            return True
     if len(exclusion.row_tags) == 0:
         return False
     tag = exclusion.row_tags[np.uint64(row)]

@@ -53,13 +53,13 @@ class PackedPoints:
             else blank_codes(np.ascontiguousarray(points, np.float32))
         )
         self._tile, self._p, self.count = tile, float(p), len(codes.words)
-        self._panels = empty_panels(tile, self.count, codes.words.shape[1])
-        fill_panels(tile, padded(codes, tile.rows), self._panels)
+        self.panels = empty_panels(tile, self.count, codes.words.shape[1])
+        fill_panels(tile, padded(codes, tile.rows), self.panels)
 
     def estimates(self, points: Codes | np.ndarray) -> np.ndarray:
         """Return the tile's estimates, with a line for each point and a column for each target."""
         codes = points if isinstance(points, Codes) else blank_codes(np.ascontiguousarray(points))
         queries = padded(codes, self._tile.queries)
-        out = np.empty((len(queries.words), len(self._panels.words) * self._tile.rows), np.float32)
-        all_estimates(self._tile, self._panels, queries, self._p, out)
+        out = np.empty((len(queries.words), len(self.panels.words) * self._tile.rows), np.float32)
+        all_estimates(self._tile, self.panels, queries, self._p, out)
         return out[: len(codes.words), : self.count]

@@ -3,9 +3,10 @@
 import numpy as np
 
 from nearkin.kernels.bounds import tiles
+from nearkin.kernels.bounds.frame import code_error
 from nearkin.kernels.bounds.norms import Slack
-from nearkin.kernels.bounds.quantize import quantize, snap
-from nearkin.kernels.bounds.tiles import CANCELLATION, COUNT, ERROR, SCALE, SQUARED_NORM, Codes
+from nearkin.kernels.bounds.quantize import Grid, narrow
+from nearkin.kernels.bounds.tiles import CANCELLATION, COUNT, ERROR, SQUARED_NORM, Codes
 from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.distance.points import Dense, Points
 from nearkin.search import costs
@@ -47,6 +48,7 @@ class ScalarQuantizer(Quantizer):
     """Codes points by their place in the rows' space, projected or not."""
 
     sums_floats = False
+    grid = Grid()
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         self.space, self._projection = rows.space, projection
@@ -66,14 +68,17 @@ class ScalarQuantizer(Quantizer):
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
         coordinates, errors = self._place(points, picks)
         codes = self.narrow(coordinates, as_queries)
-        # Narrowing measures its error in float32. In doing so it also rounds each code's value,
-        # by less than `errors`, which is at least twice the rounding of the coordinates.
-        measured = codes.metadata[:, ERROR] * (1 + (self.width + 16) * 2.0**-24)
-        codes.metadata[:, ERROR] = measured + self.space.error_length(2 * errors)
+        measured = codes.metadata[:, ERROR]
+        codes.metadata[:, ERROR] = code_error(self.space.frame, self.width, measured, errors)
         return codes
 
+    def blank(self, coordinates: np.ndarray) -> Codes:
+        """Return room for the codes of these points."""
+        return blank_codes(np.empty(coordinates.shape, np.uint8))
+
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
-        raise NotImplementedError
+        narrow(self.tile, coordinates, self.grid, as_queries, codes := self.blank(coordinates))
+        return codes
 
 
 class Float32Quantizer(ScalarQuantizer):
@@ -85,6 +90,9 @@ class Float32Quantizer(ScalarQuantizer):
         self.tile = tiles.FloatDifferences(rows.space.norm)
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
+        return self.blank(coordinates)
+
+    def blank(self, coordinates: np.ndarray) -> Codes:
         return blank_codes(coordinates)
 
 
@@ -101,16 +109,18 @@ class Int16Quantizer(ScalarQuantizer):
         self._skips_last = self.space.geometry.is_lifted and not projection
         self.width -= self._skips_last
 
+    def blank(self, coordinates: np.ndarray) -> Codes:
+        count, width = coordinates.shape
+        codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
+        return codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
+
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
-        (count, width), last = coordinates.shape, np.zeros(1)
+        last = np.zeros(1)
         if self._skips_last:
             last, coordinates = coordinates[:, self.width].astype(np.float64), coordinates.copy()
             coordinates[:, self.width] = 0
-        codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
-        codes = codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
-        quantize(self.tile, coordinates, codes)
+        codes = super().narrow(coordinates, as_queries)
         if as_queries:
-            codes.metadata[:, SCALE] *= -2
             return codes
         codes.metadata[:, SQUARED_NORM] += last**2 * (1 - CANCELLATION)
         if self.tile.offset:
@@ -136,10 +146,8 @@ class UniformQuantizer(ScalarQuantizer):
             projection or rows.metric.parameters.columns.size
         ):
             # Bytes are their own codes. The centre is one of them, so all this is exact.
-            self._step = space.scale
-            self._lows = np.pad(-space.center * space.scale, (0, -space.width % 8)).astype(
-                np.float32
-            )
+            lows = np.pad(-space.center * space.scale, (0, -space.width % 8))
+            self.grid = self._grid(lows.astype(np.float32), space.scale)
             return
         picks = sample(rows.distinct.positions, max(32, min(512, (1 << 20) // space.width)))
         ordered = np.sort(self._place(rows.points, picks)[0], axis=0)
@@ -147,16 +155,11 @@ class UniformQuantizer(ScalarQuantizer):
         # Room for a normal distribution's tails, if there are tails. What lies beyond is error.
         widest = (high - low).max()
         span = min(1.7 * widest, widest + 4 * ((ordered[-1] - ordered[0]).max() - widest))
-        self._step = float(np.float32(max(span / 255, 2.0**-40)))
-        self._lows = (low + high) / 2 - np.float32(127 * self._step)
+        step = float(np.float32(max(span / 255, 2.0**-40)))
+        self.grid = self._grid((low + high) / 2 - np.float32(127 * step), step)
 
-    def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
-        codes = blank_codes(np.empty(coordinates.shape, np.uint8))
-        snap(self.space.norm, coordinates, self._lows, self._step, codes)
-        # Subtracting the lows rounds too, by less than this for each value on the grid.
-        codes.metadata[:, ERROR] += self.width * self._step * 2.0**-14
-        codes.metadata[:, SCALE] = self._step
-        return codes
+    def _grid(self, lows: np.ndarray, step: float) -> Grid:
+        return Grid(lows, step, self.width * step * 2.0**-14)
 
 
 class NanQuantizer(Quantizer):

@@ -51,6 +51,7 @@ class Rows:
             )
         if metric.makes_dense:
             self.row_bytes = 8 * self.width
+        self.ahead = min(4 + 1024 // self.row_bytes, 24)  # the rows to fetch early
         self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
         # One distance, with the row in the cache, and with the row fetched from memory.
         self.measure_cycles = cycles * metric.relative_cost
@@ -68,7 +69,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
+    @cached_property
     def positions(self) -> np.ndarray:
         return np.arange(len(self), dtype=np.int32)
 

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.bounds.frame import Frame, error_length, placed_length, placing_error
 from nearkin.kernels.bounds.norms import ROUGH_POWER_FUZZ, AnyNorm, MaxNorm, Norm, Slack, SquareNorm
 from nearkin.kernels.bounds.quantize import place
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.single.bounded import Placing
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.utils.sampling import sample
 
@@ -22,7 +24,8 @@ class Placed(NamedTuple):
 
     def errors(self, roundings: float = 1) -> np.ndarray:
         """Bound the Euclidean length by which so many roundings can move each point."""
-        return self.norms * (roundings * np.finfo(self.coordinates.dtype).eps) + self.map_error
+        epsilon = roundings * float(np.finfo(self.coordinates.dtype).eps)
+        return placing_error(self.norms, epsilon, self.map_error)
 
 
 def typical_scale(sizes: np.ndarray) -> float:
@@ -61,10 +64,12 @@ class Space:
         self.center[-1] *= not geometry.is_lifted
         self.scale = typical_scale(np.fmax.reduce(np.abs(values - self.center), axis=1, initial=0))
         # Totals of points within `far` of the centre stay finite in float32, and what underflow
-        # takes from a total or adds to it is less than a length of `_floor`.
+        # takes from a total or adds to it is less than a length of `floor`.
         power = 1 if p > _HIGHEST_POWER else p
         self.far = 2.0 ** (96 / max(power, 2))
-        self._floor = (self.width * 2.0 ** (-120 * min(power, 1))) ** (1 / max(power, 1)) + 2.0**-60
+        floor = (self.width * 2.0 ** (-120 * min(power, 1))) ** (1 / max(power, 1)) + 2.0**-60
+        widening = float(self.width ** max(0, 1 / p - 1 / 2))
+        self.frame = Frame(self.center, self.scale, self.far, widening, float(min(p, 1)), floor)
         # The largest difference falls short of a p-norm by at most this factor.
         self._shortfall = self.width ** (1 / p) if p > _HIGHEST_POWER else 1
 
@@ -75,18 +80,20 @@ class Space:
         place(mapped.values, mapped.picks, self.center, self.scale, self.far, coordinates, norms)
         return Placed(coordinates, norms, mapped.error * self.scale)
 
-    def _length(self, norms: np.ndarray) -> np.ndarray:
-        return norms**self.p if self.p < 1 else norms
+    def placing(self, mapped: np.ndarray, dtype: Any = np.float32) -> Placing:
+        """Return what a kernel needs to place one mapped query."""
+        coordinates, first = np.zeros((1, -(-self.width // 8) * 8), dtype), np.zeros(1, np.int32)
+        epsilon = float(np.finfo(dtype).eps)
+        return Placing(self.frame, mapped, first, coordinates, np.empty(1), epsilon)
 
     def error_length(self, euclidean: np.ndarray) -> np.ndarray:
         """Turn a bound on a Euclidean error into one on the error in a length."""
-        p_norms = euclidean * self.width ** max(0, 1 / self.p - 1 / 2)
-        return self._length(p_norms) + self._floor
+        return error_length(self.frame, euclidean)
 
     def limits(self, distances: np.ndarray) -> np.ndarray:
         """Return the lengths in this space, as float32, of the metric's distances."""
         with np.errstate(over="ignore"):
-            return self._length(self.geometry.length(distances) * self.scale).astype(np.float32)
+            return placed_length(self.frame, self.geometry.length(distances)).astype(np.float32)
 
     def lifted(self, coordinates: np.ndarray) -> np.ndarray:
         """Return placed points with the last coordinate that they would have as rows."""
