@@ -56,4 +56,5 @@ SAMPLE = Line(2e6, 10)  # a look at a sample, for each of its values
 # Work that is too little to repay something
 WAKE_THREAD = 600_000
 CHECKPOINT = 200_000  # a return to Python during a scan
+CALL = 600_000  # the Python around a search that is not one compiled call
 PILOT = 3e7  # If measuring every pair takes less, no engine can waste much.

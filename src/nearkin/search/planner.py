@@ -11,59 +11,115 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from nearkin.search import costs
 from nearkin.search.engines import registry
+from nearkin.search.engines.approximate.base import Approximate
+from nearkin.search.engines.approximate.ivf import Clustering, Ivf
+from nearkin.search.engines.approximate.monitor import Monitor
 from nearkin.search.engines.base import Engine
 from nearkin.search.engines.brute import BruteForce
 from nearkin.search.engines.candidates import Candidate, Deferred, Demand, SearchConfig, Work
-from nearkin.search.rows.base import Rows
+from nearkin.search.rows.base import Distinct, Rows
 from nearkin.utils.locks import lock_of
 
 # Above this many values, two engines at once could break the promise on memory.
 _ROOM_FOR_TWO = 1 << 23
-
-Pilot = Callable[[Engine], Work]
+# A call with at most so many queries never waits for a build: on any index, and on a prepared one.
+FEW_QUERIES, _MANY_QUERIES = 4, 1000
 
 
 class Plan(NamedTuple):
     name: str
     engine: Engine
     query_cycles: float
+    monitor: Monitor | None = None  # if the engine is approximate
+
+
+Pilot = Callable[[Plan], Work]
+
+
+class Learned(NamedTuple):
+    """What a saved index keeps of an approximate engine."""
+
+    clustering: Clustering
+    prior: np.ndarray | None
 
 
 class Planner:
-    def __init__(self, rows: Rows, config: SearchConfig) -> None:
-        self.rows, self.config = rows, config
+    def __init__(self, rows: Rows, config: SearchConfig, learned: Learned | None = None) -> None:
+        self.rows, self.config, self._learned = rows, config, learned
         self._built: tuple[Candidate, Engine] | None = None
         self._queries_seen = 0  # since the last build
         self._plans: dict[tuple[float, ...], tuple[Plan, int]] = {}  # with their horizons
+        self._monitor: Monitor | None = None  # of the last approximate engine that was built
+        self._has_room_for_two = rows.is_sparse or len(rows) * rows.width <= _ROOM_FOR_TWO
+        # The plan for a few queries, which needs no lock and no build. It is `direct` at first.
+        self.ready = self._direct(None)
+        self.is_prepared = False  # If so, `ready` is never given up.
+
+    def _direct(self, distinct: Distinct | None) -> Plan:
+        cycles = len(self.rows) * (self.rows.measure_cycles + costs.REJECT_PAIR)
+        return Plan("direct", BruteForce(distinct), cycles)
+
+    @property
+    def learned(self) -> Learned | None:
+        monitor = self._monitor
+        if monitor and isinstance(monitor.engine, Ivf):
+            return Learned(monitor.engine.clustering, monitor.prior)
+        return self._learned
 
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
-        (k, radius, keeps_ties), recall, queries, coming = demand
-        key = (k.bit_length() if recall == 1 else k, math.frexp(radius)[1], keeps_ties, recall)
+        (k, radius, keeps_ties), recall, queries, coming, _ = demand
+        if queries + coming <= self._most_for_ready():
+            return self.ready
+        key = (k.bit_length(), math.frexp(radius)[1], keeps_ties, recall)
         with lock_of(self):
             self._queries_seen += queries
             if key not in self._plans or self._queries_seen + coming > 3 * self._plans[key][1]:
                 horizon = self._queries_seen + coming
                 plan = self._cheapest(demand._replace(queries=horizon), pilot)
                 self._plans[key] = plan, horizon
+                self.ready = plan if self._is_bare() else self.ready
             return self._plans[key][0]
+
+    def _is_bare(self) -> bool:
+        return isinstance(self.ready.engine, BruteForce)
+
+    def _has_room_beside_ready(self) -> bool:
+        return self._has_room_for_two or self._is_bare() or self.ready.engine.is_small
+
+    def _most_for_ready(self) -> float:
+        if not self.is_prepared:
+            return FEW_QUERIES
+        return _MANY_QUERIES if self._has_room_beside_ready() else math.inf
+
+    def plan_singles(self, demand: Demand, pilot: Pilot) -> Plan:
+        """Return the plan that is to become `ready`."""
+        with lock_of(self):
+            return self._cheapest(demand, pilot)
 
     def _cheapest(self, demand: Demand, pilot: Pilot) -> Plan:
         rows, queries, neighbors = self.rows, demand.queries, float(demand.neighbors)
-        best, best_cycles = None, len(rows) * (rows.measure_cycles + costs.REJECT_PAIR)
+        best, best_cycles = None, self._direct(None).query_cycles
         untried, tried = registry.exact_candidates(rows, demand), set()
+        known = self.learned and self.learned.clustering
         if demand.recall < 1 and (
-            found := registry.approximate_candidate(rows, demand, self.config)
+            found := registry.approximate_candidate(rows, demand, self.config, known)
         ):
             if self.config.is_forced:
-                return Plan(found.name, self._engine(found, demand), found.query_cycles)
+                return self._plan_for(found, found.query_cycles)
             untried.append(found)
         if self._built:
             untried.append(replace(self._built[0], build_cycles=0))
 
+        def python(offer: Candidate | Deferred) -> float:
+            is_compiled = isinstance(offer, Deferred) or (offer.has_single and not offer.wrapper)
+            return costs.CALL * (demand.is_single and rows.has_space and not is_compiled)
+
         def total(offer: Candidate | Deferred) -> float:
-            unavoidable = neighbors * (rows.verify_cycles + costs.COLLECT_NEIGHBOR)
+            unavoidable = neighbors * (rows.verify_cycles + costs.COLLECT_NEIGHBOR) + python(offer)
             return offer.build_cycles + queries * (offer.query_cycles + unavoidable)
 
         kept = self._built
@@ -73,26 +129,36 @@ class Planner:
                 untried.extend(offer.find())
             elif (offer.key, offer.wrapper) not in tried:
                 tried.add((offer.key, offer.wrapper))
-                if not rows.is_sparse and len(rows) * rows.width > _ROOM_FOR_TWO:
+                if not self._has_room_for_two:
                     kept = None
                 if demand.recall == 1 and queries * best_cycles < costs.PILOT:
-                    return Plan(offer.name, self._engine(offer, demand), offer.query_cycles)
-                work = pilot(self._engine(offer, demand))
+                    return self._plan_for(offer, offer.query_cycles)
+                work = pilot(self._plan_for(offer, 0))
                 cycles, neighbors = work.bound_cycles + work.survivor_cycles, work.neighbors
-                if cycles < best_cycles:
-                    best, best_cycles, kept = offer, cycles, self._built
+                if cycles + python(offer) < best_cycles:
+                    best, best_cycles, kept = offer, cycles + python(offer), self._built
                 untried.extend(registry.follow_ups(offer, rows, demand, work))
         if best is None:
             # Looking for identical rows costs about as much as a few queries.
             is_long = queries > 20 and queries * best_cycles > costs.PILOT
-            return Plan("direct", BruteForce(rows.distinct if is_long else None), best_cycles)
+            return self._direct(rows.distinct if is_long else None)
         self._built = kept or self._built
-        return Plan(best.name, self._engine(best, demand), best_cycles)
+        return self._plan_for(best, best_cycles - python(best))
 
-    def _engine(self, candidate: Candidate, demand: Demand) -> Engine:
+    def _plan_for(self, candidate: Candidate, cycles: float) -> Plan:
         if self._built is None or self._built[0].key != candidate.key:
             self._built, self._queries_seen = None, 0
             self._plans.clear()
+            if not (self.is_prepared or self._has_room_beside_ready()):
+                self.ready = self._direct(None)
+            if not self._has_room_for_two:
+                self._learned, self._monitor = self.learned, None
             self._built = candidate, candidate.build()
-        engine = self._built[1].tuned(demand.spec.k, demand.recall)
-        return candidate.wrapper(engine) if candidate.wrapper else engine
+        engine = self._built[1]
+        if not isinstance(engine, Approximate):
+            wrapped = candidate.wrapper(engine) if candidate.wrapper else engine
+            return Plan(candidate.name, wrapped, cycles)
+        if self._monitor is None or self._monitor.engine is not engine:
+            prior = self.learned and self.learned.prior
+            self._monitor = Monitor(engine, self.config.recall, prior)
+        return Plan(candidate.name, engine, cycles, self._monitor)

@@ -72,12 +72,19 @@ class Segment:
     def size(self) -> int:
         return self.values.shape[0] if self.live is None else int(np.count_nonzero(self.live))
 
+    @cached_property
+    def live_share(self) -> float:
+        return self.size / len(self.ids)
+
     def live_ids(self) -> np.ndarray:
         return id_array(self.ids) if self.live is None else id_array(self.ids)[self.live]
 
     def tags(self, by_id: np.ndarray | None) -> np.ndarray:
         """Return each row's tag: its id unless others are given, and HIDDEN if it is removed."""
         return self._own_tags if by_id is None else self._hiding(by_id[id_array(self.ids)])
+
+    def own_tags(self) -> np.ndarray:
+        return self.tags(None)
 
     @cached_property
     def _own_tags(self) -> np.ndarray:
@@ -103,12 +110,16 @@ class Segment:
     def release(self) -> None:
         """Give up any memory that reading the rows took."""
 
-    @contextmanager
-    def opened(self, settings: IndexSettings) -> Iterator[Planner]:
+    def planner(self, settings: IndexSettings) -> Planner:
         if "planner" not in self.built:
             rows = Rows(settings.metric, on_host(self.values), self.ids, settings.threads)
-            self.built.setdefault("planner", Planner(rows, settings.config))
-        yield self.built["planner"]
+            planner = Planner(rows, settings.config, self.built.get("learned"))
+            self.built.setdefault("planner", planner)
+        return self.built["planner"]
+
+    @contextmanager
+    def opened(self, settings: IndexSettings) -> Iterator[Planner]:
+        yield self.planner(settings)
 
 
 class FileBlock(Segment):

@@ -6,7 +6,7 @@ Numba's own threading layers abort under concurrent callers or hang a forked chi
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -47,6 +47,12 @@ def thread_count(n_jobs: int | None) -> int:
 def spans(count: int, size: int) -> list[slice]:
     """Cut range(count) into slices of `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def in_background(work: Callable[..., object], *arguments: object) -> None:
+    """Start work that nobody waits for. An error in it is logged."""
+    with suppress(RuntimeError):  # Python is shutting down.
+        _pool(os.getpid()).submit(work, *arguments).add_done_callback(Future.result)
 
 
 class _Abandoned(Exception):

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from nearkin.kernels.codegen.binding import bind
 from nearkin.kernels.distance.points import Points
-from nearkin.kernels.topk.collect import Exclusion, Pairs
+from nearkin.kernels.single.verify import Verifier
+from nearkin.kernels.topk.collect import NO_FILTER, Exclusion, Pairs
 from nearkin.kernels.topk.duplicates import Duplicates
 from nearkin.search.engines.collector import EVERY, Collector
 from nearkin.search.metrics.base import some_points
@@ -68,7 +71,7 @@ class Batch:
         stop_if_abandoned()
         if starts[-1] == 0:
             return
-        ahead = min(4 + 1024 // self.rows.row_bytes, 24) if scattered else 0
+        ahead = self.rows.ahead if scattered else 0
         distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks, ahead)
         found = Pairs(starts, picks, distances)
         self.collector.add(found, self.rows.ids, self.member_exclusion, self.duplicates)
@@ -108,22 +111,30 @@ class Batch:
             start += len(block)
 
 
+# One of the searches in `kernels.single.bounded`, bound to its arrays.
+Single = Callable[[np.ndarray, float, float, float], int]
+
+
+def bound_search(kernel: Any, state: tuple[Any, ...]) -> Single:
+    return bind(kernel, state, NO_FILTER, 0.0, 0.0, 0.0)
+
+
 class Engine:
     """A way to propose, for each query, every row that could be in its answer."""
 
     batch_size: int  # the number of queries that it works best on
     query_bytes = 20_000  # its scratch for each query
     duplicates: Duplicates | None = None  # set if it proposes only the first of identical rows
-    recall = 1.0
+    is_small = False  # whether it takes so little memory that another engine may stand beside it
     splits_rows = True  # whether it honours `Batch.share`
     locates = False  # whether it has `locate`, and is quicker on nearby queries in turn
 
     def search(self, batch: Batch) -> None:
         raise NotImplementedError
 
-    def tuned(self, k: int, recall: float) -> "Engine":
-        """Return an engine that finds at least this share of the k nearest rows."""
-        return self
+    def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
+        """Return a compiled search for the verifier's one query, if this engine has one."""
+        return None
 
     def locate(self, queries: Points) -> np.ndarray:
         """Return uint16 keys that sort nearby queries together."""

@@ -29,6 +29,7 @@ class Demand(NamedTuple):
     recall: float
     queries: int
     coming: int = 0  # the queries that the caller will send next
+    is_single: bool = False  # whether they come one at a time
 
     @property
     def neighbors(self) -> int:
@@ -55,6 +56,7 @@ class Candidate:
     finer: "Candidate | None" = None
     drops_columns: bool = False  # If so, precision cannot rule out all of those rows.
     wrapper: Callable[[Engine], Engine] | None = None  # a step before the engine, with no build
+    has_single: bool = False  # whether the engine answers one query in one compiled call
 
     def refined(self, work: Work) -> "list[Candidate]":
         left = self.drops_columns * work.survivor_cycles / 2

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from nearkin.kernels.bounds import kd_search as kernels
+from nearkin.kernels.bounds.frame import tree_error
 from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF, MAX_DEPTH, fill_leaves, group, split
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.single.bounded import TreeSearch, search_tree
+from nearkin.kernels.single.verify import ROOM, Verifier
 from nearkin.search import costs
-from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.base import Batch, Engine, Single, bound_search
 from nearkin.search.engines.candidates import (
     Candidate,
     Deferred,
@@ -111,24 +114,34 @@ class KdTree(Engine):
             return
         count, k = len(batch), batch.collector.spec.k
         placed = self._space.place(batch.queries, np.arange(count, dtype=np.int32), self._dtype)
-        errors = 2 * self._space.error_length(placed.errors() + self._map_error)
-        errors = (errors * self._slack.stretch).astype(np.float32)
+        errors = tree_error(self._space.frame, self._slack, placed.errors() + self._map_error)
+        errors = errors.astype(np.float32)
         limits = self._space.limits(batch.cutoffs())
 
         def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
-            scratch = kernels.TreeScratch(
-                np.empty(MAX_DEPTH, np.int64),
-                np.empty((MAX_DEPTH, FAN_OUT), np.int32),
-                np.empty(len(rows), np.float32),
-            )
             reached, opened = kernels.search(
                 self._space.norm, self._slack, self._tree, placed.coordinates, errors, limits, k,
-                batch.exclusion, done, starts, rows, scratch,
+                batch.exclusion, done, starts, rows, _scratch(len(rows)),
             )  # fmt: skip
             batch.bound_cycles += opened * self._open_cycles
             return reached
 
         batch.verify_proposals(propose)
+
+    def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
+        if self._tree is None or len(self._strays):
+            return None
+        state = TreeSearch(
+            verifier, self._space.placing(mapped, self._dtype), self._space.norm, self._slack,
+            self._tree, float(self._map_error), np.empty(1, np.float32), np.empty(1, np.float32),
+            _scratch(ROOM),
+        )  # fmt: skip
+        return bound_search(search_tree, state)
+
+
+def _scratch(room: int) -> kernels.TreeScratch:
+    keys = np.empty((MAX_DEPTH, FAN_OUT), np.int32)
+    return kernels.TreeScratch(np.empty(MAX_DEPTH, np.int64), keys, np.empty(room, np.float32))
 
 
 def _nodes(boxes: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
@@ -160,7 +173,15 @@ def candidates(rows: Rows, demand: Demand) -> Offers:
 
     def tree(dtype: Any, query: float, finer: Candidate | None = None) -> Candidate:
         name = f"{np.dtype(dtype)} kd-tree"
-        return Candidate(name, (KdTree, dtype), partial(KdTree, rows, dtype), build, query, finer)
+        return Candidate(
+            name,
+            (KdTree, dtype),
+            partial(KdTree, rows, dtype),
+            build,
+            query,
+            finer,
+            has_single=True,
+        )
 
     is_small = rows.values.itemsize == 8 or len(rows) * width < 1 << 24
     finer = tree(np.float64, 2 * at_best) if is_small else None

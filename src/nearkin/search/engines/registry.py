@@ -42,11 +42,13 @@ def follow_ups(tried: Candidate, rows: Rows, demand: Demand, work: Work) -> list
     return [*wrapped, *([] if tried.wrapper else tried.refined(work))]
 
 
-def approximate_candidate(rows: Rows, demand: Demand, config: SearchConfig) -> Candidate | None:
+def approximate_candidate(
+    rows: Rows, demand: Demand, config: SearchConfig, known: ivf.Clustering | None
+) -> Candidate | None:
     if len(rows) < _FEWEST_APPROXIMATED or config.algorithm not in ("auto", *APPROXIMATE):
         return None
     if config.algorithm != "lsh":
-        return ivf.candidate(rows, config.seed) if rows.has_space else None
+        return ivf.candidate(rows, config.seed, known) if rows.has_space else None
     exact = next((c for c in scan.candidates(rows, demand) if isinstance(c, Candidate)), None)
     if exact is None:
         return None

@@ -1,5 +1,6 @@
 """The engine that bounds every pair with a tile, on narrow codes."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from nearkin.kernels.bounds import scan as kernels
 from nearkin.kernels.bounds.scan import Visits
 from nearkin.kernels.bounds.shortlist import Shortlist, take
-from nearkin.kernels.bounds.tiles import ERROR, Codes
+from nearkin.kernels.bounds.tiles import ERROR, Codes, Tile
 from nearkin.kernels.distance.formulas import NanEuclidean
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.single.bounded import SHORTLIST_ROOM, ScanSearch, search_scan
+from nearkin.kernels.single.verify import Verifier
 from nearkin.kernels.topk.ordering import PADDING
 from nearkin.search import costs
-from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.base import Batch, Engine, Single, bound_search
 from nearkin.search.engines.candidates import (
     Candidate,
     Deferred,
@@ -65,6 +68,32 @@ class Scan(Engine):
     def search(self, batch: Batch) -> None:
         self.search_for(batch, batch.collector.spec.k)
 
+    @property
+    def is_small(self) -> bool:  # type: ignore[override]
+        return self.quantizer.column_bytes <= 1
+
+    def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
+        edges = np.arange(0, len(self.codes.words) + self.block, self.block)
+        panels = np.minimum(edges, len(self.codes.words)).repeat(2)[1:-1].reshape(-1, 2)
+        state = self.single_state(verifier, mapped, panels)
+        return state and bound_search(search_scan, state)
+
+    def single_state(
+        self, verifier: Verifier, mapped: np.ndarray, panels: np.ndarray
+    ) -> ScanSearch | None:
+        """`panels` has the first and the last of each visit."""
+        quantizer = self.quantizer
+        if not isinstance(quantizer, ScalarQuantizer) or quantizer.slack.unseen:
+            return None
+        tile, placing = replace(quantizer.tile, is_single=True), quantizer.space.placing(mapped)
+        query = quantizer.blank(placing.coordinates)
+        visits = Visits(panels, np.tile([0, 1], (len(panels), 1)), np.zeros(1, np.int64))
+        shortlist, _ = _empty_shortlist(1, SHORTLIST_ROOM + self.block * tile.rows, 1)
+        return ScanSearch(
+            verifier, placing, tile, quantizer.grid, quantizer.width, quantizer.slack, self.codes,
+            self.positions, query, visits, shortlist, _scratch(tile, query),
+        )  # fmt: skip
+
     def search_for(self, batch: Batch, k: int) -> None:
         """Verify every row whose code may be among the k nearest."""
         part = batch.part(len(self.codes.words))
@@ -88,13 +117,7 @@ class Screening:
         self._scan, self._batch, self._k = scan, batch, k
         tile, count = scan.quantizer.tile, len(batch)
         self.queries = scan.encode(batch.queries, np.arange(count, dtype=np.int32), True)
-        lines = count + tile.queries
-        self._scratch = kernels.ScanScratch(
-            Codes(*(np.zeros((lines, each.shape[1]), each.dtype) for each in self.queries)),
-            np.empty(lines, np.float32),
-            np.empty((tile.queries, tile.rows), np.float32),
-            np.empty(tile.queries, np.int64),
-        )
+        self._scratch = _scratch(tile, self.queries)
         self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
         capacity = self._room + scan.block * tile.rows
         self._shortlist, self._taken = _empty_shortlist(count, capacity, k)
@@ -140,6 +163,16 @@ class Screening:
             self._batch.verify(self._starts, self._taken)
             limits = self._shortlist.limits
             np.minimum(limits, self._scan.quantizer.limits(self._batch.cutoffs()), out=limits)
+
+
+def _scratch(tile: Tile, queries: Codes) -> kernels.ScanScratch:
+    lines = len(queries.words) + tile.queries
+    return kernels.ScanScratch(
+        Codes(*(np.zeros((lines, each.shape[1]), each.dtype) for each in queries)),
+        np.empty(lines, np.float32),
+        np.empty((tile.queries, tile.rows), np.float32),
+        np.empty(tile.queries, np.int64),
+    )
 
 
 def _scrambled(positions: np.ndarray, lanes: int) -> np.ndarray:
@@ -201,6 +234,7 @@ def scalar_scans(
             query + survivors * (quantizer is scalar_quantizers(rows)[0]),
             found,
             drops_columns=onto is not None,
+            has_single=onto is None,
         )
     assert found is not None
     return found

@@ -14,11 +14,15 @@ from nearkin.kernels.topk.duplicates import tag_sets
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search import costs
 from nearkin.search.engines import zero_distance
+from nearkin.search.engines.approximate.base import Tuned
+from nearkin.search.engines.approximate.evidence import EXACT, Setting
+from nearkin.search.engines.approximate.monitor import Monitor
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.candidates import Demand, Work
 from nearkin.search.engines.collector import EVERY, NOTHING_EXCLUDED, Collector, QuerySpec
 from nearkin.search.execution.queries import Queries
-from nearkin.search.planner import Planner
+from nearkin.search.execution.tuning import setting_for
+from nearkin.search.planner import Plan
 from nearkin.search.rows.base import Rows
 from nearkin.search.segments import Segment
 from nearkin.utils.arrays import row_blocks
@@ -29,6 +33,7 @@ from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
 
 WORKING_BYTES = 100 << 20  # for the batches on all threads together
+_EXACT_COST = 10  # of an approximate engine that searches exactly, about
 
 Deliver = Callable[[np.ndarray, Answers], None]
 
@@ -37,10 +42,14 @@ class _SegmentSearcher:
     """A segment with an engine, as one search meets it."""
 
     def __init__(
-        self, queries: Queries, segment: Segment, rows: Rows, engine: Engine, cycles: float = 0
+        self, queries: Queries, segment: Segment, plan: Plan, setting: Setting, rows: Rows
     ) -> None:
-        self._queries, self._segment = queries, segment
-        self.rows, self.engine, self.query_cycles = rows, engine, cycles
+        self._queries, self._segment, self.rows = queries, segment, rows
+        self.engine, self.query_cycles, self.recall = plan.engine, plan.query_cycles, setting.recall
+        if plan.monitor and setting.effort < np.inf:
+            self.engine = Tuned(plan.monitor.engine, setting.effort)
+        elif plan.monitor:
+            self.query_cycles *= _EXACT_COST
 
     @cached_property
     def _row_tags(self) -> tuple[np.ndarray, np.ndarray]:
@@ -117,20 +126,44 @@ class Search:
 
     def _open(self, segment: Segment, stack: ExitStack) -> _SegmentSearcher:
         planner = stack.enter_context(segment.opened(self.queries.searched.settings))
-        spec, recall = self.spec, planner.config.recall
-        # Calibration says nothing about a radius, or about neighbours beyond excluded rows.
-        if spec.has_radius or self.queries.row_tags is not None:
-            recall = 1.0
-        # With some rows removed, the k nearest reach as far as a few more did before.
-        depth = spec.k if recall == 1 else -(-spec.k * len(planner.rows) // segment.size)
+        spec = self.spec
+        # Audits say nothing about a radius, and rows that skip their groups are each a case apart.
+        is_exact = spec.has_radius or self.queries.has_groups
         radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
-        demand = Demand(
-            spec._replace(k=depth, radius=radius), recall, len(self.queries), self.coming
-        )
-        plan = planner.plan(demand, partial(self._pilot, segment, planner))
-        self.engines[plan.name] = None
-        self.recall = min(self.recall, plan.engine.recall)
-        return _SegmentSearcher(self.queries, segment, planner.rows, plan.engine, plan.query_cycles)
+        recall = 1.0 if is_exact else planner.config.recall
+        demand = Demand(spec._replace(radius=radius), recall, len(self.queries), self.coming)
+        settings: dict[Monitor, Setting] = {}
+
+        def searcher(plan: Plan) -> _SegmentSearcher:
+            if (monitor := plan.monitor) and monitor not in settings:
+                asked = monitor, segment, self.queries, spec.k, self.threads
+                settings[monitor] = EXACT if is_exact else setting_for(*asked)
+            return _SegmentSearcher(
+                self.queries, segment, plan, settings.get(monitor, EXACT), planner.rows
+            )  # type: ignore[arg-type]
+
+        plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
+        stop = searcher(plan)
+        self.engines[plan.name], self.recall = None, min(self.recall, stop.recall)
+        return stop
+
+    def plan_singles(self, segment: Segment, horizon: int) -> Plan:
+        """Plan for so many queries like these, which will come one at a time."""
+        planner = segment.planner(self.queries.snapshot.settings)
+
+        def setting(plan: Plan) -> Setting:
+            if plan.monitor is None:
+                return EXACT
+            return plan.monitor.calibrate(self.spec.k, segment.own_tags(), self.threads)
+
+        def pilot(plan: Plan) -> Work:
+            return self._pilot(
+                _SegmentSearcher(self.queries, segment, plan, setting(plan), planner.rows)
+            )
+
+        demand = Demand(self.spec, planner.config.recall, horizon, is_single=True)
+        setting(plan := planner.plan_singles(demand, pilot))
+        return plan
 
     def _run_at_once(self, stops: list[_SegmentSearcher], deliver: Deliver) -> None:
         count, threads = len(self.queries), self._threads_for(stops)
@@ -229,10 +262,10 @@ class Search:
         for_each(locate, batches, threads)
         return np.argsort(keys, kind="stable")
 
-    def _pilot(self, segment: Segment, planner: Planner, engine: Engine) -> Work:
-        count, rows = len(self.queries), planner.rows
+    def _pilot(self, stop: _SegmentSearcher) -> Work:
+        count, rows = len(self.queries), stop.rows
         picks = sample(np.arange(count), 8 * int(np.clip(count // 1500, 1, 4)))
-        stop, totals = _SegmentSearcher(self.queries, segment, rows, engine), []
+        totals = []
 
         def run(part: slice) -> None:
             collector = self._collector(numbers := picks[part])

@@ -41,7 +41,8 @@ class Queries:
     tags: np.ndarray | None = None
     row_tags: np.ndarray | None = None
     subset: Snapshot | None = None
-    share: float = 1.0  # of the ids, that a filter in `row_tags` allows
+    share: float | None = None  # of the ids, that a filter in `row_tags` allows
+    has_groups: bool = False
 
     @property
     def searched(self) -> Snapshot:
@@ -121,4 +122,4 @@ def _stored(snapshot: Snapshot, ids: np.ndarray, groups: Any) -> Queries:
             f"groups must have {snapshot.next_id} labels, one for each id given so far"
         )
     tags = np.unique(exact_array(groups), return_inverse=True)[1].astype(np.int64)
-    return Queries(snapshot, None, ids, tags[ids], tags)
+    return Queries(snapshot, None, ids, tags[ids], tags, has_groups=True)

@@ -6,15 +6,19 @@ So a query deep inside a cluster visits few, and one that lies between many visi
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.bounds.scan import Visits
+from nearkin.kernels.bounds.scan import Visits, visiting_bar
 from nearkin.kernels.bounds.tiles import Codes
+from nearkin.kernels.distance.points import Points
+from nearkin.kernels.single.bounded import ClusterSearch, search_clusters
+from nearkin.kernels.single.verify import Verifier
 from nearkin.search import costs
-from nearkin.search.engines.approximate.calibration import CALIBRATION_QUERIES, Approximate
-from nearkin.search.engines.base import Batch
+from nearkin.search.engines.approximate.base import Approximate
+from nearkin.search.engines.base import Batch, Single, bound_search
 from nearkin.search.engines.candidates import (
     Candidate,
 )
@@ -27,6 +31,7 @@ from nearkin.utils.threads import for_each, spans
 
 _ROUNDS = 6  # of k-means
 _SAMPLE_PER_CLUSTER = 40
+_HELD_OUT = 1000
 
 
 def cluster_count(rows: int) -> int:
@@ -38,19 +43,29 @@ def build_pairs(rows: int) -> float:
     return cluster_count(rows) * (rows + _ROUNDS * _SAMPLE_PER_CLUSTER * cluster_count(rows))
 
 
+class Clustering(NamedTuple):
+    """What is costly to learn, in a form that suits any processor."""
+
+    centers: np.ndarray  # mapped by the metric's geometry, and not placed
+    homes: np.ndarray  # each row's cluster, as uint16
+
+
 class Ivf(Approximate):
     batch_size = 2048
 
-    def __init__(self, rows: Rows, quantizer: ScalarQuantizer, seed: int) -> None:
-        positions, self._quantizer = rows.distinct.positions, quantizer
+    def __init__(
+        self, rows: Rows, quantizer: ScalarQuantizer, seed: int, known: Clustering | None = None
+    ) -> None:
+        positions, self._quantizer, space = rows.distinct.positions, quantizer, quantizer.space
         shuffled = np.random.default_rng(seed).permutation(rows.positions)
-        held_out = min(CALIBRATION_QUERIES, len(rows) // 2)
+        held_out = min(_HELD_OUT, len(rows) // 2)
         super().__init__(rows, shuffled[:held_out])
-        count = min(cluster_count(len(positions)), len(rows) - held_out)
-        size = min(_SAMPLE_PER_CLUSTER * count, max(count, len(rows) // 3))
-        self._centers = self._k_means(shuffled[held_out:][:size], count)
+        self.clustering = known or self._cluster(shuffled[held_out:])
+        count, homes = len(self.clustering.centers), self.clustering.homes[positions]
+        centers = np.zeros((count, -(-space.width // 8) * 8), np.float32)
+        centers[:, : space.width] = (self.clustering.centers - space.center) * space.scale
+        self._centers = self._targets(space.lifted(centers))
 
-        homes = self._homes(positions)
         lanes, sizes = quantizer.tile.rows, np.bincount(homes, minlength=count)
         panel_edges = np.append(0, np.cumsum(-(-sizes // lanes)))
         order, layout = (
@@ -60,30 +75,44 @@ class Ivf(Approximate):
         shifts = panel_edges[:-1] * lanes - (np.cumsum(sizes) - sizes)
         layout[np.arange(len(order)) + shifts.repeat(sizes)] = positions[order]
         self._scan = Scan(rows, quantizer, layout)
+        self.is_small = self._scan.is_small
         # A large cluster takes several visits.
         pieces = [
             (cluster, start + piece.start, start + piece.stop)
             for cluster, (start, stop) in enumerate(pairwise(panel_edges.tolist()))
             for piece in spans(stop - start, self._scan.block)
         ]
-        self._piece_clusters, self._piece_panels = np.array(pieces)[:, 0], np.array(pieces)[:, 1:]
+        self._piece_clusters = np.array(pieces)[:, 0]
+        self._piece_panels = np.array(pieces)[:, 1:].copy()
 
-    def _k_means(self, picks: np.ndarray, count: int) -> PackedPoints:
-        points = self._quantizer.space.place(self.rows.points, picks).coordinates
+    def _targets(self, centers: np.ndarray) -> PackedPoints:
+        quantizer = self._quantizer
+        return PackedPoints(quantizer.tile, quantizer.narrow(centers, False), quantizer.slack.p)
+
+    def _cluster(self, shuffled: np.ndarray) -> Clustering:
+        rows, space = self.rows, self._quantizer.space
+        count = min(cluster_count(len(rows.distinct.positions)), len(shuffled))
+        size = min(_SAMPLE_PER_CLUSTER * count, max(count, len(rows) // 3))
+        centers = self._k_means(shuffled[:size], count)
+        targets, homes = self._targets(centers), np.empty(len(rows), np.uint16)
+
+        def assign(block: slice) -> None:
+            codes = self._quantizer.encode(rows.points, rows.positions[block], True)
+            homes[block] = targets.estimates(codes).argmin(axis=1)
+
+        for_each(assign, row_blocks(len(rows), max(rows.width, count) // 4, 4), rows.threads)
+        return Clustering(centers[:, : space.width] / np.float64(space.scale) + space.center, homes)
+
+    def _k_means(self, picks: np.ndarray, count: int) -> np.ndarray:
+        space = self._quantizer.space
+        points = space.place(self.rows.points, picks).coordinates
+        points[:, space.width - 1] *= not space.geometry.is_lifted  # Rows cluster as they are.
         blocks = row_blocks(len(points), count, 4)
         coded = [self._quantizer.narrow(points[block], True) for block in blocks]
         centers, homes = points[:count].copy(), np.empty(len(points), np.int32)
-
-        def targets() -> PackedPoints:
-            return PackedPoints(
-                self._quantizer.tile,
-                self._quantizer.narrow(centers, False),
-                self._quantizer.slack.p,
-            )
-
         for _ in range(_ROUNDS):
             for_each(
-                partial(_assign, targets(), coded, blocks, homes),
+                partial(_assign, self._targets(centers), coded, blocks, homes),
                 range(len(blocks)),
                 self.rows.threads,
             )
@@ -93,31 +122,27 @@ class Ivf(Approximate):
             )
             sizes = np.bincount(homes, minlength=count)[:, None]
             np.divide(members @ points, sizes, out=centers, where=sizes > 0)
-        return targets()
+        return centers
 
-    def _to_centers(self, picks: np.ndarray) -> np.ndarray:
-        return self._centers.estimates(self._quantizer.encode(self.rows.points, picks, True))
+    def _totals(self, queries: Points) -> np.ndarray:
+        everyone = np.arange(len(queries.values), dtype=np.int32)
+        return self._centers.estimates(self._quantizer.encode(queries, everyone, True))
 
-    def _homes(self, positions: np.ndarray) -> np.ndarray:
-        homes = np.empty(len(positions), np.uint16)
+    def efforts_needed(self, queries: Points, neighbors: np.ndarray) -> np.ndarray:
+        totals = self._totals(queries)
+        theirs = np.take_along_axis(totals, self.clustering.homes[neighbors], axis=1)
+        nearest = visiting_bar(totals.min(axis=1, keepdims=True), 0)
+        return (theirs.astype(np.float64) / nearest - 1).clip(0, 1e30)
 
-        def assign(block: slice) -> None:
-            homes[block] = self._to_centers(positions[block]).argmin(axis=1)
-
-        for_each(
-            assign,
-            row_blocks(len(positions), max(self.rows.width, self._centers.count) // 4, 4),
-            self.rows.threads,
+    def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
+        scan = self._scan.single_state(verifier, mapped, self._piece_panels.copy())
+        assert scan is not None
+        centers = self._centers.panels
+        totals = np.empty((1, len(centers.words) * scan.tile.rows), np.float32)
+        firsts = np.searchsorted(self._piece_clusters, np.arange(self._centers.count + 1))
+        return bound_search(
+            search_clusters, ClusterSearch(scan, centers, totals, firsts, self._piece_panels)
         )
-        return homes
-
-    def efforts_needed(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-        totals = self._to_centers(queries)
-        nearest = np.maximum(totals.min(axis=1, keepdims=True), 1e-30)
-        theirs = np.take_along_axis(
-            totals, self._homes(neighbors.ravel()).reshape(neighbors.shape), axis=1
-        )
-        return np.maximum(theirs.astype(np.float64) / nearest - 1, 0)
 
     def search(self, batch: Batch) -> None:
         self._scan.search(batch)
@@ -131,9 +156,8 @@ class Ivf(Approximate):
         everyone, homes = np.arange(len(batch)), totals.argmin(axis=1)
         # Home first, which sets a limit that few rows elsewhere will beat.
         self._visit(screening, everyone, homes)
-        bars = np.maximum(totals[everyone, homes], 1e-30) * np.float32(
-            min(1 + effort * (1 + 1e-6), 1e8)
-        )
+        with np.errstate(over="ignore"):
+            bars = visiting_bar(totals[everyone, homes], effort)
         totals[everyone, homes] = np.nan
         self._visit(screening, *np.divmod(np.flatnonzero(totals <= bars[:, None]), totals.shape[1]))
         screening.finish()
@@ -157,9 +181,10 @@ def _assign(
     homes[blocks[part]] = centers.estimates(coded[part]).argmin(axis=1)
 
 
-def candidate(rows: Rows, seed: int) -> Candidate:
+def candidate(rows: Rows, seed: int, known: Clustering | None) -> Candidate:
     quantizer, scan = scalar_quantizers(rows)[0], scalar_scans(rows)
-    pairs = build_pairs(len(rows)) + 1.2 * CALIBRATION_QUERIES * len(rows)
+    pairs = 0 if known else build_pairs(len(rows)) + _HELD_OUT * len(rows)
     build = 2 * scan.build_cycles + pairs * quantizer.pair_cycles(rows.width) * rows.norm_effort
     query = 2 * costs.SHORTLIST + scan.query_cycles / 20
-    return Candidate("ivf", Ivf, lambda: Ivf(rows, quantizer(rows, None), seed), build, query)
+    make = partial(Ivf, rows, seed=seed, known=known)
+    return Candidate("ivf", Ivf, lambda: make(quantizer(rows, None)), build, query, has_single=True)

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.kernels.bounds import tiles
 from nearkin.kernels.bounds.norms import Norm
 from nearkin.kernels.distance.points import Points
-from nearkin.search.engines.approximate.calibration import Approximate
+from nearkin.search.engines.approximate.base import Approximate
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.scan import Scan
 from nearkin.search.quantization.binary import (
@@ -18,13 +18,13 @@ from nearkin.search.quantization.binary import (
 )
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import row_blocks
 from nearkin.utils.locks import cached_property
 from nearkin.utils.sampling import sample
-from nearkin.utils.threads import for_each
+from nearkin.utils.threads import spans
 
 _BITS = 256
-_ROWS_RANKED = 30_000  # in calibration; ranks among them are scaled up
+_ROWS_RANKED = 30_000  # in an audit, whose ranks among them are scaled up
+_SPARE_ROWS = 64  # Measuring so few costs little beside ranking all the hashes.
 
 
 class _Hasher(CountingQuantizer):
@@ -65,10 +65,9 @@ class Lsh(Approximate):
     """The effort is the number of rows that are measured."""
 
     batch_size = 96
-    knows_efforts = False
 
     def __init__(self, rows: Rows, seed: int, build_exact: Callable[[], Engine]) -> None:
-        super().__init__(rows, rows.positions)
+        super().__init__(rows, sample(rows.positions, 1000))
         self._scan, self._build_exact = Scan(rows, _Hasher(rows, seed)), build_exact
 
     @cached_property
@@ -79,32 +78,23 @@ class Lsh(Approximate):
         self._exact.search(batch)
 
     def search_with(self, batch: Batch, effort: float) -> None:
-        self._scan.search_for(batch, max(int(effort), batch.collector.spec.k))
+        self._scan.search_for(batch, max(int(effort), batch.collector.spec.k + _SPARE_ROWS))
 
-    def least_effort(self, k: int) -> float:
-        return k + 64  # Measuring so few costs little beside ranking all the hashes.
+    @cached_property
+    def _ranked(self) -> PackedPoints:
+        hasher, picks = self._scan.quantizer, sample(self.rows.distinct.positions, _ROWS_RANKED)
+        return PackedPoints(hasher.tile, hasher.encode(self.rows.points, picks, False))
 
-    def efforts_needed(self, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-        hasher, points, positions = (
-            self._scan.quantizer,
-            self.rows.points,
-            self.rows.distinct.positions,
-        )
-        others = PackedPoints(
-            hasher.tile, hasher.encode(points, sample(positions, _ROWS_RANKED), False)
-        )
-        ranks = np.empty(neighbors.shape)
-
-        def rank(part: slice) -> None:
-            codes = hasher.encode(points, queries[part], True)
-            theirs = PackedPoints(
-                hasher.tile, hasher.encode(points, neighbors[part].ravel(), False)
-            ).estimates(codes)
-            for line, lengths in enumerate(others.estimates(codes)):
+    def efforts_needed(self, queries: Points, neighbors: np.ndarray) -> np.ndarray:
+        hasher, ranks = self._scan.quantizer, np.empty(neighbors.shape)
+        for part in spans(len(neighbors) * bool(neighbors.size), 16):
+            codes = hasher.encode(queries, np.arange(part.start, part.stop, dtype=np.int32), True)
+            hashed = hasher.encode(self.rows.points, neighbors[part].ravel(), False)
+            theirs = PackedPoints(hasher.tile, hashed).estimates(codes)
+            for line, lengths in enumerate(self._ranked.estimates(codes)):
                 own = theirs[line].reshape(len(theirs), -1)[line]
-                ranks[part.start + line] = np.searchsorted(
-                    np.sort(lengths[lengths < own.max()]), own
-                )
-
-        for_each(rank, row_blocks(len(queries), 4096), self.rows.threads)
-        return (ranks + 1) * len(positions) / others.count
+                ranks[part.start + line] = np.sort(lengths[lengths < own.max()]).searchsorted(own)
+        # A rank in a sample may be too low by chance.
+        step = len(self.rows.distinct.positions) / self._ranked.count
+        efforts = (ranks + 1 + np.sqrt(ranks * (1 - 1 / step))) * step
+        return efforts.clip(_SPARE_ROWS)

@@ -1,0 +1,47 @@
+"""Set an approximate engine's effort for one search, and have some of its queries audited."""
+
+from functools import partial
+
+import numpy as np
+
+from nearkin.search.engines.approximate.evidence import Setting
+from nearkin.search.engines.approximate.monitor import SMALLEST_BATCH, Context, Monitor
+from nearkin.search.execution.queries import Queries
+from nearkin.search.segments import Segment
+from nearkin.utils.arrays import as_dense
+from nearkin.utils.sampling import sample
+
+
+def depth_for(k: int, segment: Segment) -> int:
+    """With some rows removed, the k nearest reach as far as a few more did before."""
+    return round(k / segment.live_share)
+
+
+def setting_for(
+    monitor: Monitor, segment: Segment, queries: Queries, k: int, threads: int
+) -> Setting:
+    engine, count, k = monitor.engine, len(queries), depth_for(k, segment)
+
+    def take(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        values = np.array(as_dense(queries.take(numbers)))
+        return values, None if queries.tags is None else queries.tags[numbers]
+
+    some = take(sample(np.arange(count), 16))
+    for distance in engine.first_guesses(*some).tolist():
+        monitor.note(distance > monitor.lonely)
+    kind = queries.values is None, monitor.meets_strangers
+    stream = monitor.stream(Context.of(queries.share, segment.live_share, *kind))
+    row_tags = partial(segment.tags, queries.row_tags)
+
+    def audit(numbers: np.ndarray, depth: int) -> np.ndarray:
+        values, tags = take(numbers)
+        return engine.audit(values, depth, row_tags(), tags, threads)
+
+    if count >= SMALLEST_BATCH:
+        stream.audit_batch(count, k, audit)
+        return stream.setting(k)
+    setting = stream.setting(k)
+    stream.skip -= count
+    if stream.skip < 0:
+        stream.keep(*some, segment.own_tags if queries.row_tags is None else row_tags)
+    return setting
