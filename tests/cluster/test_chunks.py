@@ -202,3 +202,16 @@ def test_a_radius_for_each_query():
     for queries in (rows + 0.5, None):
         ours, theirs = (m.radius_neighbors_graph(queries, radii) for m in (sharded, local))
         assert (ours != theirs).nnz == 0
+
+
+def test_inner_products_filters_and_counts_over_shards():
+    rows = np.random.default_rng(0).normal(size=(300, 5))
+    index, whole = Index(chunked(rows), "inner_product"), Index(rows, "inner_product")
+    index.prepare()
+    for allowed in (None, [4, 200, 299], []):
+        for method, goal in (("search", 5), ("within", -2), ("count_within", -2)):
+            found, wanted = (getattr(i, method)(rows[:4], goal, allowed) for i in (index, whole))
+            if method == "count_within":
+                np.testing.assert_array_equal(found, wanted)
+            else:
+                reference.assert_same(found, wanted)

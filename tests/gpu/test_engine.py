@@ -145,3 +145,16 @@ def test_tensor_cores_keep_to_the_assumed_error(width):
     totals = lists._lists[-1].double()
     assert (totals <= true + 1e-12).all()
     assert (true <= totals * screen.fuzz + 2 * slack).all()
+
+
+def test_inner_products_with_changes_and_a_filter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(ROWS + 300, 12)) * rng.lognormal(size=(ROWS + 300, 1))
+    X[3], index = 0, Index(X[:ROWS], "inner_product", device="cuda")
+    index.update([3], X[3:4])
+    index.add(X[ROWS:])
+    matrix, allowed = reference.distances(X, X[:6], "inner_product"), np.arange(0, len(X), 2)
+    is_out = np.arange(len(X)) % 2 == 1
+    reference.assert_same(index.search(X[:6], 4, allowed), reference.nearest(matrix, 4, is_out))
+    assert "CPU" not in index.plan
+    assert index.search(X[:6], 4, [])[1].shape == (6, 0)

@@ -64,7 +64,7 @@ def test_distances_are_true_and_rows_are_left_out_of_their_own_graph(algorithm, 
     assert np.mean(distances <= Index(rows).search_stored(some, k)[0][:, -1:]) > 0.88
 
 
-def test_radius_and_masked_searches_stay_exact():
+def test_a_radius_and_a_small_filter_are_exact():
     index, exact, allowed = (
         Index(ROWS, algorithm="ivf", recall=0.8),
         Index(ROWS),

@@ -3,18 +3,17 @@
 import numpy as np
 import pytest
 import reference
-from engines import planner_of
 from scipy import sparse
 
 from benchmarks import traps
 from nearkin import Index
 from nearkin.search.engines.collector import Collector, QuerySpec
+from nearkin.search.serving import server
 
 
 def engine_after(index, Q):
     index.search(Q, 10)
-    ((plan, _),) = planner_of(index)._plans.values()
-    return plan.name
+    return index.plan.removesuffix(" on the CPU")
 
 
 def smooth_series(rng, n, d):
@@ -57,10 +56,11 @@ def test_clusters_that_touch_are_scanned_as_one():
     assert "clusters" not in engine_after(Index(values, "cosine"), values)
 
 
-def test_one_query_at_a_time_gets_an_index_in_the_end():
+def test_one_query_at_a_time_gets_an_index_in_the_end(monkeypatch):
+    monkeypatch.setattr(server, "in_background", lambda work, *given: work(*given))
     values = np.random.default_rng(0).normal(size=(50_100, 3))
     index = Index(values[100:])
-    engines = [engine_after(index, query[None]) for query in values[:100]]
+    engines = [engine_after(index, query[None]) for query in values[:40]]
     assert engines[0] == "direct" != engines[-1]
 
 

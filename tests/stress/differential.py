@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,15 @@ class Round:
         values = MAKERS[rng.integers(len(MAKERS))](
             rng, between(rng, 20, 400_000 // (width + 10)), width
         )
-        form = rng.choice(["float64", "float64", "float32", "bytes", "sparse", "file"])
+        form = rng.choice(["float64", "float64", "float32", "float16", "bytes", "sparse", "file"])
         if form == "bytes":
             values = np.unique(values, return_inverse=True)[1].reshape(values.shape) % between(
                 rng, 2, 256
             )
         values = values * (rng.random(values.shape) < 0.3) if form == "sparse" else values
-        self.pool = values.astype({"bytes": np.uint8, "float32": np.float32}.get(form, np.float64))
+        values = values.clip(-6e4, 6e4) if form == "float16" else values
+        types = {"bytes": np.uint8, "float32": np.float32, "float16": np.float16}
+        self.pool = values.astype(types.get(form, np.float64))
         self.wrap = (
             sparse.csr_array
             if form == "sparse"
@@ -98,11 +101,39 @@ class Round:
 
     def search(self):
         queries, checked, k, ids, _, matrix = self.ask()
-        allowed = self.rng.random(self.index.next_id) < self.rng.choice([0.1, 0.9, 1])
+        allowed = self.rng.random(self.index.next_id) < self.rng.choice([0.003, 0.1, 0.9, 1])
         allowed[self.rng.permutation(ids)[:k]] = True
         distances, places = reference.nearest(matrix, k, ~allowed[ids])
         found = self.index.search(self.wrap(queries), k, None if allowed.all() else allowed)
         reference.assert_same([part[checked] for part in found], (distances, ids[places]))
+
+    def serve(self):
+        """Single queries on several threads, while another adds and removes rows of its own."""
+        queries, checked, k, ids, _, matrix = self.ask()
+        queries, index = queries[checked], self.index
+        allowed = self.rng.random(index.next_id) < self.rng.choice([0.01, 0.5, 1])
+        k = min(k, allowed[ids].sum())
+        distances, places = reference.nearest(matrix, k, ~allowed[ids])
+        inside, members = reference.within(matrix, radius := float(matrix[0, 0]), ~allowed[ids])
+        index.prepare()
+
+        def change(rows):
+            for row in rows:
+                index.remove(index.add(self.wrap(row[None])))
+
+        def ask(q):
+            query, some = self.wrap(queries[[q]]), np.flatnonzero(allowed) if q % 2 else allowed
+            wanted = distances[[q]], ids[places[[q]]]
+            reference.assert_same(index.search(query, max(k, 1), some), wanted)
+            reference.assert_same(
+                index.within(query, radius, some), ([inside[q]], [ids[members[q]]])
+            )
+
+        with ThreadPoolExecutor(4) as pool:
+            writer = pool.submit(change, self.some(20))
+            [*pool.map(ask, [*range(len(queries))] * 3), writer.result()]
+        distances, places = reference.nearest(matrix[:1], 3)
+        reference.assert_same(index.search(self.wrap(queries[:1]), 3), (distances, ids[places]))
 
     def search_stored(self):
         _, _, k, ids, X, _ = self.ask()
@@ -141,14 +172,14 @@ class Round:
         np.testing.assert_allclose(means, y[places].mean(axis=1), 1e-12)
 
 
-OPERATIONS = ["add", "update", "remove", "reload", "search_stored", "predict"]
+OPERATIONS = ["add", "update", "remove", "reload", "search_stored", "predict", "serve"]
 OPERATIONS += ["search", "with_each_engine"] * 2
 
 
-def run_round(seed):
+def run_round(seed, operations=OPERATIONS):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         state = Round(seed, Path(folder))
-        for name in (names := state.rng.choice(OPERATIONS, 8).tolist()):
+        for name in (names := state.rng.choice(operations, 8).tolist()):
             getattr(state, name)()
     return names
 

@@ -6,7 +6,9 @@ from stress import differential, fuzz
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_operations_agree_with_the_reference(seed):
-    assert len(differential.run_round(seed)) == 8
+    # Serving compiles much for each kind of row, and has tests of its own.
+    operations = [name for name in differential.OPERATIONS if name != "serve"]
+    assert len(differential.run_round(seed, operations)) == 8
 
 
 def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):

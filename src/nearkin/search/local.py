@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.kernels.topk.collect import Answers
+from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search.backend import Backend
 from nearkin.search.engines.collector import EVERY, QuerySpec
 from nearkin.search.execution import results
@@ -18,7 +19,10 @@ from nearkin.search.execution.queries import Queries, Stored, checked_queries, m
 from nearkin.search.gpu_limits import unfit_for_gpu
 from nearkin.search.keys import check_key_count
 from nearkin.search.metrics.encoding import encoding_for
+from nearkin.search.planner import FEW_QUERIES
 from nearkin.search.segments import Snapshot, id_array
+from nearkin.search.serving.server import MOST_K, Server
+from nearkin.search.serving.short_path import ShortPath
 from nearkin.utils.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
 from nearkin.utils.devices import (
     CPU,
@@ -29,12 +33,13 @@ from nearkin.utils.devices import (
     unwrapped,
 )
 from nearkin.utils.errors import InputError
-from nearkin.utils.locks import lock_of
+from nearkin.utils.locks import cached_property, lock_of
 from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
 from nearkin.utils.threads import thread_count
 from nearkin.utils.vectors import with_vectors_spread
 
 Result = TypeVar("Result")
+_A_LINE, _FLAT = np.newaxis, ...  # indices that give one query's neighbours their shape
 
 
 class LocalIndex(Backend):
@@ -66,6 +71,15 @@ class LocalIndex(Backend):
         values = np.asarray(values) if is_file else values
         self.snapshot = _with_rows(snapshot, values, id_array(ids), copy and not is_file)
 
+    @cached_property
+    def _server(self) -> Server:
+        return Server()
+
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        vars(twin)["_server"] = self._server.__copy__()
+        return twin
+
     def __len__(self) -> int:
         return self.snapshot.size
 
@@ -77,6 +91,9 @@ class LocalIndex(Backend):
         return snapshot.take(snapshot.checked_ids(ids))
 
     def search(self, Q: Any, k: int, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
+        is_plain = type(k) is int and 0 < k <= MOST_K
+        if is_plain and (found := self._server.answer(self.snapshot, Q, k, np.inf, False, allowed)):
+            return self._taken(*found, _A_LINE)
         device = self._output_device_of(Q)
         distances, ids = self._answer(
             lambda search: search.matrices(device), Q, QuerySpec(k), allowed
@@ -84,8 +101,26 @@ class LocalIndex(Backend):
         return distances, ids
 
     def within(self, Q: Any, radius: float, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
+        is_plain = isinstance(radius, float | int) and radius >= 0
+        if is_plain and (
+            found := self._server.answer(self.snapshot, Q, EVERY, radius, False, allowed)
+        ):
+            distances, ids = np.empty(1, object), np.empty(1, object)
+            distances[0], ids[0] = self._taken(*found, _FLAT)
+            return distances, ids
         distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), allowed)
         return to_device((distances, ids), self._output_device_of(Q))
+
+    def _taken(self, path: ShortPath, count: int, shape: Any) -> tuple[np.ndarray, np.ndarray]:
+        found = path.distances[shape, :count].copy(), path.ids[shape, :count].copy()
+        self.measured_recall, self.plan = path.recall, path.plan
+        self._server.paths.append(path)
+        return found
+
+    def prepare(self, k: int) -> None:
+        with lock_of(self):
+            self._server.prepare(self.snapshot, k)
+            self._server.follow(self.snapshot)
 
     def count_within(self, Q: Any, radius: float, allowed: Any) -> np.ndarray:
         counts = self._answer(results.as_counts, Q, QuerySpec(EVERY, radius), allowed)
@@ -103,6 +138,14 @@ class LocalIndex(Backend):
             self._answer(results.check_lists_fit, Q, QuerySpec(EVERY, radius), None)
 
     def find(self, Q: Any, spec: QuerySpec, allowed: Any = None, coming: int = 0) -> Answers:
+        k, radius, _ = spec
+        is_plain = type(radius) is float and type(k) is int and radius >= 0
+        is_plain = is_plain and (k == EVERY or (0 < k <= MOST_K and radius == np.inf))
+        if is_plain and (found := self._server.answer(self.snapshot, Q, *spec, allowed)):
+            neighbors = Neighbors(*self._taken(*found, _FLAT))
+            if k == EVERY or found[1] >= k:
+                return Answers(np.array([0, found[1]]), neighbors)
+
         def in_full(search: Search) -> Answers:
             results.check_k_found(spec.k, search.spec.k)
             return results.as_flat(search)
@@ -127,6 +170,8 @@ class LocalIndex(Backend):
         search = new_search(queries, spec, threads)
         search.coming = coming
         result, self.measured_recall = form(search), search.recall
+        if len(queries) + coming <= FEW_QUERIES and queries.subset is None:
+            self._server.count_call(queries.snapshot, spec.k or 1)
         self.plan = f"{' and '.join(search.engines) or 'nothing'} on {search.place}"
         return result
 
@@ -136,7 +181,7 @@ class LocalIndex(Backend):
             check_key_count(keys, values.shape[0])
             ids = snapshot.next_id + np.arange(values.shape[0])
             snapshot.past_sizes.add(snapshot.next_id)
-            self.snapshot = _with_rows(snapshot, values, ids.copy())
+            self._publish(_with_rows(snapshot, values, ids.copy()))
         return ids
 
     def update(self, ids: Any, X: Any) -> None:
@@ -149,11 +194,16 @@ class LocalIndex(Backend):
             if len(rising) < len(ids):
                 raise InputError("ids lists the same row more than once")
             check_all(values, partial(snapshot.settings.metric.domain.check, "X"), 1)
-            self.snapshot = _with_rows(snapshot.without(ids), take_rows(values, order), rising)
+            self._publish(_with_rows(snapshot.without(ids), take_rows(values, order), rising))
 
     def remove(self, ids: Any) -> None:
         with self._changing():
-            self.snapshot = self.snapshot.without(self.snapshot.checked_ids(ids))
+            self._publish(self.snapshot.without(self.snapshot.checked_ids(ids)))
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        self._server.catch_up(snapshot)
+        self.snapshot = snapshot
+        self._server.follow(snapshot)
 
     def _changing(self) -> AbstractContextManager[Any]:
         if self.snapshot.settings.metric.capabilities.is_precomputed:

@@ -1,0 +1,154 @@
+"""Answer one query with no planning and no allocation. A short path serves one thread at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.kernels.codegen.binding import bind
+from nearkin.kernels.distance.points import Dense
+from nearkin.kernels.single.verify import FAILED, ROOM, Question, begin
+from nearkin.kernels.topk.collect import NO_FILTER, Answers, Pairs
+from nearkin.kernels.topk.ordering import PADDING, Neighbors
+from nearkin.search.engines.collector import EVERY
+from nearkin.search.execution.filters import checked_filter, count_of, ids_of, mask_of
+from nearkin.search.metrics.base import Metric
+from nearkin.search.metrics.domains import Domain
+from nearkin.search.metrics.encoding import ColumnOrder
+from nearkin.search.planner import Plan
+from nearkin.search.segments import Segment, Snapshot
+from nearkin.search.serving.stage import Stage
+from nearkin.utils.devices import CPU
+
+_FIRST = np.zeros(1, np.int32)
+
+
+def has_short_path(snapshot: Snapshot) -> bool:
+    return (
+        snapshot.settings.metric.geometry is not None
+        and snapshot.settings.device == CPU
+        and isinstance(snapshot.no_rows, np.ndarray)
+        and isinstance(snapshot.encoding, ColumnOrder | None)
+        and all(segment.is_resident for segment in snapshot.segments)
+    )
+
+
+def _question(metric: Metric, width: int) -> Question:
+    def neighbors() -> Neighbors:
+        return Neighbors(np.empty(2 * ROOM + PADDING), np.empty(2 * ROOM + PADDING, np.int64))
+
+    def pairs() -> Pairs:
+        return Pairs(np.zeros(2, np.int64), np.empty(ROOM, np.int32), np.empty(ROOM))
+
+    query = Dense(np.ones((1, width)), np.ones((1, metric.formula.summary_width)))
+    held, merged = (Answers(np.zeros(2, np.int64), neighbors()) for _ in range(2))
+    return Question(
+        metric.formula, metric.parameters, float(metric.domain.largest), query,
+        np.zeros(2, np.int64), np.zeros(1), held, pairs(), pairs(), neighbors(), neighbors(),
+        merged,
+    )  # fmt: skip
+
+
+class ShortPath:
+    """After `search`, the neighbours are at the start of `distances` and `ids`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        metric = snapshot.settings.metric
+        assert metric.geometry is not None
+        self._question = question = _question(metric, snapshot.no_rows.shape[1])
+        self._begin, self._query = bind(begin, question, 0, 0.0, False), question.query.values
+        self.distances, self.ids = question.held.neighbors
+        self._geometry, mapped = metric.geometry, metric.geometry.map(question.query, _FIRST)
+        self._mapped = np.array(mapped.values) if metric.geometry.copies else self._query
+        self._map_error = mapped.error
+        self._check = None if type(metric.domain) is Domain else metric.domain.check
+        self._stages: list[Stage] = []
+        self.follow(snapshot)
+
+    def stage_for(self, snapshot: Snapshot, segment: Segment, plan: Plan) -> Stage:
+        planner = segment.planner(snapshot.settings)
+        return Stage(segment, planner, plan, self._question, self._mapped)
+
+    def follow(self, snapshot: Snapshot) -> None:
+        """Bind the segments and the plans that are new."""
+        known, stages = {stage.segment: stage for stage in self._stages}, []
+        for segment in snapshot.segments:
+            stage, plan = known.get(segment), segment.planner(snapshot.settings).ready
+            is_current = stage and stage.plan is plan
+            stages.append(
+                stage if stage and is_current else self.stage_for(snapshot, segment, plan)
+            )
+        self._stages, self.snapshot, self.recall = stages, snapshot, 1.0
+        self._can_search = all(stage.can_search for stage in stages)
+        names = dict.fromkeys(stage.plan.name for stage in stages)
+        self.plan = self._usual_plan = f"{' and '.join(names) or 'nothing'} on the CPU"
+
+    def search(
+        self,
+        snapshot: Snapshot,
+        Q: np.ndarray,
+        k: int,
+        radius: float,
+        keeps_ties: bool,
+        allowed: Any,
+    ) -> int:
+        """Return the number of neighbours, or FAILED if the driver must answer, or refuse."""
+        if snapshot is not self.snapshot:
+            self.follow(snapshot)
+        for stage in self._stages:
+            if stage.planner.ready is not stage.plan:
+                self.follow(snapshot)
+        if Q.shape != self._query.shape or not (self._can_search or allowed is not None):
+            return FAILED
+        self._query[...] = Q
+        if not self._begin(k, radius, keeps_ties):
+            return FAILED
+        if self._check:
+            self._check("Q", Q, 0)
+        self.recall, self.plan = 1.0, self._usual_plan
+        if allowed is None:
+            return self._through_engines(k, radius, NO_FILTER, None)
+        return self._filtered(k, radius, checked_filter(allowed, snapshot))
+
+    def _filtered(self, k: int, radius: float, allowed: np.ndarray) -> int:
+        share, stages = count_of(allowed) / max(self.snapshot.next_id, 1), self._stages
+        listing = sum(share * s.segment.size * s.planner.rows.verify_cycles for s in stages)
+        if share and listing > sum(stage.filtered_cycles(share) for stage in stages):
+            if not (self._can_search and all(stage.takes_filters for stage in stages)):
+                return FAILED
+            mask = allowed if allowed.dtype == bool else mask_of(allowed, self.snapshot.next_id)
+            return self._through_engines(k, radius, mask, share)
+        ids, count, self.plan = ids_of(allowed), 0, "direct on the CPU"
+        for stage in stages:
+            if (count := stage.search_listed(ids)) == FAILED:
+                break
+        return count
+
+    def _through_engines(
+        self, k: int, radius: float, allowed: np.ndarray, share: float | None
+    ) -> int:
+        geometry, map_error, count = self._geometry, self._map_error, 0
+        if geometry.copies:
+            mapped = geometry.map(self._question.query, _FIRST)
+            self._mapped[...], map_error = mapped.values, mapped.error
+        for stage in self._stages:
+            if stage.single is None:
+                ids = stage.segment.ids
+                if share is not None:
+                    ids = ids[: ids.searchsorted(len(allowed))]
+                    ids = ids[allowed[ids]]
+                count = stage.search_listed(ids)
+            elif k == EVERY:
+                length = self._length(radius, stage) if geometry.copies else geometry.length(radius)  # type: ignore[arg-type]
+                count = stage.single(allowed, length, map_error, np.inf)
+            elif stage.plan.monitor:
+                count = stage.search_approximately(k, allowed, share, map_error)
+                self.recall = min(self.recall, stage.recall)
+            else:
+                count = stage.single(allowed, np.inf, map_error, np.inf)
+            if count == FAILED:
+                break
+        return count
+
+    def _length(self, radius: float, stage: Stage) -> float:
+        rows, query = stage.planner.rows.points, self._question.query
+        return self._geometry.length(self._geometry.relative(np.array([radius]), rows, query))[0]
