@@ -17,6 +17,7 @@ from benchmarks import (
     planner,
     robustness,
     selection,
+    serving,
     studies,
     sweep,
 )
@@ -29,6 +30,7 @@ _MODULES = (
     selection,
     live,
     approximate,
+    serving,
     jobs,
     studies,
     accuracy,

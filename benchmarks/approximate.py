@@ -20,15 +20,20 @@ def _timed(call):
     return time.perf_counter() - start, result
 
 
-def _recall(ids, truth):
+def recall_of(ids, truth):
     return (ids[: len(truth), :, None] == truth[:, None]).any(axis=1).mean()
 
 
+def fast_scan_shape(rows):
+    """Return the numbers of lists and of parts."""
+    return (1024, 50) if rows.shape[1] == 100 else (256, 196)
+
+
 # Each peer builds an index, and returns search(queries, k, dial) -> ids for one or more settings.
-def _fast_scan(rows):
+def fast_scan(rows):
     import faiss
 
-    lists, parts = (1024, 50) if rows.shape[1] == 100 else (256, 196)
+    lists, parts = fast_scan_shape(rows)
     index = faiss.index_factory(rows.shape[1], f"IVF{lists},PQ{parts}x4fs,RFlat")
     inner = faiss.downcast_index(index.base_index)
     inner.cp.niter = inner.pq.cp.niter = 6  # Its defaults build more slowly and search no faster.
@@ -43,7 +48,7 @@ def _fast_scan(rows):
     return [partial(search, reranked) for reranked in ((16, 24) if parts == 50 else (3, 4))]
 
 
-def _hnsw(rows):
+def hnsw(rows):
     import faiss
 
     index = faiss.IndexHNSWFlat(rows.shape[1], 16)
@@ -84,16 +89,16 @@ def _faiss_lsh(rows):
     return [search]
 
 
-def _tuned(searches, queries, truth):
+def tuned(searches, queries, truth):
     """Return the quickest of the settings, each at the lowest dial that reaches the recall."""
     found = []
     for search in searches:
         low, high = -1, 20
-        while high < len(DIALS) - 8 and _recall(search(queries, K, DIALS[high]), truth) < RECALL:
+        while high < len(DIALS) - 8 and recall_of(search(queries, K, DIALS[high]), truth) < RECALL:
             low, high = high, high + 8
         while high - low > 1:
             middle = (low + high) // 2
-            reaches = _recall(search(queries, K, DIALS[middle]), truth) >= RECALL
+            reaches = recall_of(search(queries, K, DIALS[middle]), truth) >= RECALL
             low, high = (low, middle) if reaches else (middle, high)
         found.append(partial(search, dial=DIALS[high]))
     return min(found, key=lambda search: _timed(partial(search, queries, K))[0])
@@ -118,7 +123,7 @@ def _pynndescent(rows, truth, time_to_beat):
         ours.recv()
         seconds, ids = ours.recv() if ours.poll(time_to_beat) else (np.inf, None)
         process.kill()
-        if ids is None or _recall(ids, truth) >= RECALL:
+        if ids is None or recall_of(ids, truth) >= RECALL:
             return seconds
     return np.inf
 
@@ -147,19 +152,19 @@ def _compare(title, rows, queries, metric):
     graph, (_, graph_ids) = _timed(partial(ours, None))
     hashed, (_, hashed_ids) = _timed(partial(ours, batch, algorithm="lsh"))
     reached = [
-        _recall(ours(queries[:JUDGED], algorithm="ivf", recall=r)[1], truth)
+        recall_of(ours(queries[:JUDGED], algorithm="ivf", recall=r)[1], truth)
         for r in (0.8, 0.9, 0.95, 0.99)
     ]
 
     X, Q = (normalize(part) if metric == "cosine" else part for part in (rows, queries))
     builds, searches, batches = {}, {}, {}
     for name, build in {
-        "FAISS fast scan": _fast_scan,
+        "FAISS fast scan": fast_scan,
         "rabitqlib": _rabitq,
-        "FAISS HNSW": _hnsw,
+        "FAISS HNSW": hnsw,
     }.items():
         builds[name], settings = _timed(partial(build, X))
-        searches[name] = _tuned(settings, Q[:JUDGED], truth)
+        searches[name] = tuned(settings, Q[:JUDGED], truth)
         batches[name] = _timed(partial(searches[name], Q[:10_000], K))[0]
 
     def fastest_on(Q, k):
@@ -167,16 +172,19 @@ def _compare(title, rows, queries, metric):
         name = min(builds, key=lambda name: builds[name] + batches[name] * len(Q) / 10_000)
         return {name: builds[name] + _timed(partial(searches[name], Q, k))[0]}
 
-    yield f"{title}: build and 100,000 queries", _line(whole, _recall(ids, truth), fastest_on(Q, K))
-    yield f"{title}: 10,000 queries alone", _line(alone, _recall(ids, truth), batches)
+    yield (
+        f"{title}: build and 100,000 queries",
+        _line(whole, recall_of(ids, truth), fastest_on(Q, K)),
+    )
+    yield f"{title}: 10,000 queries alone", _line(alone, recall_of(ids, truth), batches)
     graphs = fastest_on(X, K + 1)
     graphs["pynndescent"] = _pynndescent(X, graph_truth, min(graphs.values()))
-    yield f"{title}: graph of all rows", _line(graph, _recall(graph_ids, graph_truth), graphs)
+    yield f"{title}: graph of all rows", _line(graph, recall_of(graph_ids, graph_truth), graphs)
     build, settings = _timed(partial(_faiss_lsh, X))
-    theirs = build + _timed(partial(_tuned(settings, Q[:500], truth[:500]), Q[:10_000], K))[0]
+    theirs = build + _timed(partial(tuned(settings, Q[:500], truth[:500]), Q[:10_000], K))[0]
     yield (
         f"{title}: lsh, build and 10,000 queries",
-        _line(hashed, _recall(hashed_ids, truth), {"FAISS": theirs}),
+        _line(hashed, recall_of(hashed_ids, truth), {"FAISS": theirs}),
     )
     yield (
         f"{title}: recall on new queries, for 0.8, 0.9, 0.95, 0.99",
