@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
+from nearkin.readers.cells import fold
 from nearkin.readers.table import Table, new_table, unique_names
 from nearkin.utils.categories import is_missing
 from nearkin.utils.errors import InputError
@@ -63,16 +64,33 @@ def from_cells(name: str, cells: list[Any]) -> pl.Series:
     return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
 
 
+def in_one_spelling(columns: dict[Any, dict[int, Any]]) -> dict[Any, dict[int, Any]]:
+    """Join the keys that differ only in case or spacing, unless some row has both."""
+    joined: dict[Any, dict[int, Any]] = {}
+    firsts: dict[str, Any] = {}
+    for name, cells in columns.items():
+        first = firsts.setdefault(fold(str(name)), name)
+        is_apart = first != name and not joined[first].keys().isdisjoint(cells)
+        joined.setdefault(name if is_apart else first, {}).update(cells)
+    return joined
+
+
 def from_records(data: dict[Any, Any] | list[Any]) -> Table:
     """Take a dict of one row, or a list of such dicts."""
     records = [data] if isinstance(data, dict) else data
     if not all(isinstance(record, dict) for record in records):
         raise InputError("A list of rows must hold a dict for each.")
-    names = dict.fromkeys(name for record in records for name in record)
+    by_name: dict[Any, dict[int, Any]] = {}
+    for row, record in enumerate(records):
+        for name, cell in record.items():
+            by_name.setdefault(name, {})[row] = cell
 
     def plain(cell: Any) -> Any:
         cell = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
         return None if is_missing(cell) or type(cell).__name__ in ("NAType", "NaTType") else cell
 
-    columns = [from_cells(str(n), [plain(record.get(n)) for record in records]) for n in names]
+    columns = [
+        from_cells(str(name), [plain(cells.get(row)) for row in range(len(records))])
+        for name, cells in in_one_spelling(by_name).items()
+    ]
     return new_table("the input", pl.DataFrame(columns))

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from nearkin.readers.formats.frames import from_cells
+from nearkin.readers.formats.frames import from_cells, in_one_spelling
 from nearkin.readers.table import Fills, Origin, Table, new_table
 from nearkin.utils.errors import InputError
 
@@ -29,6 +29,7 @@ def read_json(text: str, name: str) -> Table:
         if not isinstance(cells, dict):
             raise InputError(f"{name} is JSON, but no table: each row must be an object.")
         _gather(cells, (), columns, row)
+    columns = in_one_spelling(columns)
     if len(columns) * len(rows) > 100 * sum(map(len, columns.values())) + 1_000_000:
         raise InputError(f"The objects in {name} share too few keys to be a table.")
     paths = {".".join(map(str, path)): path for path in columns}
