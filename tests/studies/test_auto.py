@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -137,3 +138,26 @@ def test_a_text_with_no_known_word_is_pointed_out():
     model = AutoKNNClassifier().fit(pd.DataFrame({"said": said}), ["x", "p"] * 15)
     with pytest.warns(UserWarning, match="In 1 row, 'said' has no word"):
         model.predict([{"said": "привет"}, {"said": "x and y"}])
+
+
+def test_a_row_in_a_list_is_read_as_it_is_alone(model, tmp_path):
+    row = {"a": 2, "b": 2, "noise": 0, "plan": "team"}
+    rows, alone = (
+        [row, {name.upper(): cell for name, cell in row.items()}],
+        model.predict_proba(row),
+    )
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for data in (rows, tmp_path / "rows.jsonl"):
+        np.testing.assert_allclose(model.predict_proba(data), alone.repeat(2, axis=0))
+    with pytest.warns(UserWarning, match="Some rows lack 'b'"):
+        model.predict([row, {"a": 2, "noise": 0, "plan": "team"}])
+
+
+def test_a_mistyped_label_tells_only_near_its_row_and_can_be_taken_back(model):
+    before = model.predict_proba(NEW)
+    chances = model.partial_fit(X[:1], ["lfet"]).predict_proba(NEW)[:, 2]
+    assert chances.mean() < 0.01
+    assert (chances == 0).mean() > 0.5
+    model.remove([len(X)])
+    np.testing.assert_allclose(model.predict_proba(NEW), np.pad(before, ((0, 0), (0, 1))))
+    assert not model.predict_set(NEW)[:, 2].any()

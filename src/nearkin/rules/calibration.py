@@ -1,6 +1,6 @@
 """From shares of a vote to probabilities, at the classes' real rates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,12 @@ class Calibrator(NamedTuple):
     """A class's odds are those of (share + floor) ** power, times a factor of its own."""
 
     power: float
-    floor: float
+    floor: Any  # one for all the classes, or one for each
     offsets: np.ndarray  # the logarithms of those factors
 
     def __call__(self, shares: np.ndarray) -> np.ndarray:
-        logits = self.power * np.log(shares + self.floor) + self.offsets
+        with np.errstate(divide="ignore"):
+            logits = self.power * np.log(shares + self.floor) + self.offsets
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 

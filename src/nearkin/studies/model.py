@@ -16,7 +16,7 @@ from nearkin.features.extract import Values
 from nearkin.features.pipeline import notes_on, read_for, sources_of, transformed, transformed_row
 from nearkin.features.steps.base import Step
 from nearkin.features.steps.imputation import Imputed
-from nearkin.readers.cells import respelt_like
+from nearkin.readers.cells import fold, respelt_like
 from nearkin.readers.formats.frames import from_records
 from nearkin.readers.options import DecimalMark, ReadOptions
 from nearkin.readers.table import Table
@@ -99,9 +99,18 @@ class StudyModel:
         if isinstance(row, dict) and (matrix := transformed_row(self.steps, row)) is not None:
             return matrix
         values = self.values(data, images)
-        for note in notes_on(self.steps, values):
+        for note in [*self._lacking(data), *notes_on(self.steps, values)]:
             warnings.warn(note, stacklevel=3)
         return transformed(self.steps, values)
+
+    def _lacking(self, data: Any) -> list[str]:
+        """One dict that lacks a column is refused. In a list it would pass for a missing value."""
+        if not isinstance(data, list):
+            return []
+        needed = {fold(source.column): source.column for source in sources_of(self.steps)}
+        shapes = ({fold(str(name)) for name in names} for names in set(map(tuple, data)))
+        lacking = {needed[name] for shape in shapes for name in needed.keys() - shape}
+        return [f"Some rows lack {listed(sorted(lacking))}, taken as missing."] * bool(lacking)
 
     def typed_labels(self) -> np.ndarray:
         """Return the labels in the training rows' spelling and type."""
@@ -119,7 +128,7 @@ class StudyModel:
         if self.calibrator is None:  # Then only the class weights can be undone.
             shares[:, model.classes_] = own * model._class_votes[0].divisors
             return shares / shares.sum(axis=1, keepdims=True)
-        chances = Calibrator(**self.calibrator)(shares)
+        chances = self._calibrated(shares)
         if model.class_weight is None and model.alert_class is None:
             # Where calibration would just overturn the vote, the two classes are left level.
             rows = np.flatnonzero(chances.argmax(axis=1) != shares.argmax(axis=1))
@@ -131,6 +140,16 @@ class StudyModel:
             chances[rows] /= chances[rows].sum(axis=1, keepdims=True)
         return chances
 
+    def _calibrated(self, shares: np.ndarray) -> np.ndarray:
+        assert self.calibrator is not None
+        calibrator, model = Calibrator(**self.calibrator), self.estimator
+        if model.class_weight and np.ndim(calibrator.floor):
+            # A balanced vote magnifies a class that came later, by as much as it is smaller.
+            sizes, is_late = np.zeros(len(self.labels)), calibrator.floor == 0
+            sizes[model.classes_] = model._class_votes[0].sizes
+            shares = shares * np.where(is_late, sizes / max(np.median(sizes[~is_late]), 1), 1)
+        return calibrator(shares)
+
     def sets(self, matrix: Matrix, coverage: float) -> np.ndarray:
         model, found = self.estimator, np.zeros((matrix.shape[0], len(self.labels)))
         if self.calibration is None or self.calibrator is None:
@@ -140,7 +159,8 @@ class StudyModel:
         thresholds = Calibration(**self.calibration).thresholds(
             check_between("coverage", coverage, 0, 1), len(self.labels)
         )
-        return -Calibrator(**self.calibrator)(found) <= thresholds + 1e-12
+        chances = self._calibrated(found)
+        return (-chances <= thresholds + 1e-12) & (chances > 0)
 
     def intervals(self, matrix: Matrix, coverage: float) -> np.ndarray:
         if self.calibration is None:
@@ -216,9 +236,11 @@ class StudyModel:
         places |= {cell: place for place, cell in enumerate(new, len(places))}
         calibrator = self.calibrator
         if calibrator and new:
-            offsets = calibrator["offsets"]
+            # No held-out row speaks for a new class, so it has a chance only where it has votes.
+            floors, offsets = np.broadcast_arrays(calibrator["floor"], calibrator["offsets"])
             calibrator = calibrator | {
-                "offsets": np.append(offsets, [np.median(offsets)] * len(new))
+                "floor": np.append(floors, np.zeros(len(new))),
+                "offsets": np.append(offsets, [np.median(offsets)] * len(new)),
             }
         classes = None if self.classes is None else np.append(self.classes, new) if new else known
         grown = replace(
