@@ -18,6 +18,7 @@ from nearkin.utils.errors import listed, quoted
 
 _ROWS_FOR_LEAKS = 5000
 _LEAKY_SHARE = 0.05  # of guessing's error is left by a column alone
+_TELLING_SHARE = 0.7  # A column that leaves more is harmless, whatever its name.
 _FORMULA_SHARE = 0.01  # and by a formula of several
 _MOST_COLUMNS_FOR_LEAKS = 2000
 _MOST_COLUMNS_IN_FORMULAS = 300
@@ -42,9 +43,11 @@ def find_leaks(data: Dataset) -> list[Leak]:
         )
         if not is_category and source not in prose and np.isin(cells, (0, 1)).all():
             texts = np.where(cells == 1, "1", "0")
-        reason = _predicts_alone(data, group_numbers_of(texts) if is_category else cells, rows.y)
-        reason = reason or _settles_a_class(data, texts, rows.y, is_category)
-        if not reason and own_words < set(words_of(source.column)):
+        left = _error_left(data, group_numbers_of(texts) if is_category else cells, rows.y)
+        reason = _settles_a_class(data, texts, rows.y, is_category)
+        if left is not None and left < _LEAKY_SHARE * (1 if data.target.names else 0.4):
+            reason = "It predicts the target almost perfectly by itself."
+        if not reason and own_words < set(words_of(source.column)) and (left or 0) < _TELLING_SHARE:
             reason = "Its name contains the target's."
         if reason:
             leaks.append(Leak(source.column, reason))
@@ -72,7 +75,8 @@ def _distinct_rows(data: Dataset) -> Samples:
     return data.train.take(rows[:_ROWS_FOR_LEAKS])
 
 
-def _predicts_alone(data: Dataset, cells: np.ndarray, y: np.ndarray) -> str | None:
+def _error_left(data: Dataset, cells: np.ndarray, y: np.ndarray) -> float | None:
+    """Return the share of guessing's error that a column alone leaves, if the rows can tell."""
     if (half := len(y) // 2) < 15:
         return None
     names, ranks = data.target.names, np.unique(cells, return_inverse=True)[1][:, None]
@@ -82,12 +86,8 @@ def _predicts_alone(data: Dataset, cells: np.ndarray, y: np.ndarray) -> str | No
     with warnings.catch_warnings(action="ignore"):  # of many classes
         tree.fit(ranks[:half], y[:half])
     error = score.error(y[half:], tree.predict(ranks[half:]))
-    guessing = 1 - 1 / len(np.unique(y[half:])) if names else 0.4
-    return (
-        "It predicts the target almost perfectly by itself."
-        if error < _LEAKY_SHARE * guessing
-        else None
-    )
+    guessing = 1 - 1 / len(np.unique(y[half:])) if names else 1
+    return error / guessing if guessing else None
 
 
 def _settles_a_class(
