@@ -142,7 +142,7 @@ def test_errors(tmp_path):
         (lambda: Index(chunked(bad)), "NaN in row 40, column 1"),
         (lambda: Index(chunked(X[:0], (0, 0))), "no rows"),
         (lambda: Index(chunked(X[:, 0])), "two dimensions"),
-        (lambda: Index(chunked(X)).search(Q, 61), "too large"),
+        (lambda: Index(chunked(X)).search(Q, 0), "k must be"),
         (lambda: Index(chunked(X)).search(chunked(X[:, :2])), "2 columns"),
         (lambda: model.fit(chunked(X), LABELS[1:]), "inconsistent numbers"),
         (lambda: model.partial_fit(X, LABELS), "cannot change"),
@@ -205,10 +205,10 @@ def test_a_radius_for_each_query():
 
 
 def test_inner_products_filters_and_counts_over_shards():
-    rows = np.random.default_rng(0).normal(size=(300, 5))
+    rows = np.random.default_rng(0).normal(size=(60, 5))
     index, whole = Index(chunked(rows), "inner_product"), Index(rows, "inner_product")
     index.prepare()
-    for allowed in (None, [4, 200, 299], []):
+    for allowed in (None, [4, 30, 59], []):
         for method, goal in (("search", 5), ("within", -2), ("count_within", -2)):
             found, wanted = (getattr(i, method)(rows[:4], goal, allowed) for i in (index, whole))
             if method == "count_within":

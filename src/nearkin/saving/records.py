@@ -153,7 +153,7 @@ def restored(kind: str, fields: dict[str, Any], device: str) -> Any:
     """Return the model of a record whose fields have been restored."""
     if kind == "StudyModel":
         steps = tuple(Step.restored(step) for step in fields["steps"])
-        return StudyModel(**fields | {"steps": steps})
+        return StudyModel(**dict[str, Any](fields, steps=steps))
     if kind == "Pipeline":
         return Pipeline([tuple(step) for step in fields["steps"]])
     if kind in _SCALERS:

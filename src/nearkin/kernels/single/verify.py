@@ -8,7 +8,7 @@ from nearkin.kernels.codegen.binding import Layout, bound_state
 from nearkin.kernels.codegen.compiler import helper, kernel
 from nearkin.kernels.distance.formulas import Formula, Parameters
 from nearkin.kernels.distance.measure import measure, summarize
-from nearkin.kernels.distance.points import Dense
+from nearkin.kernels.distance.points import Dense, Points
 from nearkin.kernels.topk.collect import Answers, Exclusion, Pairs, collect
 from nearkin.kernels.topk.duplicates import Duplicates, expand
 from nearkin.kernels.topk.ordering import Neighbors
@@ -37,7 +37,7 @@ class Verifier(NamedTuple):
     """A question, with one segment's rows."""
 
     question: Question
-    rows: Dense
+    rows: Points
     ids: np.ndarray
     ahead: int
     duplicates: Duplicates  # empty, unless a proposed row stands for all that are identical to it

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -132,15 +132,17 @@ class Search:
         radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
         recall = 1.0 if is_exact else planner.config.recall
         demand = Demand(spec._replace(radius=radius), recall, len(self.queries), self.coming)
-        settings: dict[Monitor, Setting] = {}
+
+        @cache  # A pilot and then the search need one audit between them.
+        def setting(monitor: Monitor | None) -> Setting:
+            if monitor is None or is_exact:
+                return EXACT
+            return setting_for(monitor, segment, self.queries, spec.k, self.threads)
 
         def searcher(plan: Plan) -> _SegmentSearcher:
-            if (monitor := plan.monitor) and monitor not in settings:
-                asked = monitor, segment, self.queries, spec.k, self.threads
-                settings[monitor] = EXACT if is_exact else setting_for(*asked)
             return _SegmentSearcher(
-                self.queries, segment, plan, settings.get(monitor, EXACT), planner.rows
-            )  # type: ignore[arg-type]
+                self.queries, segment, plan, setting(plan.monitor), planner.rows
+            )
 
         plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
         stop = searcher(plan)

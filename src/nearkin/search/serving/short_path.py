@@ -138,8 +138,7 @@ class ShortPath:
                     ids = ids[allowed[ids]]
                 count = stage.search_listed(ids)
             elif k == EVERY:
-                length = self._length(radius, stage) if geometry.copies else geometry.length(radius)  # type: ignore[arg-type]
-                count = stage.single(allowed, length, map_error, np.inf)
+                count = stage.single(allowed, self._length(radius, stage), map_error, np.inf)
             elif stage.plan.monitor:
                 count = stage.search_approximately(k, allowed, share, map_error)
                 self.recall = min(self.recall, stage.recall)
@@ -149,6 +148,8 @@ class ShortPath:
                 break
         return count
 
-    def _length(self, radius: float, stage: Stage) -> float:
-        rows, query = stage.planner.rows.points, self._question.query
-        return self._geometry.length(self._geometry.relative(np.array([radius]), rows, query))[0]
+    def _length(self, radius: Any, stage: Stage) -> Any:
+        if self._geometry.is_lifted:
+            rows, query = stage.planner.rows.points, self._question.query
+            radius = self._geometry.relative(radius, rows, query)[0]
+        return self._geometry.length(radius)

@@ -55,8 +55,8 @@ class Approximate(Engine):
         def judge(part: slice) -> None:
             queries = self.points(values[part])
             collector = Collector(QuerySpec(depth), len(queries.values))
-            exclusions = (Exclusion(each, own[part]) for each in (set_tags, row_tags))
-            self.search(Batch(rows, queries, collector, self.duplicates, *exclusions))
+            proposed, single = (Exclusion(each, own[part]) for each in (set_tags, row_tags))
+            self.search(Batch(rows, queries, collector, self.duplicates, proposed, single))
             starts, (_, ids) = collector.answers
             found = ids[starts[:-1, None] + np.arange(np.diff(starts).min())]
             parts[part.start] = self.efforts_needed(queries, np.searchsorted(rows.ids, found))
