@@ -297,7 +297,7 @@ class NeighborsBase(Transactional, BaseEstimator):
 
     @property
     def measured_recall_(self) -> float:
-        """The recall that the last search's engine reached on its sample; 1 if it was exact."""
+        """The last search's recall, as measured on a sample of your queries; 1 if it was exact."""
         return self._index.measured_recall
 
     @property
