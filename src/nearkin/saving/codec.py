@@ -6,8 +6,9 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
+from nearkin.utils.arrays import is_sparse
 from nearkin.utils.errors import InputError
 
 _SIMPLE: dict[str, Any] = {
@@ -53,8 +54,8 @@ def pack(value: Any, tensors: dict[str, np.ndarray], where: str) -> Any:
         return {"dict": [[inner(key), inner(item, str(key))] for key, item in value.items()]}
     if isinstance(value, Record):
         return {"record": [value.kind, {k: inner(item, k) for k, item in value.fields.items()}]}
-    if sparse.issparse(value):
-        rows = sparse.csr_array(value)
+    if is_sparse(value):
+        rows = scipy.sparse.csr_array(value)
         return {"csr": [inner(part) for part in (rows.data, rows.indices, rows.indptr, rows.shape)]}
     if isinstance(value, np.ndarray):
         return _pack_array(value, tensors, where)
@@ -92,7 +93,7 @@ def unpack(packed: Any, tensors: dict[str, np.ndarray]) -> Any:
         case "times":
             return content[1].astype(content[0])
         case "csr":
-            return sparse.csr_array(tuple(content[:3]), content[3])
+            return scipy.sparse.csr_array(tuple(content[:3]), content[3])
         case "scalar":
             return content[0]
     return _SIMPLE[tag](content)

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.kernels.topk.collect import Answers
 from nearkin.search.engines.candidates import APPROXIMATE, SearchConfig
@@ -14,7 +13,7 @@ from nearkin.search.engines.registry import check_suits
 from nearkin.search.metrics.encoding import Encoding
 from nearkin.search.metrics.registry import resolve
 from nearkin.search.segments import IndexSettings, Snapshot
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.arrays import Matrix, is_sparse
 from nearkin.utils.devices import checked_device
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import thread_count
@@ -74,7 +73,7 @@ class Backend:
             resolve(metric, p, metric_params, values, encoding), config, *resources
         )
         check_suits(config, settings.metric, values)
-        no_rows = values[:0] if sparse.issparse(values) else np.empty((0, values.shape[1]))
+        no_rows = values[:0] if is_sparse(values) else np.empty((0, values.shape[1]))
         self.snapshot = Snapshot(settings, encoding, no_rows)
 
     def __copy__(self) -> Self:

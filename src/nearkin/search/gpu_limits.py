@@ -1,13 +1,11 @@
 """Which searches the GPU engine takes. It imports no GPU library."""
 
-from scipy import sparse
-
 from nearkin.search.engines.candidates import (
     SearchConfig,
 )
 from nearkin.search.engines.collector import EVERY
 from nearkin.search.metrics.base import Metric
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.arrays import Matrix, is_sparse
 
 _MOST_GPU_K = 1024
 _MOST_GPU_COLUMNS = 1 << 20
@@ -15,7 +13,7 @@ _MOST_GPU_COLUMNS = 1 << 20
 
 def unfit_for_gpu(metric: Metric, rows: Matrix, config: SearchConfig, k: int = 1) -> str | None:
     """Name what the GPU engine does not take about a search, if anything."""
-    if sparse.issparse(rows):
+    if is_sparse(rows):
         return "sparse rows"
     if metric.geometry is None or metric.geometry.p not in (1, 2):
         return f"the metric {metric.name}"

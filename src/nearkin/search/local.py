@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.kernels.topk.collect import Answers
 from nearkin.kernels.topk.ordering import Neighbors
@@ -23,7 +22,15 @@ from nearkin.search.planner import FEW_QUERIES
 from nearkin.search.segments import Snapshot, id_array
 from nearkin.search.serving.server import MOST_K, Server
 from nearkin.search.serving.short_path import ShortPath
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, is_mapped, query_rows, take_rows
+from nearkin.utils.arrays import (
+    Matrix,
+    as_matrix,
+    check_all,
+    is_mapped,
+    is_sparse,
+    query_rows,
+    take_rows,
+)
 from nearkin.utils.devices import (
     CPU,
     in_step,
@@ -57,9 +64,9 @@ class LocalIndex(Backend):
         """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
         is_file = is_mapped(values)
         values, snapshot = values if is_file else as_matrix(values, "X"), self.snapshot
-        if values.shape != (len(ids), snapshot.no_rows.shape[1]) or sparse.issparse(
-            values
-        ) != sparse.issparse(snapshot.no_rows):
+        if values.shape != (len(ids), snapshot.no_rows.shape[1]) or is_sparse(values) != is_sparse(
+            snapshot.no_rows
+        ):
             raise InputError("the rows do not match their ids or the index")
         if is_file and not snapshot.settings.metric.capabilities.is_precomputed:
             limit = snapshot.settings.memory_limit or available_bytes() // 2
@@ -215,7 +222,7 @@ class LocalIndex(Backend):
         if snapshot.encoding:
             snapshot = replace(snapshot, encoding=snapshot.encoding.extended(X))
         values = matrix_like(snapshot, X, "X")
-        is_alike = sparse.issparse(values) == sparse.issparse(snapshot.no_rows)
+        is_alike = is_sparse(values) == is_sparse(snapshot.no_rows)
         return snapshot, values if is_alike else query_rows(on_host(values), snapshot.no_rows)
 
 

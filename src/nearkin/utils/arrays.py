@@ -2,11 +2,12 @@
 
 import math
 import mmap
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from nearkin.utils.devices import GpuMatrix, unwrapped
 from nearkin.utils.errors import InputError
@@ -16,6 +17,11 @@ Matrix: TypeAlias = Any  # a two-dimensional NumPy array, a SciPy CSR array or a
 Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
 
 _BLOCK_VALUES = 1 << 17  # small enough that a block stays in the cache between passes
+
+
+def is_sparse(values: Any) -> bool:
+    """Importing SciPy's sparse arrays takes as long as Numba, so an index does it only at need."""
+    return "scipy.sparse" in sys.modules and scipy.sparse.issparse(values)
 
 
 def row_blocks(rows: int, width: int, multiple: int = 1) -> list[slice]:
@@ -32,7 +38,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def matrix_blocks(values: Matrix) -> list[slice]:
     count = values.shape[0]
-    if sparse.issparse(values):
+    if is_sparse(values):
         return row_blocks(count, values.nnz // (8 * max(count, 1)))
     return row_blocks(*values.shape)
 
@@ -52,7 +58,7 @@ def as_matrix(data: Any, name: str) -> Matrix:
     try:
         values = unwrapped(data)
         if not isinstance(values, GpuMatrix):
-            values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+            values = scipy.sparse.csr_array(values) if is_sparse(values) else np.asarray(values)
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -66,7 +72,7 @@ def as_matrix(data: Any, name: str) -> Matrix:
         )
     if values.shape[1] == 0:
         raise InputError(f"{name} has no columns")
-    return _canonical(values, name) if sparse.issparse(values) else values
+    return _canonical(values, name) if is_sparse(values) else values
 
 
 def _canonical(values: Matrix, name: str) -> Matrix:
@@ -111,7 +117,7 @@ def _kernel_dtype(dtype: np.dtype) -> np.dtype:
 
 def stored_rows(values: Matrix, copy: bool, check: Check | None, threads: int) -> Matrix:
     """Return the checked rows, C-contiguous. A copy is made of bytes when that loses nothing."""
-    if sparse.issparse(values):
+    if is_sparse(values):
         if check:
             check(values, 0)
         return values.copy() if copy else values
@@ -149,11 +155,11 @@ def _stored_as_bytes(values: np.ndarray, threads: int) -> np.ndarray | None:
 
 
 def as_dense(values: Matrix) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else np.asarray(values)
+    return values.toarray() if is_sparse(values) else np.asarray(values)
 
 
 def stacked(parts: Sequence[Matrix]) -> Matrix:
-    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    return scipy.sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)
 
 
 def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:
@@ -165,7 +171,7 @@ def take_rows(values: Matrix, picks: np.ndarray) -> Matrix:
 def query_rows(values: Matrix, rows: Matrix) -> Matrix:
     """Store queries like the rows: in their type if that loses nothing, or else as float64."""
     if not isinstance(rows, np.ndarray):
-        return sparse.csr_array(values, dtype=np.float64)
+        return scipy.sparse.csr_array(values, dtype=np.float64)
     values = as_dense(values)
     if values.dtype == rows.dtype:
         return np.ascontiguousarray(values)

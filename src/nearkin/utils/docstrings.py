@@ -214,7 +214,8 @@ _ATTRIBUTES = {
             Their names. It exists only if `X` was a data frame whose column names are strings.""",
     "measured_recall_": """
         measured_recall_ : float
-            The recall that the last search's engine reached on its sample; 1 if it was exact.""",
+            The last search's recall, as measured on a sample of your queries; 1 if it was
+            exact.""",
     "search_attributes": """
         effective_metric_ : str or callable
             The metric in use. Without feature weights, "minkowski" with a `p` of 1, 2 or infinity

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import sparse
 
-from nearkin.utils.arrays import Matrix, as_dense, row_blocks
+from nearkin.utils.arrays import Matrix, as_dense, is_sparse, row_blocks
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import one_blas_thread
 
@@ -41,7 +40,7 @@ def covariance(values: Matrix) -> np.ndarray:
 
 def variances(values: Matrix) -> np.ndarray:
     count, width = values.shape
-    if sparse.issparse(values):
+    if is_sparse(values):
         columns, cells = values.indices[: values.nnz], values.data[: values.nnz]
         origin = values[[0]].toarray()[0].astype(np.float64)
         cells, zeros = cells - origin[columns], count - np.bincount(columns, minlength=width)
@@ -74,7 +73,7 @@ def deviation(values: np.ndarray) -> np.ndarray:
 
 def column_ends(rows: Matrix) -> np.ndarray:
     """Return a line of each column's least value, and a line of its greatest."""
-    if sparse.issparse(rows):
+    if is_sparse(rows):
         return np.vstack([part.toarray().ravel() for part in (rows.nanmin(0), rows.nanmax(0))])
     return np.vstack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from nearkin.kernels.bounds import inverted as kernels
 from nearkin.kernels.bounds.inverted import BLOCK, CHUNK, Lists, Overlap
@@ -126,7 +126,7 @@ class InvertedIndex(Engine):
         self._columns = np.unique(columns) if rows.width > 2 * entries + 1000 else None
         width = rows.width if self._columns is None else len(self._columns) + 1
         parts = weights, self._renumbered(columns), points.starts.astype(rows.values.indptr.dtype)
-        return sparse.csr_array(parts, (count, width)).tocsc(), sizes
+        return scipy.sparse.csr_array(parts, (count, width)).tocsc(), sizes
 
     def _weighted(self, points: Points, step: int = 1) -> np.ndarray:
         assert isinstance(points, Sparse)

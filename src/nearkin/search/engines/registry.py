@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from scipy import sparse
-
 from nearkin.search.engines import (
     clustered_scan,
     inverted,
@@ -25,7 +23,7 @@ from nearkin.search.engines.candidates import (
 from nearkin.search.metrics.base import Metric
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import can_bound
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.arrays import Matrix, is_sparse
 from nearkin.utils.errors import InputError
 
 _EXACT = (scan, kd_tree, clustered_scan, inverted, precomputed)
@@ -68,5 +66,5 @@ def check_suits(config: SearchConfig, metric: Metric, values: Matrix) -> None:
             (geometry and geometry.p == 2) or metric.capabilities.takes_strings,
             "euclidean, cosine or hamming",
         )
-    if config.is_forced and not (suits and not sparse.issparse(values)):
+    if config.is_forced and not (suits and not is_sparse(values)):
         raise InputError(f"algorithm={config.algorithm!r} needs dense rows and {needs}")

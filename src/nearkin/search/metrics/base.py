@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from nearkin.kernels.codegen.halves import for_kernels
 from nearkin.kernels.distance.formulas import Cosine, Formula, Gower, NanEuclidean, Parameters
@@ -13,7 +13,7 @@ from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.domains import Domain
 from nearkin.search.metrics.geometry import Geometry
-from nearkin.utils.arrays import Matrix, matrix_blocks, query_rows
+from nearkin.utils.arrays import Matrix, is_sparse, matrix_blocks, query_rows
 from nearkin.utils.threads import for_each
 
 NO_PARAMETERS = Parameters(np.empty((0, 0)), 0.0)
@@ -94,12 +94,12 @@ class GivenDistances(Metric):
     """For precomputed distances, where a cell that a sparse matrix lacks is not 0 but infinite."""
 
     def as_queries(self, values: Matrix, rows: Matrix) -> Matrix:
-        if sparse.issparse(values) == sparse.issparse(rows):
+        if is_sparse(values) == is_sparse(rows):
             return super().as_queries(values, rows)
-        if sparse.issparse(values):
+        if is_sparse(values):
             full, listed = np.full(values.shape, np.inf), values.tocoo()
             full[listed.row, listed.col] = listed.data
             return full
-        everything = sparse.csr_array(np.ones(values.shape))
+        everything = scipy.sparse.csr_array(np.ones(values.shape))
         everything.data[:] = values.ravel()
         return everything

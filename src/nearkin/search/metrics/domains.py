@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from nearkin.utils.arrays import Matrix, as_dense
+from nearkin.utils.arrays import Matrix, as_dense, is_sparse
 from nearkin.utils.errors import InputError
 
 ANY_FINITE = float(np.finfo(np.float64).max)
@@ -19,7 +18,7 @@ class Domain:
 
     def check(self, name: str, block: Matrix, first_row: int) -> None:
         """Raise an error that names the first cell that is not accepted."""
-        cells = block.data if sparse.issparse(block) else block
+        cells = block.data if is_sparse(block) else block
         lowest = -self.largest if self.allows_negatives else 0
         if cells.size == 0 or (cells.dtype.kind != "f" and lowest < -1e20):
             return
@@ -32,7 +31,7 @@ class Domain:
         if not refused.any():
             return
         first = int(refused.argmax())
-        if not sparse.issparse(block):
+        if not is_sparse(block):
             row, column = divmod(first, block.shape[1])
         else:
             row, column = (

@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.search.metrics.capabilities import capabilities_of
+from nearkin.utils.arrays import is_sparse
 from nearkin.utils.categories import codes_of, is_missing
 from nearkin.utils.devices import GpuMatrix
 from nearkin.utils.errors import InputError, listed
@@ -41,7 +41,7 @@ def _columns(data: Any, name: str) -> tuple[list[Any] | None, list[np.ndarray]]:
                 columns[j] = np.array(series.to_list(), object)
                 columns[j][series.is_null().to_numpy()] = None
         return frame.columns, columns
-    cells = np.asarray(data.toarray() if sparse.issparse(data) else data, object)
+    cells = np.asarray(data.toarray() if is_sparse(data) else data, object)
     if cells.ndim != 2:
         raise InputError(f"{name} must have two dimensions, but its shape is {cells.shape}")
     return None, [own if _is_rounded(read := _array_column(own)) else read for own in cells.T]
@@ -142,7 +142,7 @@ Encoding = CategoryEncoding | StringEncoding | ColumnOrder
 def encoding_for(metric: Any, data: Any) -> Encoding | None:
     """Learn how to turn the rows into numbers, if they are not and the metric allows that."""
     can = capabilities_of(metric)
-    if not can.takes_categories or sparse.issparse(data):
+    if not can.takes_categories or is_sparse(data):
         frame = None if isinstance(data, np.ndarray) or can.is_precomputed else as_frame(data)
         return None if frame is None else ColumnOrder(frame.columns)
     if isinstance(data, np.ndarray | GpuMatrix) and data.dtype.kind in "biuf":

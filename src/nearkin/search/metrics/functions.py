@@ -8,8 +8,8 @@ from typing import Any
 
 import numba
 import numpy as np
+import scipy
 from numba.extending import is_jitted
-from scipy import sparse
 
 from nearkin.kernels.distance.points import Dense, Points
 from nearkin.search.metrics.base import Metric
@@ -38,7 +38,7 @@ def _matrix(points: Points) -> Matrix:
     if isinstance(points, Dense):
         return points.values
     shape = len(points.summaries), points.width
-    return sparse.csr_matrix((points.values, points.columns, points.starts), shape)
+    return scipy.sparse.csr_matrix((points.values, points.columns, points.starts), shape)
 
 
 def _own_copy(matrix: Matrix, dense: bool) -> Matrix:

@@ -1,10 +1,9 @@
 """Find identical rows, if a sample shows that they are common enough to repay it."""
 
 import numpy as np
-from scipy import sparse
 
 from nearkin.kernels.topk.duplicates import Duplicates, find_firsts, gather, hash_rows
-from nearkin.utils.arrays import Matrix, matrix_blocks, row_blocks
+from nearkin.utils.arrays import Matrix, is_sparse, matrix_blocks, row_blocks
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each
 
@@ -16,7 +15,7 @@ def _sparse_hashes(values: Matrix) -> np.ndarray:
 
 
 def row_hashes(values: Matrix, threads: int) -> np.ndarray:
-    if sparse.issparse(values):
+    if is_sparse(values):
         return np.concatenate([_sparse_hashes(values[rows]) for rows in matrix_blocks(values)])
     hashes = np.empty(len(values), np.uint64)
 
@@ -32,13 +31,13 @@ def row_hashes(values: Matrix, threads: int) -> np.ndarray:
 def first_duplicates(values: Matrix, threads: int) -> np.ndarray | None:
     """Return, for each row, the first row identical to it; or None if duplicates are rare."""
     count = values.shape[0]
-    width = values.nnz // count + 1 if sparse.issparse(values) else values.shape[1]
+    width = values.nnz // count + 1 if is_sparse(values) else values.shape[1]
     picks = sample(np.arange(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
     sizes = np.unique(row_hashes(values[picks], 1), return_counts=True)[1]
     # If each of n rows has t duplicates, a sample of s holds about s² t / n ordered pairs of them.
     if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
         return None
-    if sparse.issparse(values):
+    if is_sparse(values):
         _, firsts, numbers = np.unique(row_hashes(values, threads), True, True)
         differs = np.diff((values != values[firsts[numbers]]).indptr) > 0
         return np.where(differs, np.arange(count), firsts[numbers]).astype(np.int32)

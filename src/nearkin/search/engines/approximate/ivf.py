@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from nearkin.kernels.bounds.scan import Visits, visiting_bar
 from nearkin.kernels.bounds.tiles import Codes
@@ -116,7 +116,7 @@ class Ivf(Approximate):
                 range(len(blocks)),
                 self.rows.threads,
             )
-            members = sparse.csc_array(
+            members = scipy.sparse.csc_array(
                 (np.ones(len(homes), np.float32), homes, np.arange(len(homes) + 1)),
                 (count, len(homes)),
             )
