@@ -23,6 +23,7 @@ from nearkin.kernels.codegen.emit import Code, Value, emitted, lowest_bit
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 
 _NEGATIVE_NAN = np.float32(-np.nan)
+_LEAD_BYTES = 2048  # that are on their way from memory
 
 
 class Visits(NamedTuple):
@@ -42,9 +43,18 @@ class ScanScratch(NamedTuple):
 
 
 @shared
-def visiting_bar(nearest: Any, effort: float) -> Any:
+def effort_unit(nearest: Any, mean: Any) -> Any:
+    """Return how far beyond the nearest centre's total a query visits clusters, at effort 1.
+
+    By the nearest total alone, a query that is far from every centre would visit most of them.
+    """
+    return np.sqrt(np.abs(nearest)) * np.sqrt(np.abs(mean - nearest)) + np.float32(1e-30)
+
+
+@shared
+def visiting_bar(nearest: Any, unit: Any, effort: float) -> Any:
     """Return the largest total to a cluster's centre at which a query visits the cluster."""
-    return (abs(nearest) + np.float32(1e-30)) * np.float32(1 + effort * (1 + 1e-6))
+    return nearest + unit * np.float32(effort * (1 + 1e-5))
 
 
 @emitted()
@@ -96,6 +106,7 @@ def scan(
     """
     height, width, near = queries_per_tile(tile), rows_per_panel(tile), scratch.queries
     offers, crowded, listed, count = 0, False, -1, 0
+    lead = 1 + _LEAD_BYTES // rows.words.shape[1]
     while visit < stop and not crowded:
         if visits.spans[visit, 0] != listed:
             listed, count = visits.spans[visit, 0], visits.spans[visit, 1] - visits.spans[visit, 0]
@@ -105,19 +116,15 @@ def scan(
                 scratch.reach[i] = shortlist.limits[asker] * slack.fuzz + near.metadata[i, ERROR]
             for i in range(count, count + height):  # This keeps the rest of the last tile quiet.
                 scratch.reach[i] = _NEGATIVE_NAN
+        end = visits.panels[visit, 1]
+        jump = visits.panels[min(visit + 1, stop - 1), 0] - end
         for first in range(0, count, height):
-            for panel in range(visits.panels[visit, 0], visits.panels[visit, 1]):
+            for panel in range(visits.panels[visit, 0], end):
+                coming = panel + lead + jump * (panel + lead >= end)
                 found = compare(
-                    tile,
-                    rows,
-                    panel,
-                    near,
-                    first,
-                    scratch.reach,
-                    slack.p,
-                    scratch.totals,
+                    tile, rows, panel, coming, near, first, scratch.reach, slack.p, scratch.totals,
                     scratch.masks,
-                )
+                )  # fmt: skip
                 while found:
                     offset = lowest_bit(found)
                     found &= found - 1

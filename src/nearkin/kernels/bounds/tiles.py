@@ -284,9 +284,18 @@ class SharedBits(Tile):
 
 
 def totals(
-    code: Code, tile: Tile, panel: Array, queries: Codes, first: Value, p: Value
+    code: Code,
+    tile: Tile,
+    panel: Array,
+    queries: Codes,
+    first: Value,
+    p: Value,
+    coming: Array | None = None,
 ) -> list[Value]:
-    """Emit the inner loop, and return one vector of totals for each query from `first` on."""
+    """Emit the inner loop, and return one vector of totals for each query from `first` on.
+
+    Meanwhile the `coming` panel is fetched.
+    """
     stride = tile.rows * tile.word
     steps = panel.shape[0] / stride
     group = [first + offset for offset in range(tile.queries)]
@@ -295,6 +304,8 @@ def totals(
         sums = [Variable(value) for value in initial]
         with code.loop(start, stop) as step:
             rows = panel.load(step * stride, stride)
+            if coming is not None:
+                coming.prefetch(step * stride)
             for query, running in zip(group, sums, strict=True):
                 word = tile.repeat(queries.words[query], step)
                 running.value = tile.step(running.value, rows, word, p)
@@ -323,6 +334,7 @@ def compare(
     tile: Tile,
     rows: Codes,
     panel: Value,
+    coming: Value,
     queries: Codes,
     first: Value,
     reach: Array,
@@ -333,9 +345,13 @@ def compare(
     """Find the pairs whose codes are no further apart than the query's reach plus the row's error.
 
     Return a bit for each query that has any. For those, `masks` gets a bit for each such row, and
-    `lengths` the norm's total.
+    `lengths` the norm's total. One query alone would wait for memory, so it fetches a `coming`
+    panel, which need not exist.
     """
-    metadata, sums = rows.metadata[panel], totals(code, tile, rows.words[panel], queries, first, p)
+    metadata, early = rows.metadata[panel], rows.words[coming] if tile.is_single else None
+    sums = totals(code, tile, rows.words[panel], queries, first, p, early)
+    for fact in (ERROR, SCALE, SQUARED_NORM) * tile.is_single:
+        rows.metadata[coming][fact].prefetch(0)
 
     def margin(offset: int, estimate: Value) -> Value:
         allowed = metadata[ERROR].load(0, estimate.lanes) + reach[first + offset]

@@ -7,20 +7,30 @@ query's map, and the effort.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.bounds import kd_search
 from nearkin.kernels.bounds.frame import Frame, code_error, placed_length, placing_error, tree_error
 from nearkin.kernels.bounds.kd_search import Tree, TreeScratch
 from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.bounds.quantize import Grid, narrow, place
-from nearkin.kernels.bounds.scan import ScanScratch, Visits, all_estimates, scan, visiting_bar
+from nearkin.kernels.bounds.scan import (
+    ScanScratch,
+    Visits,
+    all_estimates,
+    effort_unit,
+    scan,
+    visiting_bar,
+)
 from nearkin.kernels.bounds.shortlist import Shortlist, take
 from nearkin.kernels.bounds.tiles import ERROR, Codes, Tile
 from nearkin.kernels.codegen.binding import Layout, bound_state
 from nearkin.kernels.codegen.compiler import helper, kernel
+from nearkin.kernels.codegen.emit import F32, Array, Code, Value, Variable, emitted
 from nearkin.kernels.single.verify import FAILED, ROOM, Verifier, verify, with_filter
 
 SHORTLIST_ROOM = ROOM // 2
+_WIDE = 128  # columns
 _MOST_ROUNDS = 16  # of verifying. A batch does better where bounds are so loose.
 
 
@@ -31,6 +41,7 @@ class Placing(NamedTuple):
     coordinates: np.ndarray
     norms: np.ndarray
     epsilon: float  # of the coordinates
+    power_law: tuple[float, float]  # from a distance to a mapped length; NaN if there is none
 
 
 class TreeSearch(NamedTuple):
@@ -119,6 +130,14 @@ def _visit(own: ScanSearch, count: int, allowed: np.ndarray) -> int:
             own.tile, own.rows, own.positions, own.query, own.slack, exclusion, own.visits, done,
             count, np.int64(SHORTLIST_ROOM), shortlist, own.scratch,
         )  # fmt: skip
+        if own.width >= _WIDE and counts[0] > 2 * shortlist.k and own.placing.power_law[0] > 0:
+            # The true distances of the likeliest rows save fetching many of the others.
+            take(shortlist, np.int64(0), shortlist.k, found.starts, found.rows)
+            if verify(own.verifier, found.starts[1]) == FAILED:
+                break
+            factor, power = own.placing.power_law
+            length = placed_length(own.placing.frame, (factor * question.cutoffs[0]) ** power)
+            limits[0] = min(limits[0], length)
         take(shortlist, np.int64(0), np.int64(ROOM), found.starts, found.rows)
         held = verify(own.verifier, found.starts[1])
         if held == FAILED or done == count:
@@ -137,11 +156,30 @@ def search_scan(
     return _visit(own, len(own.visits.panels), allowed)
 
 
+def _reduced(code: Code, totals: Array, count: Value, combine: Any, neutral: float) -> Value:
+    """Numba would take floats one by one."""
+    result = Variable(code.constant(neutral, F32, 8))
+    with code.loop(0, count, 8) as i:
+        some = code.first_lanes(count - i, 8).where(totals.load(i, 8), neutral)
+        result.value = combine(result.value, some)
+    return result.value.fold(combine)
+
+
+@emitted(types.float32)
+def _least(code: Code, totals: Array, count: Value) -> Value:
+    return _reduced(code, totals, count, Value.minimum, np.inf)
+
+
+@emitted(types.float32)
+def _sum(code: Code, totals: Array, count: Value) -> Value:
+    return _reduced(code, totals, count, Value.__add__, 0)
+
+
 @helper
 def _list_visits(own: ClusterSearch, low: Any, high: Any, count: int) -> int:
     """List the clusters whose totals are above `low` and at most `high`."""
     for cluster in range(len(own.first_pieces) - 1):
-        if low < own.totals[0, cluster] <= high:
+        if own.totals[0, cluster] <= high and own.totals[0, cluster] > low:
             for piece in range(own.first_pieces[cluster], own.first_pieces[cluster + 1]):
                 for end in range(2):
                     own.scan.visits.panels[count, end] = own.pieces[piece, end]
@@ -158,11 +196,11 @@ def search_clusters(
     if not _encode(own.scan, length, map_error):
         return FAILED
     all_estimates(own.scan.tile, own.centers, own.scan.query, float(own.scan.slack.p), own.totals)
-    nearest = np.float32(np.inf)
-    for cluster in range(len(own.first_pieces) - 1):
-        nearest = min(nearest, own.totals[0, cluster])
+    totals, clusters = own.totals[0], len(own.first_pieces) - 1
+    nearest = _least(totals, clusters)
+    unit = effort_unit(nearest, _sum(totals, clusters) / np.float32(clusters))
     # The nearest clusters come first, and set a limit that few rows elsewhere will beat.
-    near, bar = visiting_bar(nearest, min(effort, 1.0) / 3), visiting_bar(nearest, effort)
+    near, bar = visiting_bar(nearest, unit, min(effort, 1.0) / 3), visiting_bar(nearest, unit, effort)
     count = _list_visits(own, near, bar, _list_visits(own, -np.inf, near, 0))
     held = _visit(own.scan, count, allowed)
     if FAILED < held < own.scan.verifier.question.goal[0] and effort < np.inf:

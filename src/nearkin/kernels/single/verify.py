@@ -15,6 +15,7 @@ from nearkin.kernels.topk.ordering import Neighbors
 
 ROOM = 4096  # for rows to verify at once, and for neighbours
 FAILED = -1
+_LARGEST_FACTOR = 1e100  # A shorter query may have no direction.
 
 
 class Question(NamedTuple):
@@ -22,6 +23,7 @@ class Question(NamedTuple):
     parameters: Parameters
     largest: float  # of the values that the metric accepts
     query: Dense  # one float64 row
+    direction: np.ndarray  # gets the query at unit length, unless it is empty
     goal: np.ndarray  # int64: k, and whether to keep ties
     cutoffs: np.ndarray
     held: Answers
@@ -52,6 +54,11 @@ def begin(layout: Layout, address: int, k: int, radius: float, keeps_ties: bool)
     for j in range(question.query.values.shape[1]):
         is_fine &= abs(question.query.values[0, j]) <= question.largest
     summarize(question.formula, question.query, 0, 1)
+    if len(question.direction):
+        factor = question.query.summaries[0, 1] / np.sqrt(question.query.summaries[0, 0])
+        is_fine &= factor < _LARGEST_FACTOR
+        for j in range(question.query.values.shape[1]):
+            question.direction[j] = question.query.values[0, j] * factor
     question.goal[0], question.goal[1] = k, keeps_ties
     question.cutoffs[0], question.held.starts[1] = radius, 0
     return is_fine

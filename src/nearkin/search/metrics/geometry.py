@@ -28,6 +28,8 @@ class Geometry:
     copies = False  # whether `map` makes new values
     largest_factor = np.inf  # A point that must be scaled by so much has no place.
     is_lifted = False  # whether rows get a last coordinate, which is 0 in every query
+    # (a, b) if the length is (a · distance)ᵇ, which a kernel can work out for itself.
+    power_law: tuple[float, float] | None = (1, 1)
 
     def __init__(self, p: float = 2.0) -> None:
         self.p = p
@@ -79,6 +81,8 @@ class Scaled(Geometry):
 class Squares(Geometry):
     """For distances that are squared lengths."""
 
+    power_law = (1, 0.5)
+
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         return Mapped(points.values, picks, 2.0**-500)  # The formula's squares can underflow.
 
@@ -114,6 +118,7 @@ class Directions(Geometry):
     """Cosine and correlation distance are half the squared length between unit vectors."""
 
     copies = True
+    power_law: tuple[float, float] | None = (2, 0.5)
 
     def map(self, points: Points, picks: np.ndarray) -> Mapped:
         squares, unit, *means = take_rows(points.summaries, picks).T[:, :, None]
@@ -138,7 +143,7 @@ class Lifted(Directions):
     (q / ‖q‖, 0). Both are unit vectors, and their cosine is x·q / (M ‖q‖).
     """
 
-    is_lifted = True
+    is_lifted, power_law = True, None
     largest_factor = 1e140  # Products of shorter points underflow in the formula, and then tie.
 
     def as_rows(self, points: Points) -> Points:
@@ -168,11 +173,17 @@ class Lifted(Directions):
         with np.errstate(over="ignore"):
             return np.nan_to_num(1 + distances * factors, nan=np.inf, posinf=np.inf).clip(0)
 
+    def relative_to_one(self, distance: float, rows: Points, query: Points) -> float:
+        """The same without NumPy, for one query that has a direction."""
+        squares = rows.summaries.item(0, 0) * query.summaries.item(0, 0)
+        units = rows.summaries.item(0, 1) * query.summaries.item(0, 1)
+        return 1 + distance * units / squares**0.5 if squares else np.inf
+
 
 class Sphere(Geometry):
     """A chord grows with its arc. The points' summaries begin with their place on the sphere."""
 
-    copies = True
+    copies, power_law = True, None
 
     def width_for(self, columns: int) -> int:
         return 3

@@ -83,8 +83,11 @@ class Space:
     def placing(self, mapped: np.ndarray, dtype: Any = np.float32) -> Placing:
         """Return what a kernel needs to place one mapped query."""
         coordinates, first = np.zeros((1, -(-self.width // 8) * 8), dtype), np.zeros(1, np.int32)
+        factor, power = map(float, self.geometry.power_law or (np.nan, np.nan))
         epsilon = float(np.finfo(dtype).eps)
-        return Placing(self.frame, mapped, first, coordinates, np.empty(1), epsilon)
+        return Placing(
+            self.frame, mapped, first, coordinates, np.empty(1), epsilon, (factor, power)
+        )
 
     def error_length(self, euclidean: np.ndarray) -> np.ndarray:
         """Turn a bound on a Euclidean error into one on the error in a length."""

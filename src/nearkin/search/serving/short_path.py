@@ -14,6 +14,7 @@ from nearkin.search.execution.filters import checked_filter, count_of, ids_of, m
 from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.domains import Domain
 from nearkin.search.metrics.encoding import ColumnOrder
+from nearkin.search.metrics.geometry import Directions
 from nearkin.search.planner import Plan
 from nearkin.search.segments import Segment, Snapshot
 from nearkin.search.serving.stage import Stage
@@ -40,9 +41,16 @@ def _question(metric: Metric, width: int) -> Question:
         return Pairs(np.zeros(2, np.int64), np.empty(ROOM, np.int32), np.empty(ROOM))
 
     query = Dense(np.ones((1, width)), np.ones((1, metric.formula.summary_width)))
+    # The commonest map is left to the kernel. A correlation's summary has means besides.
+    geometry = metric.geometry
+    assert geometry is not None
+    only_scales = isinstance(geometry, Directions) and (
+        geometry.is_lifted or metric.formula.summary_width == 2
+    )
+    direction = np.zeros(geometry.width_for(width) * only_scales)
     held, merged = (Answers(np.zeros(2, np.int64), neighbors()) for _ in range(2))
     return Question(
-        metric.formula, metric.parameters, float(metric.domain.largest), query,
+        metric.formula, metric.parameters, float(metric.domain.largest), query, direction,
         np.zeros(2, np.int64), np.zeros(1), held, pairs(), pairs(), neighbors(), neighbors(),
         merged,
     )  # fmt: skip
@@ -58,7 +66,10 @@ class ShortPath:
         self._begin, self._query = bind(begin, question, 0, 0.0, False), question.query.values
         self.distances, self.ids = question.held.neighbors
         self._geometry, mapped = metric.geometry, metric.geometry.map(question.query, _FIRST)
-        self._mapped = np.array(mapped.values) if metric.geometry.copies else self._query
+        self._must_map = metric.geometry.copies and not len(question.direction)
+        self._mapped = np.array(mapped.values) if self._must_map else self._query
+        if len(question.direction):
+            self._mapped = question.direction[np.newaxis]
         self._map_error = mapped.error
         self._check = None if type(metric.domain) is Domain else metric.domain.check
         self._stages: list[Stage] = []
@@ -126,9 +137,9 @@ class ShortPath:
     def _through_engines(
         self, k: int, radius: float, allowed: np.ndarray, share: float | None
     ) -> int:
-        geometry, map_error, count = self._geometry, self._map_error, 0
-        if geometry.copies:
-            mapped = geometry.map(self._question.query, _FIRST)
+        map_error, count = self._map_error, 0
+        if self._must_map:
+            mapped = self._geometry.map(self._question.query, _FIRST)
             self._mapped[...], map_error = mapped.values, mapped.error
         for stage in self._stages:
             if stage.single is None:

@@ -14,6 +14,7 @@ from nearkin.search.engines.brute import BruteForce
 from nearkin.search.engines.collector import NOTHING_EXCLUDED
 from nearkin.search.execution.filters import mask_of
 from nearkin.search.execution.tuning import depth_for
+from nearkin.search.metrics.geometry import Lifted
 from nearkin.search.planner import Plan, Planner
 from nearkin.search.segments import Segment
 
@@ -38,6 +39,9 @@ class Stage:
     ) -> None:
         self.segment, self.planner, self.plan = segment, planner, plan
         self.recall, self._question = 1.0, question
+        self._distances, geometry = question.held.neighbors.distances, planner.rows.metric.geometry
+        self._lifted = geometry if isinstance(geometry, Lifted) else None
+        self._contexts = self._context(None, False), self._context(None, True)
         rows, duplicates, single = planner.rows, plan.engine.duplicates, _exclusion(segment, None)
         plain = Verifier(
             question, rows.points, rows.ids, rows.ahead, _NO_DUPLICATES, single, single
@@ -55,6 +59,9 @@ class Stage:
         )
         self.can_search = bool(self.is_direct or self.single) and not (is_long and not plan.monitor)
 
+    def _context(self, share: float | None, are_strange: bool) -> Context:
+        return Context.of(share, self.segment.live_share, False, are_strange)
+
     def filtered_cycles(self, share: float) -> float:
         """Guess the cost with a filter. An engine that skips rows can then skip fewer."""
         skips = self.plan.monitor or self.plan.engine.locates
@@ -63,16 +70,18 @@ class Stage:
     def search_approximately(
         self, k: int, allowed: np.ndarray, share: float | None, map_error: float
     ) -> int:
-        monitor, rows, question = self.plan.monitor, self.planner.rows, self._question
-        assert self.single and monitor and rows.metric.geometry
-        stream = monitor.stream(
-            Context.of(share, self.segment.live_share, False, monitor.meets_strangers)
-        )
+        monitor, question = self.plan.monitor, self._question
+        assert self.single and monitor
+        if share is None:
+            stream = monitor.stream(self._contexts[monitor.meets_strangers])
+        else:
+            stream = monitor.stream(self._context(share, monitor.meets_strangers))
         effort, self.recall = stream.setting(depth_for(k, self.segment))
         count = self.single(allowed, np.inf, map_error, effort)
-        nearest = question.held.neighbors.distances[:1]
-        nearest = rows.metric.geometry.relative(nearest, rows.points, question.query)
-        monitor.note(nearest.item() > monitor.lonely)
+        nearest = self._distances.item(0)
+        if self._lifted:
+            nearest = self._lifted.relative_to_one(nearest, self.planner.rows.points, question.query)
+        monitor.note(nearest > monitor.lonely)
         stream.skip -= 1
         if stream.skip < 0 and count != FAILED:
             tags = partial(_filtered_tags, self.segment, allowed.copy())

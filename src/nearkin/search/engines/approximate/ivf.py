@@ -1,7 +1,7 @@
 """Clustered search: a scan that shows each query only the clusters whose centres are near it.
 
-A query visits every cluster whose centre's total is within (1 + effort) times the nearest centre's.
-So a query deep inside a cluster visits few, and one that lies between many visits more.
+A query visits every cluster whose centre is nearly as close as the nearest, and the effort says how
+nearly. So a query deep inside a cluster visits few, and one that lies between many visits more.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from nearkin.kernels.bounds.scan import Visits, visiting_bar
+from nearkin.kernels.bounds.scan import Visits, effort_unit, visiting_bar
 from nearkin.kernels.bounds.tiles import Codes
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import ClusterSearch, search_clusters
@@ -131,8 +131,9 @@ class Ivf(Approximate):
     def efforts_needed(self, queries: Points, neighbors: np.ndarray) -> np.ndarray:
         totals = self._totals(queries)
         theirs = np.take_along_axis(totals, self.clustering.homes[neighbors], axis=1)
-        nearest = visiting_bar(totals.min(axis=1, keepdims=True), 0)
-        return (theirs.astype(np.float64) / nearest - 1).clip(0, 1e30)
+        nearest = totals.min(axis=1, keepdims=True)
+        unit = effort_unit(nearest, totals.mean(axis=1, keepdims=True))
+        return ((theirs.astype(np.float64) - nearest) / unit).clip(0, 1e30)
 
     def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
         scan = self._scan.single_state(verifier, mapped, self._piece_panels.copy())
@@ -157,7 +158,8 @@ class Ivf(Approximate):
         # Home first, which sets a limit that few rows elsewhere will beat.
         self._visit(screening, everyone, homes)
         with np.errstate(over="ignore"):
-            bars = visiting_bar(totals[everyone, homes], effort)
+            nearest = totals[everyone, homes]
+            bars = visiting_bar(nearest, effort_unit(nearest, totals.mean(axis=1)), effort)
         totals[everyone, homes] = np.nan
         self._visit(screening, *np.divmod(np.flatnonzero(totals <= bars[:, None]), totals.shape[1]))
         screening.finish()

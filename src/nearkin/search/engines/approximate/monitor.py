@@ -20,7 +20,7 @@ from nearkin.utils.threads import in_background
 
 SMALLEST_BATCH = 64
 _DEPTH = 64  # of the audits that serve any k to come
-_WIDEST_GAP, _AUDITED = 256, 12  # So many of every so many single queries are audited in the end.
+_WIDEST_GAP, _AUDITED = 512, 16  # So many of every so many single queries are audited in the end.
 _WELL_KNOWN = 200  # audited queries
 _MOST_CONTEXTS = 64
 
@@ -51,12 +51,12 @@ class Stream:
     def __init__(self, engine: Approximate, evidence: Evidence) -> None:
         self._engine, self.evidence = engine, evidence
         self.skip = 0  # the queries to let by before the next is kept for an audit
-        self._gap, self._depth = 8, _DEPTH
+        self._gap, self._depth, self._largest_k = 8, _DEPTH, len(engine.rows) // 20
         self._waiting: list[_Waiting] = []
         self._auditing_in: int | None = None  # a process, since a fork loses the thread
 
     def setting(self, k: int) -> Setting:
-        if k > len(self._engine.rows) // 20:
+        if k > self._largest_k:
             return EXACT
         if k > self._depth:
             self._depth, self._gap, self.skip = 1 << (k - 1).bit_length(), 32, 0
@@ -97,7 +97,7 @@ class Stream:
         self, count: int, k: int, audit: Callable[[np.ndarray, int], np.ndarray]
     ) -> None:
         """Audit a share of a batch, and more of it while too little is known about such queries."""
-        if k > len(self._engine.rows) // 20:
+        if k > self._largest_k:
             return
         order, done = np.random.default_rng(0).permutation(count), 0
         enough = int(np.clip(min(max(count // 10, 500), 200_000 // k), SMALLEST_BATCH, 1000))
