@@ -121,6 +121,16 @@ def test_what_is_missing_is_named(monkeypatch):
     with pytest.raises(ValueError, match="device must be"):
         Index(X, device="gpu")
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    old_card = {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_capability": (7, 5),
+        "get_device_name": "Tesla T4",
+    }
+    for name, answer in old_card.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    with pytest.raises(ValueError, match=r"Tesla T4 has compute capability 7\.5"):
+        Index(X, device="cuda:0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="needs an NVIDIA GPU"):
         Index(X, device="cuda")

@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.utils.errors import InputError, needing
 
 CPU = "cpu"
+_LEAST_CAPABILITY = (8, 0)  # that Triton supports
 
 
 def is_interpreted() -> bool:
@@ -37,6 +38,12 @@ def checked_device(device: Any) -> str:
     number = int(match[1] or torch.cuda.current_device())
     if number >= torch.cuda.device_count():
         raise InputError(f"there is no {name}: this machine has {torch.cuda.device_count()} GPUs")
+    if (capability := torch.cuda.get_device_capability(number)) < _LEAST_CAPABILITY:
+        raise InputError(
+            f"the {torch.cuda.get_device_name(number)} has compute capability"
+            f" {capability[0]}.{capability[1]}, and Triton needs 8.0 or more (Ampere or later)."
+            " Use device='cpu', which gives the same answers"
+        )
     return f"cuda:{number}"
 
 
