@@ -81,6 +81,8 @@ def answers_in_kind(method: Method) -> Method:
     @wraps(method)
     def answer(self: Any, X: Any = None, *arguments: Any, **options: Any) -> Any:
         model = _snapshot(self)
+        if type(X) is np.ndarray and not _is_sharded(model):
+            return method(model, X, *arguments, **options)
         if not (is_dask(X) or _is_sharded(model)):
             return to_device(method(model, X, *arguments, **options), output_device(X))
         from nearkin.estimators import distributed

@@ -246,7 +246,8 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         for some, neighborhoods in self._neighborhoods(queries, per_query):
             answers = self._on_all_cores(decide, some, neighborhoods)
             if len(answers) == count_rows(queries):
-                return answers
+                out = answers  # To return here would leave generators to be closed, slowly.
+                continue
             if out is None:
                 out = np.empty((count_rows(queries), *answers.shape[1:]), answers.dtype)
             out[done : done + len(answers)] = answers

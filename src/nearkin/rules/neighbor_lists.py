@@ -9,7 +9,9 @@ from nearkin.kernels.topk.ordering import Neighbors
 
 def from_answers(answers: Answers, scale: float = np.inf) -> Neighborhoods:
     starts, (distances, ids) = answers
-    return Neighborhoods(starts[:-1], starts[1:], distances, ids, np.full(len(starts) - 1, scale))
+    scales = np.empty(len(starts) - 1)
+    scales[:] = scale  # `np.full` takes as long as a small search.
+    return Neighborhoods(starts[:-1], starts[1:], distances, ids, scales)
 
 
 def from_matrices(distances: np.ndarray, ids: np.ndarray) -> Neighborhoods:

@@ -74,8 +74,8 @@ class ClassVote:
             np.zeros(len(self.classes)),
         )
         rule = self.tie_break == "nearest", self._alert, int(self.alert_count)
-        argmax_votes(neighborhoods, votes, self.codes, self.divisors, *rule, scratch, winners)
-        if winners.min(initial=0) == NO_CLASS:
+        codes, divisors = self.codes, self.divisors
+        if not argmax_votes(neighborhoods, votes, codes, divisors, *rule, scratch, winners):
             guesses = np.where(
                 np.arange(len(self.classes)) == self._alert, -1, self.sizes / self.divisors
             )

@@ -40,10 +40,15 @@ class Weighting(NamedTuple):
         return votes
 
 
+_UNIFORM = Weighting(KINDS.index("uniform"))
+
+
 def parse(weights: Weights, metric: Capabilities | None = None) -> Weighting:
     if callable(weights):
         return Weighting(GIVEN, function=weights)
     name, power = "uniform" if weights is None else weights, 1.0
+    if type(name) is str and name == "uniform":
+        return _UNIFORM
     if isinstance(name, str) and (match := _WITH_POWER.fullmatch(name)) and float(match[2]) > 0:
         name, power = match[1], float(match[2])
     if not isinstance(name, str) or name not in KINDS[:GIVEN]:

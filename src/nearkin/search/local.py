@@ -47,6 +47,7 @@ from nearkin.utils.vectors import with_vectors_spread
 
 Result = TypeVar("Result")
 _A_LINE, _FLAT = np.newaxis, ...  # indices that give one query's neighbours their shape
+_ONE_LIST = np.empty(1, object)
 
 
 class LocalIndex(Backend):
@@ -108,11 +109,11 @@ class LocalIndex(Backend):
         return distances, ids
 
     def within(self, Q: Any, radius: float, allowed: Any) -> tuple[np.ndarray, np.ndarray]:
-        is_plain = isinstance(radius, float | int) and radius >= 0
+        is_plain = isinstance(radius, (float, int)) and radius >= 0
         if is_plain and (
             found := self._server.answer(self.snapshot, Q, EVERY, radius, False, allowed)
         ):
-            distances, ids = np.empty(1, object), np.empty(1, object)
+            distances, ids = _ONE_LIST.copy(), _ONE_LIST.copy()
             distances[0], ids[0] = self._taken(*found, _FLAT)
             return distances, ids
         distances, ids = self._answer(results.as_lists, Q, QuerySpec(EVERY, radius), allowed)

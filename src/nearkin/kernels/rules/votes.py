@@ -161,8 +161,12 @@ def argmax_votes(
     alert_count: int,
     totals: np.ndarray,
     out: np.ndarray,
-) -> None:
-    """Give each query's winning class, or NO_CLASS. `totals` is scratch: a zero for each class."""
+) -> bool:
+    """Give each query's winning class, or NO_CLASS, and say whether all have a winner.
+
+    `totals` is scratch: a zero for each class.
+    """
+    are_decided = True
     for query in range(len(out)):
         _tally(neighborhoods, query, votes, classes, totals)
         winner, most, distance, alerts = np.int64(NO_CLASS), 0.0, 0.0, 0
@@ -182,6 +186,8 @@ def argmax_votes(
             if (total > most) | ((total == most) & wins_tie):
                 winner, most, distance = candidate, total, neighborhoods.distances[i]
         out[query] = alert_class if alerts >= alert_count else winner
+        are_decided &= out[query] != NO_CLASS
+    return are_decided
 
 
 @kernel
