@@ -117,11 +117,16 @@ def _position_of(ids: np.ndarray, wanted: int) -> Any:
 
 
 @kernel
-def search_listed(layout: Layout, address: int, listed: np.ndarray) -> int:
-    """Verify the rows that have some sorted ids. The state is a `Verifier` with no duplicates."""
+def search_listed(layout: Layout, address: int, listed: np.ndarray, next_id: int) -> int:
+    """Verify the rows that have some ids, which must be sorted and below `next_id`.
+
+    The state is a `Verifier` with no duplicates.
+    """
     verifier = bound_state(layout, address)
     ids, rows, count, last = verifier.ids, verifier.question.found.rows, 0, -1
     for wanted in listed:
+        if not max(last, 0) <= wanted < next_id:
+            return FAILED
         if wanted != last and ids[0] <= wanted <= ids[-1]:
             rows[count] = position = _position_of(ids, wanted)
             count += position >= 0

@@ -19,8 +19,9 @@ from nearkin.search.planner import Plan
 from nearkin.search.segments import Segment, Snapshot
 from nearkin.search.serving.stage import Stage
 from nearkin.utils.devices import CPU
+from nearkin.utils.locks import cached_property
 
-_FIRST = np.zeros(1, np.int32)
+_FIRST, _ID = np.zeros(1, np.int32), np.dtype(np.int64)
 
 
 def has_short_path(snapshot: Snapshot) -> bool:
@@ -90,6 +91,8 @@ class ShortPath:
             )
         self._stages, self.snapshot, self.recall = stages, snapshot, 1.0
         self._can_search = all(stage.can_search for stage in stages)
+        self._takes_filters = self._can_search and all(stage.takes_filters for stage in stages)
+        vars(self).pop("_most_listed", None)
         names = dict.fromkeys(stage.plan.name for stage in stages)
         self.plan = self._usual_plan = f"{' and '.join(names) or 'nothing'} on the CPU"
 
@@ -118,19 +121,35 @@ class ShortPath:
         self.recall, self.plan = 1.0, self._usual_plan
         if allowed is None:
             return self._through_engines(k, radius, NO_FILTER, None)
+        is_plain = type(allowed) is np.ndarray and allowed.dtype == _ID and allowed.ndim == 1
+        if is_plain and len(allowed) <= self._most_listed and allowed.flags.carray:
+            if (count := self._listed(allowed)) != FAILED:  # The ids were in order, and in range.
+                return count
+            self._begin(k, radius, keeps_ties)
         return self._filtered(k, radius, checked_filter(allowed, snapshot))
 
+    @cached_property
+    def _most_listed(self) -> float:
+        """The number of allowed rows up to which measuring them all is the quickest way."""
+        share, stages = 1.0, self._stages
+        listing = sum(s.segment.size * s.planner.rows.verify_cycles for s in stages)
+        while share * listing > sum(stage.filtered_cycles(share) for stage in stages):
+            share /= 1.25
+        return share * self.snapshot.next_id
+
     def _filtered(self, k: int, radius: float, allowed: np.ndarray) -> int:
-        share, stages = count_of(allowed) / max(self.snapshot.next_id, 1), self._stages
-        listing = sum(share * s.segment.size * s.planner.rows.verify_cycles for s in stages)
-        if share and listing > sum(stage.filtered_cycles(share) for stage in stages):
-            if not (self._can_search and all(stage.takes_filters for stage in stages)):
-                return FAILED
-            mask = allowed if allowed.dtype == bool else mask_of(allowed, self.snapshot.next_id)
-            return self._through_engines(k, radius, mask, share)
-        ids, count, self.plan = ids_of(allowed), 0, "direct on the CPU"
-        for stage in stages:
-            if (count := stage.search_listed(ids)) == FAILED:
+        if (count := count_of(allowed)) <= self._most_listed:
+            return self._listed(ids_of(allowed))
+        if not self._takes_filters:
+            return FAILED
+        total = self.snapshot.next_id
+        mask = allowed if allowed.dtype == bool else mask_of(allowed, total)
+        return self._through_engines(k, radius, mask, count / total)
+
+    def _listed(self, ids: np.ndarray) -> int:
+        count, self.plan = FAILED, "direct on the CPU"
+        for stage in self._stages:
+            if (count := stage.search_listed(ids, self.snapshot.next_id)) == FAILED:
                 break
         return count
 
@@ -147,7 +166,7 @@ class ShortPath:
                 if share is not None:
                     ids = ids[: ids.searchsorted(len(allowed))]
                     ids = ids[allowed[ids]]
-                count = stage.search_listed(ids)
+                count = stage.search_listed(ids, self.snapshot.next_id)
             elif k == EVERY:
                 count = stage.single(allowed, self._length(radius, stage), map_error, np.inf)
             elif stage.plan.monitor:

@@ -46,7 +46,7 @@ class Stage:
         plain = Verifier(
             question, rows.points, rows.ids, rows.ahead, _NO_DUPLICATES, single, single
         )
-        self.search_listed = bind(search_listed, plain, rows.ids)
+        self.search_listed = bind(search_listed, plain, rows.ids, 0)
         if duplicates is not None:
             plain = plain._replace(duplicates=duplicates, proposed=_exclusion(segment, duplicates))
         self.single = plan.engine.single(plain, mapped)
@@ -78,12 +78,16 @@ class Stage:
             stream = monitor.stream(self._context(share, monitor.meets_strangers))
         effort, self.recall = stream.setting(depth_for(k, self.segment))
         count = self.single(allowed, np.inf, map_error, effort)
+        if count == FAILED:
+            return count
         nearest = self._distances.item(0)
         if self._lifted:
-            nearest = self._lifted.relative_to_one(nearest, self.planner.rows.points, question.query)
+            nearest = self._lifted.relative_to_one(
+                nearest, self.planner.rows.points, question.query
+            )
         monitor.note(nearest > monitor.lonely)
         stream.skip -= 1
-        if stream.skip < 0 and count != FAILED:
+        if stream.skip < 0:
             tags = partial(_filtered_tags, self.segment, allowed.copy())
             stream.keep(
                 question.query.values.copy(), None, self.segment.own_tags if share is None else tags
