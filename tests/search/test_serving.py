@@ -11,8 +11,12 @@ import reference
 
 import nearkin
 from nearkin import Index
+from nearkin.kernels.bounds.tiles import ERROR
+from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.search import local
 from nearkin.search.engines.approximate import ivf, monitor
+from nearkin.search.quantization.packing import PackedPoints
+from nearkin.search.quantization.scalar import Int4Sketcher
 from nearkin.search.serving import server
 
 # They compile the same kernels, so one worker takes them all.
@@ -61,7 +65,8 @@ def test_the_short_path_gives_the_same_bits_as_rows_come_and_go(
         for share in (0, 0.0005, 0.6):
             mask = (rng.random(9000) < share) & (np.arange(9000) < 8000)
             wanted = reference.nearest(matrix, min(9, (mask & ~is_out).sum()), is_out | ~mask)
-            for allowed in (mask[:8000], np.flatnonzero(mask).repeat(2)[::-1]):
+            ids = np.flatnonzero(mask).repeat(2)
+            for allowed in (mask[:8000], ids, ids[::-1], ids[::-1].copy()):
                 reference.assert_same(one_by_one(index.search, Q, 9, allowed), wanted)
         is_out[index.add(X[index.next_id :][: (700, 1, 20, 5)[step]])] = False
         index.remove(gone := np.unique(reference.nearest(matrix, 2, is_out)[1]))
@@ -85,6 +90,9 @@ def test_what_the_short_path_cannot_take_goes_to_the_driver():
     ]:
         with pytest.raises(ValueError, match=message):
             index.search(Q, k)
+    for stray in (-1, 9000):
+        with pytest.raises(ValueError, match=f"has the id {stray}"):
+            index.search(X[:1], 1, np.sort([5, stray]))
 
 
 def test_single_predictions_come_to_use_the_short_path(at_once, monkeypatch):
@@ -159,6 +167,42 @@ def test_the_recall_holds_on_the_users_own_queries(name, size, at_once):
     assert reached >= 0.94
     assert index.measured_recall == pytest.approx(reached, abs=0.05)
     assert reached < 1 or name not in ("like", "unlike")
+
+
+@pytest.mark.skipif(not has_feature("avx2"), reason="Only AVX2 has a tile for 4-bit codes.")
+@pytest.mark.parametrize("kind", ["normal", "whole numbers", "heavy tails"])
+def test_a_sketchs_errors_are_exceeded_as_rarely_as_stated(kind):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(3 if kind == "heavy tails" else 100, size=(1100, 70))
+    X = X.clip(0).round() if kind == "whole numbers" else X
+    snapshot = Index(X)._backend.snapshot
+    rows = snapshot.segments[0].planner(snapshot.settings).rows
+    sketcher, picks = Int4Sketcher(rows, 0.01, 0), rows.positions
+    stored, asking = (sketcher.encode(rows.points, picks[i::11], i > 0) for i in (0, 1))
+    stored = stored._replace(words=stored.words[:, :36].copy())
+    lengths = np.sqrt(PackedPoints(sketcher.tile, stored).estimates(asking))
+    truth = sketcher.limits(reference.distances(X[::11], X[1::11]))
+    misses = (lengths - truth) / stored.metadata[:, ERROR]
+    assert np.mean(misses > 1) < 0.02
+    assert np.mean(misses < -1) < 0.02
+    assert np.mean(abs(misses) > 0.3) > 0.2
+
+
+def test_sketches_keep_the_recall_and_leave_exact_answers_exact(at_once, monkeypatch):
+    monkeypatch.setattr(ivf, "_BEYOND_CACHE", 0)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(6600, 20)) @ rng.normal(size=(20, 130))
+    rows, queries = np.split(values, [6000])
+    index = Index(rows, algorithm="ivf", recall=0.9)
+    index.prepare()
+    assert index._backend._server.paths[0]._stages[0].plan.engine.sketch or not has_feature("avx2")
+    assert 0.89 < recall_of(np.array(one_by_one(index.search, queries)[0]), rows, queries) < 1
+    matrix = reference.distances(rows, queries[:20])
+    radius = float(np.quantile(matrix, 0.05))
+    found = one_by_one(index.within, queries[:20], radius)
+    reference.assert_same(found, reference.within(matrix, radius))
+    found = one_by_one(index.search, queries[:20], 400)
+    reference.assert_same(found, reference.nearest(matrix, 400))
 
 
 def test_no_query_waits_for_a_build(monkeypatch):

@@ -31,6 +31,7 @@ BOUND_PAIR = {
     "float32": Line(0.5, 1 / 12),
     "int16": Line(0.5, 1 / 23),
     "int8": Line(0.5, 1 / 43),
+    "int4": Line(0.5, 1 / 43),
     "uint8": Line(0.5, 1 / 40),
     "float32 with gaps": Line(0.5, 1 / 5.5),
     "bit": Line(0.5, 1 / 200),

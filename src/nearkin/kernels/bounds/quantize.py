@@ -8,11 +8,14 @@ from numba import types
 from nearkin.kernels.bounds.norms import Norm
 from nearkin.kernels.bounds.tiles import (
     CANCELLATION,
+    COUNT,
     ERROR,
     SCALE,
     SQUARED_NORM,
+    ByteProducts,
     Codes,
     FloatDifferences,
+    NibbleProducts,
     ShortProducts,
     Tile,
 )
@@ -39,6 +42,13 @@ class Grid(NamedTuple):
     lows: Buffer = np.empty(0, np.float32)
     step: Any = 0.0
     rounding: Any = 0.0  # a length that covers the subtraction of the lows
+
+
+class Dither(NamedTuple):
+    """For 4-bit codes, whose errors are random and not bounded."""
+
+    offsets: Buffer  # float32, for each column: drawn evenly from 7 to 8
+    deviations: Any  # the standard deviations that a row's error is to stand for
 
 
 @emitted(types.float64)
@@ -163,6 +173,37 @@ def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: 
     )
 
 
+def _sketch(code: Code, point: Array, dither: Dither, words: Array, metadata: Array) -> None:
+    """Round a row to 4 bits, with subtractive dither (Schuchman, 1964).
+
+    Each column's miss is then uniform, whatever the row. So the part of the miss e that lies along
+    the way to any query has the standard deviation scale / √12. While that part is at most E, the
+    squared length to the code, less ‖e‖² and plus E², is that of a length within E of the true one.
+    """
+    zeros = code.constant(0, F32, _LANES)
+    peak, squares = Variable(zeros), Variable(zeros)
+    with code.loop(0, point.shape[0], _LANES) as j:
+        peak.value = peak.value.maximum(abs(point.load(j, _LANES)))
+    scale = (peak.value.fold(Value.maximum) / 7.5).maximum(2.0**-60)
+    inverse = scale.like(1) / scale
+    with code.loop(0, point.shape[0], _LANES) as j:
+        x, offsets = point.load(j, _LANES), dither.offsets.load(j, _LANES)
+        rounded = (x * inverse + offsets).apply("rint").maximum(0).minimum(15)
+        squares.value += x * ((rounded - offsets) * scale * 2 - x)  # code² − miss²
+        codes = rounded.to(I32)
+        words[j / 2] = (codes[:4] | (codes[4:] << 4)).to(I8)
+    metadata[SCALE] = scale
+    metadata[ERROR] = error = scale * dither.deviations.to(F32) / 12**0.5
+    metadata[SQUARED_NORM] = squares.value.fold(Value.__add__) + error * error
+
+
+def _offset_product(code: Code, words: Array, dither: Dither) -> Value:
+    total = Variable(code.constant(0, F32, _LANES))
+    with code.loop(0, words.shape[0], _LANES) as j:
+        total.value += words.load(j, _LANES).to(F32) * dither.offsets.load(j, _LANES)
+    return total.value.fold(Value.__add__)
+
+
 def _snap(code: Code, norm: Norm, points: Array, line: Value, grid: Grid, out: Codes) -> None:
     """Round a point to the grid, and measure the error in the 1- or ∞-norm."""
     point, lows, step = points[line], grid.lows, grid.step.to(F32)
@@ -178,11 +219,18 @@ def _snap(code: Code, norm: Norm, points: Array, line: Value, grid: Grid, out: C
 
 @emitted()
 def _narrow(
-    code: Code, tile: Tile, points: Array, line: Value, grid: Grid, is_query: Value, out: Codes
+    code: Code, tile: Tile, points: Array, line: Value, grid: Any, is_query: Value, out: Codes
 ) -> None:
     metadata = out.metadata[line]
     if isinstance(tile, FloatDifferences):  # Its words are the points themselves.
         metadata[ERROR] = code.constant(0, F32)
+    elif isinstance(tile, NibbleProducts):
+        with code.when(~is_query):
+            _sketch(code, points[line], grid, out.words[line], metadata)
+        with code.when(is_query):
+            _quantize(code, ByteProducts(), points, line, out)
+            metadata[SCALE] = metadata[SCALE] * -2
+            metadata[COUNT] = _offset_product(code, out.words[line], grid)
     elif isinstance(tile, ShortProducts):
         _quantize(code, tile, points, line, out)
         with code.when(is_query):
@@ -192,7 +240,9 @@ def _narrow(
 
 
 @kernel
-def narrow(tile: Tile, points: np.ndarray, grid: Grid, are_queries: bool, out: Codes) -> None:
+def narrow(
+    tile: Tile, points: np.ndarray, grid: Grid | Dither, are_queries: bool, out: Codes
+) -> None:
     """Code float32 points, whose width is a multiple of eight, for a tile."""
     for line in range(len(points)):
         _narrow(tile, points, line, grid, are_queries, out)

@@ -48,7 +48,8 @@ def effort_unit(nearest: Any, mean: Any) -> Any:
 
     By the nearest total alone, a query that is far from every centre would visit most of them.
     """
-    return np.sqrt(np.abs(nearest)) * np.sqrt(np.abs(mean - nearest)) + np.float32(1e-30)
+    near, gap = np.abs(nearest), np.abs(mean - nearest)
+    return near ** np.float32(0.4) * gap ** np.float32(0.6) + np.float32(1e-30)
 
 
 @shared

@@ -194,6 +194,31 @@ class ByteProducts(ShortProducts):
 
 
 @dataclass(frozen=True)
+class NibbleProducts(ByteProducts):
+    """A query's 8-bit codes against rows of 4-bit codes, two to a byte. Needs AVX2.
+
+    A run's sums cannot wrap: their 64 columns have a norm of at most 181 √2 in the query and 15 · 8
+    in a row. A query's COUNT is its product with the offsets that the rows' codes were given.
+    """
+
+    offset = 0
+
+    def repeat(self, query: Array, step: Value) -> Value:
+        low, high = (ByteProducts.repeat(self, query, step * 2 + half) for half in (0, 1))
+        return low.shuffle(range(2 * low.lanes), high)
+
+    def begin(self, code: Code, starts: Array, run: Value) -> Value:
+        return code.constant(0, I16, 2 * self.rows)
+
+    def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
+        sums = super().step(sums, rows & 15, query[: rows.lanes], p)
+        return super().step(sums, rows >> 4, query[rows.lanes :], p)
+
+    def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
+        return super().estimate(totals.to(F32) - query_facts[COUNT], row_facts, query_facts)
+
+
+@dataclass(frozen=True)
 class ByteDifferences(Tile):
     """Manhattan distance between bytes on one grid, whose step is the query's scale. Needs AVX2."""
 

@@ -13,7 +13,7 @@ from nearkin.kernels.bounds import kd_search
 from nearkin.kernels.bounds.frame import Frame, code_error, placed_length, placing_error, tree_error
 from nearkin.kernels.bounds.kd_search import Tree, TreeScratch
 from nearkin.kernels.bounds.norms import Norm, Slack
-from nearkin.kernels.bounds.quantize import Grid, narrow, place
+from nearkin.kernels.bounds.quantize import Dither, Grid, narrow, place
 from nearkin.kernels.bounds.scan import (
     ScanScratch,
     Visits,
@@ -60,7 +60,7 @@ class ScanSearch(NamedTuple):
     verifier: Verifier
     placing: Placing
     tile: Tile
-    grid: Grid
+    grid: Grid | Dither
     width: int
     slack: Slack
     rows: Codes
@@ -73,6 +73,7 @@ class ScanSearch(NamedTuple):
 
 class ClusterSearch(NamedTuple):
     scan: ScanSearch
+    center_tile: Tile
     centers: Codes
     totals: np.ndarray  # one line, to the centres
     first_pieces: np.ndarray  # cluster c has the pieces from first_pieces[c] to the next one's
@@ -195,12 +196,16 @@ def search_clusters(
     own = bound_state(layout, address)
     if not _encode(own.scan, length, map_error):
         return FAILED
-    all_estimates(own.scan.tile, own.centers, own.scan.query, float(own.scan.slack.p), own.totals)
+    p = float(own.scan.slack.p)
+    all_estimates(own.center_tile, own.centers, own.scan.query, p, own.totals)
     totals, clusters = own.totals[0], len(own.first_pieces) - 1
     nearest = _least(totals, clusters)
     unit = effort_unit(nearest, _sum(totals, clusters) / np.float32(clusters))
     # The nearest clusters come first, and set a limit that few rows elsewhere will beat.
-    near, bar = visiting_bar(nearest, unit, min(effort, 1.0) / 3), visiting_bar(nearest, unit, effort)
+    near, bar = (
+        visiting_bar(nearest, unit, min(effort, 1.0) / 3),
+        visiting_bar(nearest, unit, effort),
+    )
     count = _list_visits(own, near, bar, _list_visits(own, -np.inf, near, 0))
     held = _visit(own.scan, count, allowed)
     if FAILED < held < own.scan.verifier.question.goal[0] and effort < np.inf:

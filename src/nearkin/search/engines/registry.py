@@ -46,7 +46,7 @@ def approximate_candidate(
     if len(rows) < _FEWEST_APPROXIMATED or config.algorithm not in ("auto", *APPROXIMATE):
         return None
     if config.algorithm != "lsh":
-        return ivf.candidate(rows, config.seed, known) if rows.has_space else None
+        return ivf.candidate(rows, demand, config, known) if rows.has_space else None
     exact = next((c for c in scan.candidates(rows, demand) if isinstance(c, Candidate)), None)
     if exact is None:
         return None

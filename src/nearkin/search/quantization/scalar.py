@@ -1,11 +1,14 @@
 """Turn points into the words of a tile, with a bound on what that loses."""
 
+import math
+from statistics import NormalDist
+
 import numpy as np
 
 from nearkin.kernels.bounds import tiles
 from nearkin.kernels.bounds.frame import code_error
 from nearkin.kernels.bounds.norms import Slack
-from nearkin.kernels.bounds.quantize import Grid, narrow
+from nearkin.kernels.bounds.quantize import Dither, Grid, narrow
 from nearkin.kernels.bounds.tiles import CANCELLATION, COUNT, ERROR, SQUARED_NORM, Codes
 from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.distance.points import Dense, Points
@@ -48,7 +51,7 @@ class ScalarQuantizer(Quantizer):
     """Codes points by their place in the rows' space, projected or not."""
 
     sums_floats = False
-    grid = Grid()
+    grid: Grid | Dither = Grid()
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         self.space, self._projection = rows.space, projection
@@ -99,7 +102,8 @@ class Float32Quantizer(ScalarQuantizer):
 class Int16Quantizer(ScalarQuantizer):
     """Each point on its own scale, so that one large row or heavy tails cost the others nothing."""
 
-    name, column_bytes = "int16", 2
+    name = "int16"
+    column_bytes: float = 2
     tile: tiles.ShortProducts = tiles.ShortProducts()
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
@@ -111,7 +115,7 @@ class Int16Quantizer(ScalarQuantizer):
 
     def blank(self, coordinates: np.ndarray) -> Codes:
         count, width = coordinates.shape
-        codes = blank_codes(np.empty((count, int(width * self.column_bytes)), np.uint8))
+        codes = blank_codes(np.empty((count, width * math.ceil(self.column_bytes)), np.uint8))
         return codes._replace(starts=np.empty((count, width // 64 + 1), np.int32))
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
@@ -131,6 +135,18 @@ class Int16Quantizer(ScalarQuantizer):
 class Int8Quantizer(Int16Quantizer):
     name, column_bytes = "int8", 1
     tile = tiles.ByteProducts()
+
+
+class Int4Sketcher(Int8Quantizer):
+    """For approximate search alone: a row's error is exceeded with a chance of `risk`."""
+
+    name, column_bytes = "int4", 0.5
+    tile = tiles.NibbleProducts()
+
+    def __init__(self, rows: Rows, risk: float, seed: int) -> None:
+        super().__init__(rows, None)
+        offsets = np.random.default_rng(seed).uniform(7, 8, self.space.width + 7)
+        self.grid = Dither(offsets.astype(np.float32), -NormalDist().inv_cdf(risk))
 
 
 class UniformQuantizer(ScalarQuantizer):

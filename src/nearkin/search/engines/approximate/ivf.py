@@ -4,6 +4,7 @@ A query visits every cluster whose centre is nearly as close as the nearest, and
 nearly. So a query deep inside a cluster visits few, and one that lies between many visits more.
 """
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,35 +13,42 @@ import numpy as np
 import scipy
 
 from nearkin.kernels.bounds.scan import Visits, effort_unit, visiting_bar
-from nearkin.kernels.bounds.tiles import Codes
+from nearkin.kernels.bounds.tiles import ERROR, Codes
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import ClusterSearch, search_clusters
-from nearkin.kernels.single.verify import Verifier
+from nearkin.kernels.single.verify import FAILED, Verifier
 from nearkin.search import costs
 from nearkin.search.engines.approximate.base import Approximate
 from nearkin.search.engines.base import Batch, Single, bound_search
-from nearkin.search.engines.candidates import (
-    Candidate,
-)
+from nearkin.search.engines.candidates import Candidate, Demand, SearchConfig
 from nearkin.search.engines.scan import Scan, Screening, scalar_scans
 from nearkin.search.quantization.packing import PackedPoints
-from nearkin.search.quantization.scalar import ScalarQuantizer, scalar_quantizers
+from nearkin.search.quantization.scalar import (
+    Int4Sketcher,
+    Int8Quantizer,
+    ScalarQuantizer,
+    scalar_quantizers,
+)
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import row_blocks
+from nearkin.utils.locks import cached_property
+from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
 
 _ROUNDS = 6  # of k-means
 _SAMPLE_PER_CLUSTER = 40
 _HELD_OUT = 1000
+_BEYOND_CACHE = 1 << 22  # bytes of codes
+_COARSEST_SKETCH = 0.06  # its error, over the length to a nearest row
 
 
 def cluster_count(rows: int) -> int:
     return 16 * int(np.clip(min(1.5 * np.sqrt(rows), rows / 150) // 16, 1, 256))
 
 
-def build_pairs(rows: int) -> float:
+def build_pairs(rows: int, clusters: int) -> float:
     """Return about how many distances the clustering computes."""
-    return cluster_count(rows) * (rows + _ROUNDS * _SAMPLE_PER_CLUSTER * cluster_count(rows))
+    return clusters * (rows + _ROUNDS * _SAMPLE_PER_CLUSTER * clusters)
 
 
 class Clustering(NamedTuple):
@@ -54,13 +62,20 @@ class Ivf(Approximate):
     batch_size = 2048
 
     def __init__(
-        self, rows: Rows, quantizer: ScalarQuantizer, seed: int, known: Clustering | None = None
+        self,
+        rows: Rows,
+        quantizer: ScalarQuantizer,
+        config: SearchConfig,
+        known: Clustering | None = None,
+        fineness: int = 1,
     ) -> None:
+        """`fineness` multiplies the number of clusters."""
         positions, self._quantizer, space = rows.distinct.positions, quantizer, quantizer.space
-        shuffled = np.random.default_rng(seed).permutation(rows.positions)
+        self._config = config
+        shuffled = np.random.default_rng(config.seed).permutation(rows.positions)
         held_out = min(_HELD_OUT, len(rows) // 2)
         super().__init__(rows, shuffled[:held_out])
-        self.clustering = known or self._cluster(shuffled[held_out:])
+        self.clustering = known or self._cluster(shuffled[held_out:], fineness)
         count, homes = len(self.clustering.centers), self.clustering.homes[positions]
         centers = np.zeros((count, -(-space.width // 8) * 8), np.float32)
         centers[:, : space.width] = (self.clustering.centers - space.center) * space.scale
@@ -89,9 +104,9 @@ class Ivf(Approximate):
         quantizer = self._quantizer
         return PackedPoints(quantizer.tile, quantizer.narrow(centers, False), quantizer.slack.p)
 
-    def _cluster(self, shuffled: np.ndarray) -> Clustering:
+    def _cluster(self, shuffled: np.ndarray, fineness: int) -> Clustering:
         rows, space = self.rows, self._quantizer.space
-        count = min(cluster_count(len(rows.distinct.positions)), len(shuffled))
+        count = min(fineness * cluster_count(len(rows.distinct.positions)), len(shuffled))
         size = min(_SAMPLE_PER_CLUSTER * count, max(count, len(rows) // 3))
         centers = self._k_means(shuffled[:size], count)
         targets, homes = self._targets(centers), np.empty(len(rows), np.uint16)
@@ -135,15 +150,31 @@ class Ivf(Approximate):
         unit = effort_unit(nearest, totals.mean(axis=1, keepdims=True))
         return ((theirs.astype(np.float64) - nearest) / unit).clip(0, 1e30)
 
+    @cached_property
+    def sketch(self) -> Scan | None:
+        """One query waits for memory, so it gains from codes of half the size, if those are fine
+        enough. They may take a tenth of the misses that the recall allows."""
+        rows, misses = self.rows, min(1 - self._config.recall, 0.05)
+        is_large = rows.width >= 48 and self._scan.codes.words.size >= _BEYOND_CACHE
+        if not (is_large and misses and isinstance(self._quantizer, Int8Quantizer)):
+            return None
+        sketcher = Int4Sketcher(rows, misses / 10, self._config.seed)
+        picks = sample(self.held_out, 100).astype(np.int32)
+        errors = sketcher.encode(rows.points, picks, False).metadata[:, ERROR]
+        lengths = sketcher.limits(self.first_guesses(rows.values[picks], rows.ids[picks]))
+        if np.median(errors) > _COARSEST_SKETCH * np.median(lengths):
+            return None
+        return Scan(rows, sketcher, self._scan.positions)
+
     def single(self, verifier: Verifier, mapped: np.ndarray) -> Single | None:
-        scan = self._scan.single_state(verifier, mapped, self._piece_panels.copy())
+        scan = (self.sketch or self._scan).single_state(verifier, mapped, self._piece_panels.copy())
         assert scan is not None
-        centers = self._centers.panels
+        tile, centers = replace(self._quantizer.tile, is_single=True), self._centers.panels
         totals = np.empty((1, len(centers.words) * scan.tile.rows), np.float32)
         firsts = np.searchsorted(self._piece_clusters, np.arange(self._centers.count + 1))
-        return bound_search(
-            search_clusters, ClusterSearch(scan, centers, totals, firsts, self._piece_panels)
-        )
+        state = ClusterSearch(scan, tile, centers, totals, firsts, self._piece_panels)
+        search = bound_search(search_clusters, state)
+        return partial(_unless_exact, search) if self.sketch else search
 
     def search(self, batch: Batch) -> None:
         self._scan.search(batch)
@@ -177,16 +208,27 @@ class Ivf(Approximate):
         screening.visit(Visits(self._piece_panels[wanted], spans, askers))
 
 
+def _unless_exact(
+    search: Single, allowed: np.ndarray, length: float, map_error: float, effort: float
+) -> int:
+    return search(allowed, length, map_error, effort) if effort < np.inf else FAILED
+
+
 def _assign(
     centers: PackedPoints, coded: list[Codes], blocks: list[slice], homes: np.ndarray, part: int
 ) -> None:
     homes[blocks[part]] = centers.estimates(coded[part]).argmin(axis=1)
 
 
-def candidate(rows: Rows, seed: int, known: Clustering | None) -> Candidate:
+def candidate(
+    rows: Rows, demand: Demand, config: SearchConfig, known: Clustering | None
+) -> Candidate:
     quantizer, scan = scalar_quantizers(rows)[0], scalar_scans(rows)
-    pairs = 0 if known else build_pairs(len(rows)) + _HELD_OUT * len(rows)
+    # Many single queries repay smaller clusters, as long as the centres stay in the cache.
+    clusters, is_busy = cluster_count(len(rows)), demand.is_single and demand.queries > len(rows)
+    fineness = 2 if is_busy and clusters * rows.width <= 1 << 17 else 1
+    pairs = 0 if known else build_pairs(len(rows), fineness * clusters) + _HELD_OUT * len(rows)
     build = 2 * scan.build_cycles + pairs * quantizer.pair_cycles(rows.width) * rows.norm_effort
     query = 2 * costs.SHORTLIST + scan.query_cycles / 20
-    make = partial(Ivf, rows, seed=seed, known=known)
+    make = partial(Ivf, rows, config=config, known=known, fineness=fineness)
     return Candidate("ivf", Ivf, lambda: make(quantizer(rows, None)), build, query, has_single=True)
