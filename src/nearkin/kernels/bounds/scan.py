@@ -19,7 +19,7 @@ from nearkin.kernels.bounds.tiles import (
     store_estimates,
 )
 from nearkin.kernels.codegen.compiler import helper, kernel, shared
-from nearkin.kernels.codegen.emit import Code, Value, emitted, lowest_bit
+from nearkin.kernels.codegen.emit import Array, Code, Value, emitted, lowest_bit
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 
 _NEGATIVE_NAN = np.float32(-np.nan)
@@ -63,6 +63,12 @@ def _copy_codes(code: Code, source: Codes, line: Value, target: Codes, place: Va
     for whole, part in zip(source, target, strict=True):
         with code.loop(0, whole.shape[1]) as j:
             part[place][j] = whole[line][j]
+
+
+@emitted()
+def _fetch_positions(code: Code, tile: Tile, positions: Array, panel: Value) -> None:
+    if tile.is_single:
+        positions.prefetch(panel * tile.rows)
 
 
 @helper
@@ -122,6 +128,7 @@ def scan(
         for first in range(0, count, height):
             for panel in range(visits.panels[visit, 0], end):
                 coming = panel + lead + jump * (panel + lead >= end)
+                _fetch_positions(tile, positions, coming)
                 found = compare(
                     tile, rows, panel, coming, near, first, scratch.reach, slack.p, scratch.totals,
                     scratch.masks,

@@ -30,7 +30,7 @@ from nearkin.search.quantization.scalar import (
     scalar_quantizers,
 )
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.arrays import aligned_zeros, row_blocks
 from nearkin.utils.locks import cached_property
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
@@ -83,10 +83,8 @@ class Ivf(Approximate):
 
         lanes, sizes = quantizer.tile.rows, np.bincount(homes, minlength=count)
         panel_edges = np.append(0, np.cumsum(-(-sizes // lanes)))
-        order, layout = (
-            np.argsort(homes, kind="stable"),
-            np.full(panel_edges[-1] * lanes, -1, np.int32),
-        )
+        order = np.argsort(homes, kind="stable")
+        (layout := aligned_zeros((panel_edges[-1] * lanes,), np.int32)).fill(-1)
         shifts = panel_edges[:-1] * lanes - (np.cumsum(sizes) - sizes)
         layout[np.arange(len(order)) + shifts.repeat(sizes)] = positions[order]
         self._scan = Scan(rows, quantizer, layout)
