@@ -138,3 +138,25 @@ def test_an_answer_has_as_many_columns_as_every_query_can_fill():
         index.search_stored([0], 26, np.arange(50) % 2),
     )
     assert [ids.shape[1] for _, ids in found] == [50, 49, 25]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine"])
+@pytest.mark.parametrize("levels", [40, 10**9])
+def test_counts_and_pairs_need_no_distances_to_be_exact(metric, levels):
+    X = np.random.default_rng(0).integers(levels, size=(4200, 2)) / levels - 0.5
+    matrix, is_in = reference.distances(X, X, metric), np.arange(4200) < 4000
+    index = Index(X[:4000], metric)
+    index.prepare()
+    for _ in range(2):
+        for radius in (0, matrix[0, 1], np.sort(matrix[0])[30]):  # Rows lie on the boundary.
+            are_near = (matrix <= radius) & is_in
+            np.testing.assert_array_equal(index.count_within(X, radius), are_near.sum(axis=1))
+            np.testing.assert_array_equal(
+                index.ids_within(X[:99], radius)[1], are_near[:99].nonzero()[1]
+            )
+        pairs = np.argwhere(np.triu(are_near & is_in[:, None], 1))
+        np.testing.assert_array_equal(index.pairs_within(radius), pairs)
+        assert "kd-tree" in index.plan
+        is_in[index.add(X[index.next_id :][:100])] = True
+        index.remove(gone := np.flatnonzero(is_in)[::50])
+        is_in[gone] = False

@@ -99,6 +99,9 @@ class Backend:
     def count_within(self, Q: Any, radius: float, allowed: Any) -> Any:
         raise NotImplementedError
 
+    def ids_within(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
     def pairs_within(self, radius: float) -> np.ndarray:
         raise NotImplementedError
 

@@ -307,6 +307,25 @@ class Index(IndexChanges):
             return self._lazily(partial(Index.count_within, radius=radius), Q, allowed)
         return self._backend.count_within(Q, radius, self._filter(allowed))
 
+    def ids_within(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Find the rows that `within` would, without their distances. This is for the trees.
+
+        Parameters
+        ----------
+        Q : array-like of shape (n_queries, n_features)
+            The queries.
+        radius : float or ndarray of shape (n_queries,)
+            One radius for all the queries, or one for each.
+
+        Returns
+        -------
+        starts : int64 ndarray of shape (n_queries + 1,)
+            Query q has the ids from ``starts[q]`` up to ``starts[q + 1]``.
+        ids : int64 ndarray
+            Each query's ids, in rising order.
+        """
+        return self._backend.ids_within(Q, radius)
+
     def pairs_within(self, radius: float) -> np.ndarray:
         """List each pair of stored rows that are within a radius of each other.
 

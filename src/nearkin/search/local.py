@@ -12,7 +12,7 @@ from nearkin.kernels.topk.collect import Answers
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search.backend import Backend
 from nearkin.search.engines.collector import EVERY, QuerySpec
-from nearkin.search.execution import results
+from nearkin.search.execution import members, results
 from nearkin.search.execution.driver import WORKING_BYTES, Search
 from nearkin.search.execution.queries import Queries, Stored, checked_queries, matrix_like
 from nearkin.search.gpu_limits import unfit_for_gpu
@@ -131,11 +131,14 @@ class LocalIndex(Backend):
             self._server.follow(self.snapshot)
 
     def count_within(self, Q: Any, radius: float, allowed: Any) -> np.ndarray:
-        counts = self._answer(results.as_counts, Q, QuerySpec(EVERY, radius), allowed)
+        counts = self._answer(members.as_counts, Q, QuerySpec(EVERY, radius), allowed)
         return to_device(counts, self._output_device_of(Q))
 
+    def ids_within(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self._answer(members.as_members, Q, QuerySpec(EVERY, radius), None)
+
     def pairs_within(self, radius: float) -> np.ndarray:
-        return self._answer(results.as_pairs, None, QuerySpec(EVERY, radius), None)
+        return self._answer(members.as_pairs, None, QuerySpec(EVERY, radius), None)
 
     def _output_device_of(self, Q: Any) -> str | None:
         return self._output_device if Q is None else output_device(Q)

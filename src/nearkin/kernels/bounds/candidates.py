@@ -21,6 +21,13 @@ def total_within(norm: Norm, slack: Slack, length: float, error: float) -> float
     return power(norm, (length + error) * slack.fuzz, slack.p)
 
 
+@helper
+def total_surely_within(norm: Norm, slack: Slack, length: float, error: float) -> float:
+    """Return a total up to which a row truly lies within `length`, or -1."""
+    inner = (length / slack.fuzz - error) / slack.stretch
+    return power(norm, inner, slack.p) if inner > error else np.float32(-1)
+
+
 @emitted(types.int64)
 def _keep_within(
     code: Code, totals: Array, rows: Array, first: Value, count: Value, limit: Value

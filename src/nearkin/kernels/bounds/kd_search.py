@@ -81,6 +81,19 @@ def _next_child(code: Code, keys: Array, depth: Value, limit: Value) -> Value:
     return within.where(nearest & (FAN_OUT - 1), -1).to(I64)
 
 
+def leaf_totals(
+    code: Code, norm: Norm, p: Value, tree: Tree, leaf: Value, point: Array
+) -> tuple[Value, Value, Value]:
+    """Return a leaf's start, the lanes that hold its points, and their float32 totals."""
+    width, kind, start = tree.boxes.shape[1], tree.values.kind, tree.leaf_starts[leaf]
+    count = tree.leaf_starts[leaf + 1] - start
+    totals = Variable(code.constant(0, kind, LEAF))
+    with code.loop(0, width) as j:
+        column = tree.values.load(start * width + j * count, LEAF)
+        totals.value = norm.add(totals.value, column - point[j], p.to(kind))
+    return start, code.first_lanes(count, LEAF), totals.value.to(F32)
+
+
 @emitted(types.int64)
 def _open_leaf(
     code: Code,
@@ -97,15 +110,8 @@ def _open_leaf(
     held: Value,
 ) -> Value:
     """Add the points within the limit to a query's candidates, and return how many it now has."""
-    point, width, kind = queries[query], tree.boxes.shape[1], tree.values.kind
-    start = tree.leaf_starts[leaf]
-    count = tree.leaf_starts[leaf + 1] - start
-    totals = Variable(code.constant(0, kind, LEAF))
-    with code.loop(0, width) as j:
-        column = tree.values.load(start * width + j * count, LEAF)
-        totals.value = norm.add(totals.value, column - point[j], p.to(kind))
-    rounded, new = totals.value.to(F32), Variable(held)
-    chosen = (rounded <= limit.to(F32)) & code.first_lanes(count, LEAF)
+    start, is_point, rounded = leaf_totals(code, norm, p, tree, leaf, queries[query])
+    chosen, new = (rounded <= limit.to(F32)) & is_point, Variable(held)
     with code.when(chosen.mask().differs(0)):
         targets = (out_totals, rounded), (out_rows.after(first), tree.positions.load(start, LEAF))
         new.value = append_where(chosen, held, targets)

@@ -19,6 +19,9 @@ class Duplicates(NamedTuple):
     spans: np.ndarray  # int32
 
 
+NO_DUPLICATES = Duplicates(np.empty(0, np.int32), np.empty((0, 2), np.int32))
+
+
 @kernel
 def hash_rows(words: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(words)):

@@ -127,6 +127,7 @@ class Engine:
     duplicates: Duplicates | None = None  # set if it proposes only the first of identical rows
     is_small = False  # whether it takes so little memory that another engine may stand beside it
     splits_rows = True  # whether it honours `Batch.share`
+    sweeps = False  # whether it makes use of `Collector.unmeasured`
     locates = False  # whether it has `locate`, and is quicker on nearby queries in turn
 
     def search(self, batch: Batch) -> None:

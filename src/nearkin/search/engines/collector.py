@@ -36,11 +36,26 @@ def _room(size: int) -> Neighbors:
     return Neighbors(np.empty(size + PADDING), np.empty(size + PADDING, np.int64))
 
 
+class Unmeasured:
+    """The rows that bounds alone put within a batch's radii, for a caller who needs no distances.
+
+    They are counted or, if the queries have floors, those with higher ids are listed.
+    """
+
+    def __init__(self, queries: int, floors: np.ndarray | None) -> None:
+        self.counts, self.floors = np.zeros(queries, np.int64), floors
+        self.codes: list[np.ndarray] = []  # from `encode_members`
+
+    def absorb(self, other: "Unmeasured") -> None:
+        self.counts += other.counts
+        self.codes += other.codes
+
+
 class Collector:
     """The answers of a batch of queries. No row beyond a query's cutoff can enter its answer."""
 
-    def __init__(self, spec: QuerySpec, queries: int) -> None:
-        self.spec = spec
+    def __init__(self, spec: QuerySpec, queries: int, unmeasured: Unmeasured | None = None) -> None:
+        self.spec, self.unmeasured = spec, unmeasured
         self.cutoffs = np.full(queries, spec.radius)
         self.answers = Answers(np.zeros(queries + 1, np.int64), _room(0))
 

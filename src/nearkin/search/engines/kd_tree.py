@@ -10,9 +10,12 @@ import numpy as np
 from nearkin.kernels.bounds import kd_search as kernels
 from nearkin.kernels.bounds.frame import tree_error
 from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF, MAX_DEPTH, fill_leaves, group, split
+from nearkin.kernels.bounds.kd_sweep import Sizes, Swept, add_up, sweep
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import TreeSearch, search_tree
 from nearkin.kernels.single.verify import ROOM, Verifier
+from nearkin.kernels.topk.duplicates import NO_DUPLICATES
+from nearkin.kernels.topk.members import encode_members
 from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine, Single, bound_search
 from nearkin.search.engines.candidates import (
@@ -21,10 +24,12 @@ from nearkin.search.engines.candidates import (
     Demand,
     Offers,
 )
+from nearkin.search.engines.collector import Unmeasured
 from nearkin.search.metrics.geometry import Whitened
 from nearkin.search.quantization import estimates
 from nearkin.search.rows.base import Rows
 from nearkin.utils.arrays import aligned_zeros, row_blocks
+from nearkin.utils.locks import cached_property
 from nearkin.utils.threads import for_each
 
 
@@ -44,6 +49,7 @@ class KdTree(Engine):
         order, cuts, self._strays = self._split(rows)
         self._tree = self._assemble(rows, order, cuts) if len(order) else None
         self.locates = self._tree is not None
+        self.sweeps = self.locates and not rows.space.geometry.is_lifted
         # A row at length L from a query has a norm within √width · L of the query's, so its
         # rounding error is the query's plus a share of L, which joins the relative slack.
         self._slack = rows.space.slack(2 * rows.space.width)
@@ -116,7 +122,11 @@ class KdTree(Engine):
         placed = self._space.place(batch.queries, np.arange(count, dtype=np.int32), self._dtype)
         errors = tree_error(self._space.frame, self._slack, placed.errors() + self._map_error)
         errors = errors.astype(np.float32)
-        limits = self._space.limits(batch.cutoffs())
+        limits, unmeasured = self._space.limits(batch.cutoffs()), batch.collector.unmeasured
+        # A count takes whole boxes, and cannot leave rows out of them.
+        may_sweep = unmeasured and not (unmeasured.floors is None and len(batch.exclusion.row_tags))
+        if unmeasured and may_sweep and self.sweeps:
+            return self._sweep(batch, unmeasured, (placed.coordinates, errors, limits))
 
         def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
             reached, opened = kernels.search(
@@ -124,6 +134,50 @@ class KdTree(Engine):
                 batch.exclusion, done, starts, rows, _scratch(len(rows)),
             )  # fmt: skip
             batch.bound_cycles += opened * self._open_cycles
+            return reached
+
+        batch.verify_proposals(propose)
+
+    @cached_property
+    def _sizes(self) -> Sizes:
+        assert self._tree is not None
+        of_points = np.ones(len(self._tree.positions), np.int32)
+        if self.duplicates is not None:
+            of_points = np.diff(self.duplicates.spans[self._tree.positions]).ravel()
+        sizes = Sizes(of_points, np.zeros((len(self._tree.children), FAN_OUT), np.int32))
+        add_up(self._tree, sizes)
+        return sizes
+
+    def _sweep(self, batch: Batch, unmeasured: Unmeasured, queries: tuple[np.ndarray, ...]) -> None:
+        ids, floors, room = batch.rows.ids, np.empty(0, np.int32), 2 * LEAF
+        if unmeasured.floors is not None:
+            floors, room = np.full(len(batch), -1, np.int32), room + max(len(ids), 1 << 20)
+            if self.duplicates is None:  # A set's first row may be below a floor, and others above.
+                floors += ids.searchsorted(unmeasured.floors, "right")
+        certain, scratch = np.empty(room, np.int32), np.empty((2, MAX_DEPTH * FAN_OUT), np.int64)
+
+        def propose(done: int, starts: np.ndarray, rows: np.ndarray) -> int:
+            counts, certain_starts = np.zeros(len(batch), np.int64), np.zeros_like(starts)
+            out = Swept(counts, floors, certain_starts, certain, starts, rows)
+            reached, opened = sweep(
+                self._space.norm,
+                self._slack,
+                self._tree,
+                self._sizes,
+                *queries,
+                done,
+                out,
+                *scratch,
+            )
+            batch.bound_cycles += opened * self._open_cycles
+            unmeasured.counts += counts
+            if unmeasured.floors is not None:
+                listed = encode_members(
+                    certain_starts[: reached + 1], certain, self.duplicates or NO_DUPLICATES,
+                    batch.member_exclusion, ids, unmeasured.floors,
+                    codes := np.empty(counts.sum(), np.int64),
+                )  # fmt: skip
+                unmeasured.codes.append(codes[:listed])
             return reached
 
         batch.verify_proposals(propose)

@@ -19,7 +19,13 @@ from nearkin.search.engines.approximate.evidence import EXACT, Setting
 from nearkin.search.engines.approximate.monitor import Monitor
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.candidates import Demand, Work
-from nearkin.search.engines.collector import EVERY, NOTHING_EXCLUDED, Collector, QuerySpec
+from nearkin.search.engines.collector import (
+    EVERY,
+    NOTHING_EXCLUDED,
+    Collector,
+    QuerySpec,
+    Unmeasured,
+)
 from nearkin.search.execution.queries import Queries
 from nearkin.search.execution.tuning import setting_for
 from nearkin.search.planner import Plan
@@ -36,6 +42,7 @@ WORKING_BYTES = 100 << 20  # for the batches on all threads together
 _EXACT_COST = 10  # of an approximate engine that searches exactly, about
 
 Deliver = Callable[[np.ndarray, Answers], None]
+Collect = Callable[[np.ndarray, Collector], None]
 
 
 class _SegmentSearcher:
@@ -46,6 +53,7 @@ class _SegmentSearcher:
     ) -> None:
         self._queries, self._segment, self.rows = queries, segment, rows
         self.engine, self.query_cycles, self.recall = plan.engine, plan.query_cycles, setting.recall
+        self.excludes = any(x is not None for x in (queries.tags, queries.row_tags, segment.live))
         if plan.monitor and setting.effort < np.inf:
             self.engine = Tuned(plan.monitor.engine, setting.effort)
         elif plan.monitor:
@@ -71,7 +79,7 @@ class _SegmentSearcher:
     ) -> Batch:
         proposed = single = NOTHING_EXCLUDED
         tags = self._queries.tags
-        if tags is not None or self._queries.row_tags is not None or self._segment.live is not None:
+        if self.excludes:
             own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
             proposed, single = (Exclusion(each, own) for each in self._row_tags)
         batch = Batch(self.rows, points, collector, self.engine.duplicates, proposed, single, share)
@@ -91,6 +99,7 @@ class Search:
         self.engines: dict[str, None] = {}  # the names of those used, in order
         self.place = "the CPU"
         self.coming = 0  # the queries of later calls, if those are known
+        self._unmeasured: Callable[[np.ndarray], Unmeasured] | None = None
 
     def matrices(self, device_out: str | None = None) -> Neighbors:
         """Return one line of k neighbours for each query, in tensors if they have a home."""
@@ -115,6 +124,13 @@ class Search:
 
     def run(self, deliver: Deliver) -> None:
         """Call `deliver(query numbers, answers)` for each batch, from any thread."""
+        self.collect(lambda numbers, collector: deliver(numbers, collector.answers))
+
+    def collect(
+        self, deliver: Collect, unmeasured: Callable[[np.ndarray], Unmeasured] | None = None
+    ) -> None:
+        """The same with each batch's collector, which may have a place for unmeasured rows."""
+        self._unmeasured = unmeasured
         segments, count = self.queries.searched.segments, len(self.queries)
         if count == 0 or self.spec.k == 0:
             return
@@ -167,26 +183,24 @@ class Search:
         setting(plan := planner.plan_singles(demand, pilot))
         return plan
 
-    def _run_at_once(self, stops: list[_SegmentSearcher], deliver: Deliver) -> None:
+    def _run_at_once(self, stops: list[_SegmentSearcher], deliver: Collect) -> None:
         count, threads = len(self.queries), self._threads_for(stops)
         size = min(self._batch_size(stop, threads) for stop in stops)
         if threads > 1 and count < 12 * threads and stops[0].engine.splits_rows:
             for span in spans(count, size):
                 numbers = np.arange(span.start, span.stop)
-                deliver(numbers, self._split_by_rows(stops, numbers, threads).answers)
+                deliver(numbers, self._split_by_rows(stops, numbers, threads))
             return
         order, batches = np.arange(count), _even_batches(count, size, threads)
         if len(batches) > threads and stops[0].engine.locates:
             order = self._nearby_together(stops[0], order, batches, threads)
 
         def answer(batch: slice) -> None:
-            deliver(
-                order[batch], self._search([(stop, (0, 1)) for stop in stops], order[batch]).answers
-            )
+            deliver(order[batch], self._search([(stop, (0, 1)) for stop in stops], order[batch]))
 
         for_each(answer, batches, threads)
 
-    def _run_in_turn(self, segments: Sequence[Segment], deliver: Deliver) -> None:
+    def _run_in_turn(self, segments: Sequence[Segment], deliver: Collect) -> None:
         """A file's blocks take turns in memory, and every batch's answers wait for the last."""
         width = self.queries.snapshot.no_rows.shape[1]
         size = self._fitting(480, Engine.query_bytes + 16 * width, self.threads)
@@ -203,24 +217,25 @@ class Search:
             with ExitStack() as stack:
                 for_each(partial(advance, self._open(segment, stack)), held, self.threads)
         while held:
-            numbers, collector = held.pop()
-            deliver(numbers, collector.answers)
+            deliver(*held.pop())
 
     def _collector(self, numbers: np.ndarray) -> Collector:
-        return Collector(self.spec.of(numbers), len(numbers))
+        unmeasured = self._unmeasured(numbers) if self._unmeasured else None
+        return Collector(self.spec.of(numbers), len(numbers), unmeasured)
 
     def _threads_for(self, stops: list[_SegmentSearcher]) -> int:
         cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
         return int(min(self.threads, max(1, cycles // costs.WAKE_THREAD)))
 
-    def _fitting(self, wanted: int, query_bytes: int, threads: int) -> int:
-        k = self.spec.k if self.spec.k < EVERY else 1000
+    def _fitting(self, wanted: int, query_bytes: int, threads: int, held: int = 1000) -> int:
+        """`held` is a guess at the neighbours that a query with a radius has measured."""
+        k = self.spec.k if self.spec.k < EVERY else held
         return max(1, min(wanted, self._working_bytes // (threads * (query_bytes + 300 * k))))
 
     def _batch_size(self, stop: _SegmentSearcher, threads: int) -> int:
-        return self._fitting(
-            stop.engine.batch_size, stop.engine.query_bytes + stop.rows.query_bytes, threads
-        )
+        engine, sweeps = stop.engine, self._unmeasured and stop.engine.sweeps and not stop.excludes
+        query_bytes = engine.query_bytes + stop.rows.query_bytes
+        return self._fitting(engine.batch_size, query_bytes, threads, 80 if sweeps else 1000)
 
     def _search(
         self, work: list[tuple[_SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
@@ -248,6 +263,8 @@ class Search:
         for_each(lambda own: parts.append(self._search(own, numbers)), work, threads)
         for part in parts[1:]:
             parts[0].absorb(part.answers)
+            if parts[0].unmeasured and part.unmeasured:
+                parts[0].unmeasured.absorb(part.unmeasured)
         return parts[0]
 
     def _nearby_together(

@@ -78,29 +78,6 @@ def as_lists(search: Search) -> Neighbors:
     return out
 
 
-def as_counts(search: Search) -> np.ndarray:
-    """The number of each query's neighbours. Only a batch of them is held at a time."""
-    counts = np.zeros(len(search.queries), np.int64)
-    search.run(lambda numbers, answers: counts.put(numbers, np.diff(answers.starts)))
-    return counts
-
-
-def as_pairs(search: Search) -> np.ndarray:
-    """Each pair of stored rows once, in rising order. The queries must be those rows."""
-    check_lists_fit(search)
-    parts, own = [np.empty((0, 2), np.int64)], search.queries.picks
-    assert own is not None
-
-    def deliver(numbers: np.ndarray, answers: Answers) -> None:
-        first = own[numbers].repeat(np.diff(answers.starts))
-        second = answers.neighbors.ids[: len(first)]
-        parts.append(np.column_stack([first, second])[first < second])
-
-    search.run(deliver)
-    pairs = np.concatenate(parts)
-    return pairs[np.lexsort(pairs.T[::-1])]
-
-
 def as_flat(search: Search) -> Answers:
     """All the queries' neighbours, one after another."""
     count, (k, _, keeps_ties) = len(search.queries), search.spec

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.kernels.codegen.binding import bind
 from nearkin.kernels.single.verify import FAILED, Question, Verifier, search_listed
 from nearkin.kernels.topk.collect import HIDDEN, NO_FILTER, UNTAGGED, Exclusion
-from nearkin.kernels.topk.duplicates import Duplicates, tag_sets
+from nearkin.kernels.topk.duplicates import NO_DUPLICATES, Duplicates, tag_sets
 from nearkin.search import costs
 from nearkin.search.engines.approximate.monitor import Context
 from nearkin.search.engines.brute import BruteForce
@@ -17,8 +17,6 @@ from nearkin.search.execution.tuning import depth_for
 from nearkin.search.metrics.geometry import Lifted
 from nearkin.search.planner import Plan, Planner
 from nearkin.search.segments import Segment
-
-_NO_DUPLICATES = Duplicates(np.empty(0, np.int32), np.empty((0, 2), np.int32))
 
 
 def _exclusion(segment: Segment, duplicates: Duplicates | None) -> Exclusion:
@@ -43,9 +41,7 @@ class Stage:
         self._lifted = geometry if isinstance(geometry, Lifted) else None
         self._contexts = self._context(None, False), self._context(None, True)
         rows, duplicates, single = planner.rows, plan.engine.duplicates, _exclusion(segment, None)
-        plain = Verifier(
-            question, rows.points, rows.ids, rows.ahead, _NO_DUPLICATES, single, single
-        )
+        plain = Verifier(question, rows.points, rows.ids, rows.ahead, NO_DUPLICATES, single, single)
         self.search_listed = bind(search_listed, plain, rows.ids, 0)
         if duplicates is not None:
             plain = plain._replace(duplicates=duplicates, proposed=_exclusion(segment, duplicates))
