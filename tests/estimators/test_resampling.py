@@ -5,6 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from imblearn import over_sampling, under_sampling
+from imblearn.combine import SMOTEENN, SMOTETomek
+from imblearn.ensemble import BalancedBaggingClassifier
 from imblearn.pipeline import make_pipeline
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -217,3 +219,28 @@ def test_tomek_links_among_many_identical_rows():
     is_linked = (is_nearest & is_nearest.T & (y[:, None] != y)).any(axis=1)
     sampler = TomekLinks(sampling_strategy="all").fit(X, y)
     assert sampler.sample_indices_.tolist() == np.flatnonzero(~is_linked).tolist()
+
+
+@pytest.mark.parametrize("name", ["SMOTE", "ADASYN", "EditedNearestNeighbours", "TomekLinks"])
+def test_one_hot_labels_come_back_one_hot(name):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(90, 2)), np.arange(90) % 9 // 4
+    sampler = getattr(nearkin, name)(**{"random_state": 0} if name.isupper() else {})
+    wanted, found = (sampler.fit_resample(rows, y) for y in (labels, np.eye(3, dtype=int)[labels]))
+    np.testing.assert_array_equal(found[0], wanted[0])
+    np.testing.assert_array_equal(found[1], np.eye(3)[wanted[1]])
+
+
+def test_the_samplers_work_inside_imbalanced_learns_own():
+    rows, labels = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 5 // 4
+    smote = nearkin.SMOTE(random_state=0)
+    for combined, cleaner in (
+        (SMOTEENN, {"enn": nearkin.EditedNearestNeighbours(sampling_strategy="all")}),
+        (SMOTETomek, {"tomek": nearkin.TomekLinks(sampling_strategy="all")}),
+    ):
+        found = combined(smote=smote, **cleaner).fit_resample(rows, labels)
+        wanted = combined(random_state=0).fit_resample(rows, labels)
+        np.testing.assert_allclose(found[0], wanted[0])
+    for sampler in (smote, nearkin.TomekLinks(), nearkin.CondensedNearestNeighbour()):
+        model = BalancedBaggingClassifier(sampler=sampler, n_estimators=5, random_state=0)
+        assert model.fit(rows + 4 * labels[:, None], labels).score(rows, 0 * labels) > 0.9

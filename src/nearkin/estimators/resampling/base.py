@@ -1,11 +1,12 @@
 """What all the resamplers share: their input, and imbalanced-learn's `sampling_strategy`."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -140,6 +141,19 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
     n_jobs: int | None = None
     device: str = "cpu"
 
+    _sampling_type: ClassVar[str]  # which imbalanced-learn's ensembles read
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Pass for imbalanced-learn's class of the same name, as its combined samplers demand.
+
+        `isinstance` reads this first, so it makes no difference which library was imported first.
+        """
+        for package in ("imblearn.over_sampling", "imblearn.under_sampling"):
+            if namesake := getattr(sys.modules.get(package), type(self).__name__, None):
+                namesake.register(type(self))
+        return type(self)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = True
@@ -208,9 +222,9 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
                 validate_data(self, X, accept_sparse="csr", ensure_all_finite=False), "X"
             )
         check_all(numbers, partial(Domain().check, "X"), thread_count(self.n_jobs))
-        outputs = checked_labels(exact_array(y))
+        outputs = checked_labels(_without_one_hot(y))
         if len(outputs) > 1:
-            raise InputError("y must have one column of labels")
+            raise InputError("y must have one column of labels, or a single 1 in each row")
         ((classes, codes),) = outputs
         if len(codes) != numbers.shape[0]:
             raise InputError(
@@ -221,6 +235,12 @@ class Sampler(OneToOneFeatureMixin, Transactional, BaseEstimator):
                 f"y has only one class, {classes.tolist()[0]!r}, and resampling needs more"
             )
         return Data(X, y, numbers, layout, classes, codes, np.bincount(codes))
+
+
+def _without_one_hot(y: Any) -> np.ndarray:
+    labels = exact_array(y.toarray() if sparse.issparse(y) else y)
+    is_binary = labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all()
+    return labels.argmax(axis=1) if is_binary and (labels.sum(axis=1) == 1).all() else labels
 
 
 def renumbered(data: Any) -> Any:

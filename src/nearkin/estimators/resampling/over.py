@@ -30,6 +30,8 @@ from nearkin.utils.threads import for_each, thread_count
 class _Oversampler(Sampler):
     random_state: Any = None
 
+    _sampling_type = "over-sampling"
+
     def _k(self) -> int:
         raise NotImplementedError
 

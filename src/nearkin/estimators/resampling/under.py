@@ -24,6 +24,8 @@ _CONDENSING_BLOCK = 512
 
 
 class _Undersampler(Sampler):
+    _sampling_type = "clean-sampling"
+
     def _kept(self, data: Data, targets: list[int]) -> np.ndarray:
         raise NotImplementedError
 
