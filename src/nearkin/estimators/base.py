@@ -94,7 +94,7 @@ def answers_in_kind(method: Method) -> Method:
     return cast(Method, answer)
 
 
-def _unpacked(metric: Any, params: Any) -> tuple[Any, Any]:
+def unpacked_metric(metric: Any, params: Any) -> tuple[Any, Any]:
     """Turn scikit-learn's `DistanceMetric` into a name and parameters, which it only pickles."""
     if not isinstance(metric, DistanceMetric):
         return metric, params
@@ -197,7 +197,7 @@ class NeighborsBase(Transactional, BaseEstimator):
     def _fit_index(self, X: Any) -> None:
         """Index validated rows."""
         p, params = 2 if self.p is None else self.p, self.metric_params
-        metric, params = _unpacked(self.metric, params)
+        metric, params = unpacked_metric(self.metric, params)
         settings = self.algorithm, self.recall, self.n_jobs, self.device
         self._set_index(Index(X, metric, p, params, *settings))
 
@@ -224,7 +224,7 @@ class NeighborsBase(Transactional, BaseEstimator):
 
     def _fit_in_place(self, X: Any, *targets: Any) -> None:
         if isinstance(X, NeighborsBase):
-            X = X._index.rows(X._index.ids)
+            X = X._index.all_rows
         elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
             X = np.asarray(X.data)
         self._fit_index(self._validated(X, reset=True))
@@ -306,6 +306,17 @@ class NeighborsBase(Transactional, BaseEstimator):
     def plan_(self) -> str:
         """The engines that the last search used, and where they ran."""
         return self._index.plan
+
+    # Real code reads these private attributes of scikit-learn's estimators.
+    _tree = None
+
+    @property
+    def _fit_X(self) -> Any:
+        return self._index.all_rows
+
+    @property
+    def _fit_method(self) -> str:
+        return "brute" if self.algorithm == "auto" else self.algorithm
 
     def _queries(self, X: Any) -> Any:
         """Validate queries. None means each training row against the rest."""

@@ -15,6 +15,7 @@ from nearkin.estimators.supervised import KPredictor, Predictor, RadiusPredictor
 from nearkin.rules import neighbor_lists
 from nearkin.rules.tables.vocabulary import Labels
 from nearkin.rules.voting import ClassVote
+from nearkin.utils.arrays import read_only
 from nearkin.utils.checks import check_between
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
@@ -83,6 +84,11 @@ class _Classifier(ClassifierMixin, Predictor):
         self.outputs_2d_ = len(labels) > 1
         self._known_sizes = sizes or [None] * len(labels)
         self.classes_ = self._by_output([classes for classes, _ in labels])
+
+    @property
+    def _y(self) -> np.ndarray:
+        """As in scikit-learn: each row's place in `classes_`."""
+        return read_only(self._stored_targets() if self.outputs_2d_ else self._labels[0][1])
 
     def _by_output(self, each: list[Any]) -> Any:
         return each if self.outputs_2d_ else each[0]

@@ -13,7 +13,7 @@ from nearkin.estimators.base import answers_in_kind, estimator_dataclass
 from nearkin.estimators.supervised import KPredictor, Predictor, RadiusPredictor, WeightedNeighbors
 from nearkin.rules import averaging, conformal
 from nearkin.search.execution.queries import Stored
-from nearkin.utils.arrays import as_dense
+from nearkin.utils.arrays import as_dense, read_only
 from nearkin.utils.checks import check_between, check_choice
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
@@ -26,6 +26,11 @@ class _Regressor(RegressorMixin, Predictor):
     def _fit_targets(self, y: np.ndarray) -> None:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         self._is_flat, self._targets = y.ndim == 1, np.array(y.reshape(len(y), -1).T, order="C")
+
+    @property
+    def _y(self) -> np.ndarray:
+        """As in scikit-learn: the targets, in the shape in which they were given."""
+        return read_only(self._targets[0] if self._is_flat else self._targets.T)
 
     def _add_targets(self, y: np.ndarray) -> None:
         old, is_flat = self._targets, self._is_flat

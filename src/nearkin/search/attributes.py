@@ -9,6 +9,7 @@ from nearkin.search.backend import Backend
 from nearkin.search.keys import Keys
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.segments import Snapshot
+from nearkin.utils.arrays import Matrix, is_sparse, read_only
 from nearkin.utils.locks import lock_of
 
 
@@ -71,6 +72,15 @@ class IndexAttributes:
     def ids(self) -> np.ndarray:
         """The rows' ids or keys, oldest first: the order of the queries when `Q` is None."""
         return self._named(self._backend.ids())
+
+    @property
+    def all_rows(self) -> Matrix:
+        """The rows in the order of `ids`. They may be the index's own, and must not be changed."""
+        if len(segments := self._snapshot.segments) == 1 and segments[0].live is None:
+            values = segments[0].values
+            if isinstance(values, np.ndarray) or is_sparse(values):
+                return read_only(values)
+        return read_only(self._backend.rows(self._backend.ids()))
 
     @property
     def next_id(self) -> int:

@@ -36,6 +36,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def read_only(values: Matrix) -> Matrix:
+    """Return a view that cannot be written to. SciPy has none, so sparse rows are copied."""
+    if is_sparse(values):
+        return values.copy()
+    (view := values.view()).flags.writeable = False
+    return view
+
+
 def matrix_blocks(values: Matrix) -> list[slice]:
     count = values.shape[0]
     if is_sparse(values):
