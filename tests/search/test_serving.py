@@ -15,6 +15,7 @@ from nearkin.kernels.bounds.tiles import ERROR
 from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.search import local
 from nearkin.search.engines.approximate import ivf, monitor
+from nearkin.search.engines.approximate.drift import Drift
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.quantization.scalar import Int4Sketcher
 from nearkin.search.serving import server
@@ -167,6 +168,25 @@ def test_the_recall_holds_on_the_users_own_queries(name, size, at_once):
     assert reached >= 0.94
     assert index.measured_recall == pytest.approx(reached, abs=0.05)
     assert reached < 1 or name not in ("like", "unlike")
+
+
+@pytest.mark.parametrize("size", [1, 10, 200])
+def test_the_recall_holds_when_a_filter_gives_way_to_a_harder_one(size, at_once):
+    rng = np.random.default_rng(0)
+    rows, queries = clusters(rng, 12_000), clusters(rng, 600)
+    index = Index(rows, algorithm="ivf", recall=0.9)
+    index.prepare()
+    for allowed in (rng.random(12_000) < 0.5, rows[:, :4].sum(axis=1) > 0):
+        parts = np.split(queries, len(queries) // size)
+        distances = np.vstack([index.search(part, 10, allowed)[0] for part in parts])
+        assert recall_of(distances, rows, queries, allowed) >= 0.89
+
+
+def test_only_a_run_of_further_queries_raises_an_alarm():
+    rng = np.random.default_rng(0)
+    (drift := Drift()).learn(rng.normal(size=256))
+    assert not any(map(drift.is_alarmed_by, rng.normal(size=3000) - np.arange(3000) // 2000))
+    assert any(map(drift.is_alarmed_by, rng.normal(1.5, size=30)))
 
 
 @pytest.mark.skipif(not has_feature("avx2"), reason="Only AVX2 has a tile for 4-bit codes.")

@@ -42,8 +42,16 @@ class Batch:
 
     def cutoffs(self) -> np.ndarray:
         """Return the distances beyond which the queries need no rows, as bounds take them."""
-        cutoffs, geometry = self.collector.cutoffs, self.rows.metric.geometry
-        return geometry.relative(cutoffs, self.rows.points, self.queries) if geometry else cutoffs
+        return self._relative(self.collector.cutoffs)
+
+    def nearest(self) -> np.ndarray:
+        """Return each query's least distance so far, in the same form."""
+        starts, (distances, _) = self.collector.answers
+        return self._relative(np.where(np.diff(starts), distances[starts[:-1]], np.inf))
+
+    def _relative(self, lengths: np.ndarray) -> np.ndarray:
+        geometry = self.rows.metric.geometry
+        return geometry.relative(lengths, self.rows.points, self.queries) if geometry else lengths
 
     def part(self, count: int) -> slice:
         """Return this batch's share of range(count)."""

@@ -27,7 +27,7 @@ from nearkin.search.engines.collector import (
     Unmeasured,
 )
 from nearkin.search.execution.queries import Queries
-from nearkin.search.execution.tuning import setting_for
+from nearkin.search.execution.tuning import setting_for, stream_for
 from nearkin.search.planner import Plan
 from nearkin.search.rows.base import Rows
 from nearkin.search.segments import Segment
@@ -55,7 +55,8 @@ class _SegmentSearcher:
         self.engine, self.query_cycles, self.recall = plan.engine, plan.query_cycles, setting.recall
         self.excludes = any(x is not None for x in (queries.tags, queries.row_tags, segment.live))
         if plan.monitor and setting.effort < np.inf:
-            self.engine = Tuned(plan.monitor.engine, setting.effort)
+            note = stream_for(plan.monitor, segment, queries).note
+            self.engine = Tuned(plan.monitor.engine, setting.effort, note)
         elif plan.monitor:
             self.query_cycles *= _EXACT_COST
 

@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from nearkin.search.engines.approximate.base import Audit
 from nearkin.search.engines.approximate.evidence import Setting
-from nearkin.search.engines.approximate.monitor import SMALLEST_BATCH, Context, Monitor
+from nearkin.search.engines.approximate.monitor import SMALLEST_BATCH, Context, Monitor, Stream
 from nearkin.search.execution.queries import Queries
 from nearkin.search.segments import Segment
 from nearkin.utils.arrays import as_dense
@@ -17,6 +18,10 @@ def depth_for(k: int, segment: Segment) -> int:
     return round(k / segment.live_share)
 
 
+def stream_for(monitor: Monitor, segment: Segment, queries: Queries) -> Stream:
+    return monitor.stream(Context.of(queries.share, segment.live_share, queries.values is None))
+
+
 def setting_for(
     monitor: Monitor, segment: Segment, queries: Queries, k: int, threads: int
 ) -> Setting:
@@ -26,14 +31,10 @@ def setting_for(
         values = np.array(as_dense(queries.take(numbers)))
         return values, None if queries.tags is None else queries.tags[numbers]
 
-    some = take(sample(np.arange(count), 16))
-    for distance in engine.first_guesses(*some).tolist():
-        monitor.note(distance > monitor.lonely)
-    kind = queries.values is None, monitor.meets_strangers
-    stream = monitor.stream(Context.of(queries.share, segment.live_share, *kind))
+    stream = stream_for(monitor, segment, queries)
     row_tags = partial(segment.tags, queries.row_tags)
 
-    def audit(numbers: np.ndarray, depth: int) -> np.ndarray:
+    def audit(numbers: np.ndarray, depth: int) -> Audit:
         values, tags = take(numbers)
         return engine.audit(values, depth, row_tags(), tags, threads)
 
@@ -43,5 +44,6 @@ def setting_for(
     setting = stream.setting(k)
     stream.skip -= count
     if stream.skip < 0:
+        some = take(sample(np.arange(count), 16))
         stream.keep(*some, segment.own_tags if queries.row_tags is None else row_tags)
     return setting

@@ -122,7 +122,7 @@ class ShortPath:
         if allowed is None:
             return self._through_engines(k, radius, NO_FILTER, None)
         is_plain = type(allowed) is np.ndarray and allowed.dtype == _ID and allowed.ndim == 1
-        if is_plain and len(allowed) <= self._most_listed and allowed.flags.carray:
+        if is_plain and len(allowed) < self._most_listed and allowed.flags.carray:
             if (count := self._listed(allowed)) != FAILED:  # The ids were in order, and in range.
                 return count
             self._begin(k, radius, keeps_ties)

@@ -39,7 +39,7 @@ class Stage:
         self.recall, self._question = 1.0, question
         self._distances, geometry = question.held.neighbors.distances, planner.rows.metric.geometry
         self._lifted = geometry if isinstance(geometry, Lifted) else None
-        self._contexts = self._context(None, False), self._context(None, True)
+        self._unfiltered = Context.of(None, segment.live_share)
         rows, duplicates, single = planner.rows, plan.engine.duplicates, _exclusion(segment, None)
         plain = Verifier(question, rows.points, rows.ids, rows.ahead, NO_DUPLICATES, single, single)
         self.search_listed = bind(search_listed, plain, rows.ids, 0)
@@ -55,9 +55,6 @@ class Stage:
         )
         self.can_search = bool(self.is_direct or self.single) and not (is_long and not plan.monitor)
 
-    def _context(self, share: float | None, are_strange: bool) -> Context:
-        return Context.of(share, self.segment.live_share, False, are_strange)
-
     def filtered_cycles(self, share: float) -> float:
         """Guess the cost with a filter. An engine that skips rows can then skip fewer."""
         skips = self.plan.monitor or self.plan.engine.locates
@@ -68,10 +65,8 @@ class Stage:
     ) -> int:
         monitor, question = self.plan.monitor, self._question
         assert self.single and monitor
-        if share is None:
-            stream = monitor.stream(self._contexts[monitor.meets_strangers])
-        else:
-            stream = monitor.stream(self._context(share, monitor.meets_strangers))
+        context = self._unfiltered if share is None else Context.of(share, self.segment.live_share)
+        stream = monitor.stream(context)
         effort, self.recall = stream.setting(depth_for(k, self.segment))
         count = self.single(allowed, np.inf, map_error, effort)
         if count == FAILED:
@@ -81,7 +76,7 @@ class Stage:
             nearest = self._lifted.relative_to_one(
                 nearest, self.planner.rows.points, question.query
             )
-        monitor.note(nearest > monitor.lonely)
+        stream.note(nearest)
         stream.skip -= 1
         if stream.skip < 0:
             tags = partial(_filtered_tags, self.segment, allowed.copy())

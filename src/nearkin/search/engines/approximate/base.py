@@ -1,5 +1,8 @@
 """What the approximate engines share: a dial for effort, and a way to learn what it should be."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.kernels.distance.points import Points
@@ -9,6 +12,11 @@ from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.collector import NOTHING_EXCLUDED, Collector, QuerySpec
 from nearkin.search.rows.base import Rows
 from nearkin.utils.threads import for_each, spans
+
+
+class Audit(NamedTuple):
+    needed: np.ndarray  # the efforts: a line for each query, a column for each rank
+    nearest: np.ndarray  # each query's least distance, as bounds take it
 
 
 class Approximate(Engine):
@@ -44,9 +52,9 @@ class Approximate(Engine):
         row_tags: np.ndarray,
         tags: np.ndarray | None,
         threads: int,
-    ) -> np.ndarray:
-        """Search exactly, and return the efforts needed: a line for each query, a column for each
-        rank. There are fewer than `depth` columns if some query can find no more rows."""
+    ) -> Audit:
+        """Search exactly. There are fewer than `depth` ranks if a query can find no more rows."""
+        nearest = np.empty(len(values))
         rows, set_tags, parts = self.rows, row_tags, {}
         own = np.full(len(values), UNTAGGED) if tags is None else tags
         if self.duplicates is not None:
@@ -56,7 +64,8 @@ class Approximate(Engine):
             queries = self.points(values[part])
             collector = Collector(QuerySpec(depth), len(queries.values))
             proposed, single = (Exclusion(each, own[part]) for each in (set_tags, row_tags))
-            self.search(Batch(rows, queries, collector, self.duplicates, proposed, single))
+            self.search(batch := Batch(rows, queries, collector, self.duplicates, proposed, single))
+            nearest[part] = batch.nearest()
             starts, (_, ids) = collector.answers
             found = ids[starts[:-1, None] + np.arange(np.diff(starts).min())]
             parts[part.start] = self.efforts_needed(queries, np.searchsorted(rows.ids, found))
@@ -64,15 +73,19 @@ class Approximate(Engine):
         size = max(4, min(250, 20_000 // depth, -(-len(values) // threads)))
         for_each(judge, spans(len(values), size), threads)
         reached = min(part.shape[1] for part in parts.values())
-        return np.vstack([parts[start][:, :reached] for start in sorted(parts)], dtype=np.float32)
+        needed = [parts[start][:, :reached] for start in sorted(parts)]
+        return Audit(np.vstack(needed, dtype=np.float32), nearest)
 
 
 class Tuned(Engine):
     splits_rows = False
 
-    def __init__(self, engine: Approximate, effort: float) -> None:
-        self._engine, self._effort = engine, effort
+    def __init__(self, engine: Approximate, effort: float, note: Callable[[float], object]) -> None:
+        """`note` is told some of the queries' nearest distances."""
+        self._engine, self._effort, self._note = engine, effort, note
         self.duplicates, self.batch_size = engine.duplicates, engine.batch_size
 
     def search(self, batch: Batch) -> None:
         self._engine.search_with(batch, self._effort)
+        for distance in batch.nearest()[:: 1 + len(batch) // 32].tolist():
+            self._note(distance)

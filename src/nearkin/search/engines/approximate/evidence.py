@@ -42,6 +42,7 @@ class Evidence:
     ) -> None:
         self.recall, self.prior, self.audits = recall, prior, audits
         self.settings: dict[int, Setting] = {}  # by k
+        self.is_doubtful = False  # whether the latest audits hint that the older ones are stale
 
     def _own(self, k: int, last: int = 0) -> np.ndarray:
         deep = [audit[:, :k] for audit in self.audits[-last:] if audit.shape[1] >= k]
@@ -90,9 +91,10 @@ class Evidence:
             del audits[0]
         grown = Evidence(self.recall, self.prior, tuple(audits))
         for last in range(1, min(len(audits), _RECENT_AUDITS) + 1):
-            if self.shortfall(grown._own(k, last)) > 3:
+            if (shortfall := self.shortfall(grown._own(k, last))) > 3:
                 grown = Evidence(self.recall, None, tuple(audits[-last:]))
                 break
+            grown.is_doubtful |= shortfall > 1.5
         for known in [*self.settings]:  # so that no query has to
             grown.setting(known)
         return grown
