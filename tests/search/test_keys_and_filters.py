@@ -87,7 +87,7 @@ def test_keys_stand_wherever_ids_did(keys, tmp_path):
     [
         (lambda index: index.add(X[:1]), "needs one for each"),
         (lambda index: index.add(X[:2], keys=["c"]), "1 keys for 2 rows"),
-        (lambda index: index.add(X[:2], keys=["c", "c"]), "'c' is already in use"),
+        (lambda index: index.add(X[:2], keys=["c", "c"]), "'c' is given more than once"),
         (lambda index: index.add(X[:1], keys=["a"]), "'a' is already in use"),
         (lambda index: index.add(X[:1], keys=[3]), "keys are strings"),
         (lambda index: index.add(X[:2], keys=["c", 3]), "list of strings"),
@@ -160,3 +160,13 @@ def test_counts_and_pairs_need_no_distances_to_be_exact(metric, levels):
         is_in[index.add(X[index.next_id :][:100])] = True
         index.remove(gone := np.flatnonzero(is_in)[::50])
         is_in[gone] = False
+
+
+def test_slips_in_filters_and_keys_are_named():
+    plain, named = Index(np.eye(4)), Index(np.eye(2), keys=["a", "b"])
+    plain.prepare()
+    with pytest.raises(ValueError, match="convert it to booleans"):
+        plain.search(np.ones((1, 4)), 1, np.array([0, 0, 1, 1]))
+    with pytest.raises(ValueError, match="holds NoneType and str"):
+        named.search(np.eye(2), 1, ["a", None])
+    assert named.search(np.eye(2), 2, {"b": 1}.keys())[1].tolist() == [["b"], ["b"]]

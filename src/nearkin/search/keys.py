@@ -1,6 +1,6 @@
 """The user's own names for the rows of an index, which stand in for ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -14,7 +14,7 @@ from nearkin.utils.locks import cached_property
 
 def key_array(keys: Any, name: str = "keys") -> np.ndarray:
     """Return int64 keys, or Python strings in an array of objects."""
-    keys = [*keys] if isinstance(keys, set | range) else [keys] if np.isscalar(keys) else keys
+    keys = [*keys] if isinstance(keys, Set | range) else [keys] if np.isscalar(keys) else keys
     keys = np.array(keys, object) if isinstance(keys, list | tuple) else np.asarray(on_host(keys))
     kinds = {*map(type, keys.flat)} if keys.dtype == object else {keys.dtype.type}
     if keys.ndim == 1 and all(issubclass(kind, str) for kind in kinds):
@@ -22,7 +22,11 @@ def key_array(keys: Any, name: str = "keys") -> np.ndarray:
     is_whole = keys.ndim == 1 and all(issubclass(k, Integral) and k is not bool for k in kinds)
     if is_whole and -(2**63) <= int(keys.min(initial=0)) <= int(keys.max(initial=0)) < 2**63:
         return keys.astype(np.int64)
-    raise InputError(f"{name} must be a list of strings, or of whole numbers that fit in 64 bits")
+    found = " and ".join(sorted(kind.__name__ for kind in kinds))
+    raise InputError(
+        f"{name} must be a list of strings, or of whole numbers that fit in 64 bits, but has the"
+        f" shape {keys.shape} and holds {found}"
+    )
 
 
 def check_key_count(keys: int | None, rows: int) -> None:
@@ -76,7 +80,7 @@ class Keys:
 
     def filter_of(self, allowed: Any, next_id: int) -> Any:
         """Turn a list of keys into ids, passing over those that are not here. Leave a mask."""
-        cells = allowed if isinstance(allowed, list | tuple | set) else np.ravel(on_host(allowed))
+        cells = allowed if isinstance(allowed, list | tuple | Set) else np.ravel(on_host(allowed))
         if isinstance(next(iter(cells), None), bool | np.bool_):
             return allowed
         found = map(self.ids.get, self._checked(allowed, "allowed").tolist())
@@ -88,7 +92,9 @@ class Keys:
         keys, known, start = self._checked(keys, "keys"), self.ids, self._count
         rows, new = len(keys), dict[Any, int]()
         for id_, key in enumerate(keys.tolist(), start):
-            if key in known or new.setdefault(key, id_) != id_:
+            if new.setdefault(key, id_) != id_:
+                raise InputError(f"the key {key!r} is given more than once")
+            if key in known:
                 raise InputError(f"the key {key!r} is already in use; `update` replaces a row")
         if rows and (start + rows > len(self.by_id) or not start):
             grown = np.zeros(start + max(rows, start), keys.dtype)

@@ -76,7 +76,7 @@ def as_matrix(data: Any, name: str) -> Matrix:
     if values.ndim != 2:
         raise InputError(
             f"{name} must have two dimensions (rows and columns), but its shape is {values.shape}."
-            " Use reshape(-1, 1) for one column or reshape(1, -1) for one row"
+            " Use reshape(1, -1) for one row or reshape(-1, 1) for one column"
         )
     if values.shape[1] == 0:
         raise InputError(f"{name} has no columns")
