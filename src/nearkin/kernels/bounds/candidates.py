@@ -22,7 +22,7 @@ def total_within(norm: Norm, slack: Slack, length: float, error: float) -> float
 
 
 @helper
-def total_surely_within(norm: Norm, slack: Slack, length: float, error: float) -> float:
+def total_surely_within(norm: Norm, slack: Slack, length: float, error: float) -> Any:
     """Return a total up to which a row truly lies within `length`, or -1."""
     inner = (length / slack.fuzz - error) / slack.stretch
     return power(norm, inner, slack.p) if inner > error else np.float32(-1)

@@ -133,7 +133,7 @@ class Int16Quantizer(ScalarQuantizer):
 
 
 class Int8Quantizer(Int16Quantizer):
-    name, column_bytes = "int8", 1
+    name, column_bytes = "int8", 1.0
     tile = tiles.ByteProducts()
 
 
