@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 import nearkin
+from nearkin.compat import originals
 
 N = 5000
 STEEPEST = 30  # times as long, for ten times the size
@@ -62,6 +63,7 @@ def _use(name, X, y, **settings):
 def _classes():
     """The recommender takes events, and the `AutoKNN` classes are timed as studies."""
     fitting = [name for name in nearkin.__all__ if hasattr(getattr(nearkin, name), "fit")]
+    fitting = [name for name in fitting if name not in originals.__all__]
     return ["Index", *(name for name in fitting if not name.startswith(("KNNRec", "Auto")))]
 
 

@@ -11,6 +11,8 @@ from importlib.util import find_spec
 from os.path import expandvars
 from pathlib import Path
 
+import nearkin
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -41,3 +43,11 @@ def run_examples(page):
                     assert import_module("nearkin.cli").main(arguments) == 0, line
                     count += 1
     return count
+
+
+# The rest of the public names are scikit-learn's own, and a module.
+OWN_NAMES = [
+    name
+    for name in nearkin.__all__
+    if getattr(getattr(nearkin, name), "__module__", "").startswith("nearkin")
+]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from examples import OWN_NAMES
 from PIL import Image
 from scipy import sparse
 
@@ -125,7 +126,7 @@ def _objects(rng):
         "KNeighborsClassifierCV": {"preprocessor": nearkin.MetricLearner(max_iter=5)},
         "KNeighborsRegressorCV": {"weights": ["uniform", "distance"]},
     }
-    for name in nearkin.__all__:
+    for name in OWN_NAMES:
         if hasattr(getattr(nearkin, name), "fit") and name != "KNNRecommender":
             y = table["price" if "Regressor" in name else "kind"]
             yield name, getattr(nearkin, name)(**options.get(name, {})).fit(numbers, y)

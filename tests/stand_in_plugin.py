@@ -1,13 +1,13 @@
-"""A pytest plugin that puts our classes where scikit-learn's own tests look for theirs."""
+"""A pytest plugin that puts our classes where other libraries' own tests look for theirs."""
 
-import sklearn.cluster  # These keep scikit-learn's classes, whose private parts they use.
-import sklearn.impute
+import scipy.spatial
 import sklearn.impute._knn
-import sklearn.manifold
-import sklearn.neighbors
+from sklearn.neighbors import _ball_tree, _kd_tree
 
 import nearkin
+from nearkin import spatial
 
-for name in set(nearkin.__all__) & set(sklearn.neighbors.__all__):
-    setattr(sklearn.neighbors, name, getattr(nearkin, name))
-sklearn.impute.KNNImputer = sklearn.impute._knn.KNNImputer = nearkin.KNNImputer
+nearkin.patch_sklearn()
+sklearn.impute._knn.KNNImputer = nearkin.KNNImputer
+_ball_tree.BallTree, _kd_tree.KDTree = nearkin.BallTree, nearkin.KDTree
+scipy.spatial.KDTree, scipy.spatial.cKDTree = spatial.KDTree, spatial.cKDTree

@@ -3,10 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from examples import ROOT, run_examples
+from examples import OWN_NAMES, ROOT, run_examples
 from PIL import Image
 
-import nearkin
 from nearkin.readers.media import embeddings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,7 +31,8 @@ def stand_ins(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, stand_ins):
     text = page.read_text(encoding="utf-8")
-    if page.name != "gpu.md":  # The tests of the GPU run that one.
+    # The tests of the GPU run the first of these, and the benchmarks the second.
+    if page.name not in ("gpu.md", "recipes.md"):
         assert run_examples(page) >= text.count("```python")
     for link in re.findall(r"\]\(([\w./-]+\.(?:md|png))", text):
         assert (page.parent / link).exists(), link
@@ -40,4 +40,4 @@ def test_examples_run_and_links_lead_somewhere(page, stand_ins):
 
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r":: nearkin\.(\w+)\n", (ROOT / "docs" / "api.md").read_text("utf-8"))
-    assert sorted(listed) == sorted(nearkin.__all__)
+    assert sorted(listed) == sorted(OWN_NAMES)

@@ -4,6 +4,7 @@ import inspect
 import re
 
 import pytest
+from examples import OWN_NAMES
 
 import nearkin
 from nearkin.search.backend import ALGORITHMS
@@ -11,14 +12,16 @@ from nearkin.search.metrics.registry import NAMES
 from nearkin.utils.docstrings import fill_docstring
 
 # The package's own layers call these, so they need no example.
-PLUMBING = ("check_room_within", "find", "targets_of")
+PLUMBING = ("check_room_within", "find", "ids_within", "targets_of")
 
 
 def public_objects():
     """Yield each public name, and each public method once, under the class that defines it."""
     seen = set()
-    for name in nearkin.__all__:
-        yield name, (public := getattr(nearkin, name))
+    named = {name: getattr(nearkin, name) for name in OWN_NAMES}
+    named |= {f"spatial.{name}": getattr(nearkin.spatial, name) for name in nearkin.spatial.__all__}
+    for name, public in named.items():
+        yield name, public
         for method, _ in inspect.getmembers(public, inspect.isroutine):
             if not inspect.isclass(public) or method.startswith("_"):
                 continue

@@ -1,3 +1,14 @@
+from . import spatial as spatial
+from .compat.originals import VALID_METRICS as VALID_METRICS
+from .compat.originals import VALID_METRICS_SPARSE as VALID_METRICS_SPARSE
+from .compat.originals import KernelDensity as KernelDensity
+from .compat.originals import NearestCentroid as NearestCentroid
+from .compat.originals import NeighborhoodComponentsAnalysis as NeighborhoodComponentsAnalysis
+from .compat.originals import sort_graph_by_row_values as sort_graph_by_row_values
+from .compat.patching import patch_sklearn as patch_sklearn
+from .compat.patching import unpatch_sklearn as unpatch_sklearn
+from .compat.trees import BallTree as BallTree
+from .compat.trees import KDTree as KDTree
 from .estimators.classification import KNeighborsClassifier as KNeighborsClassifier
 from .estimators.classification import RadiusNeighborsClassifier as RadiusNeighborsClassifier
 from .estimators.impute import KNNImputer as KNNImputer

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
+from examples import OWN_NAMES
 from scipy import sparse
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -16,7 +17,7 @@ import nearkin
 rng = np.random.default_rng(0)
 X = rng.random((60, 3))
 Y = (X[:, 0] > 0.7) * 1
-NAMES = [n for n in nearkin.__all__ if hasattr(getattr(nearkin, n), "fit") and "Recom" not in n]
+NAMES = [n for n in OWN_NAMES if hasattr(getattr(nearkin, n), "fit") and "Recom" not in n]
 LARGE = [2**63 + 11, 2**63 + 12, 7 * 10**18 + 1]
 
 

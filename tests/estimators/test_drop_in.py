@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn.neighbors
+from examples import OWN_NAMES
 from imblearn.over_sampling import SMOTE
 from imblearn.under_sampling import EditedNearestNeighbours
 from scipy import sparse
@@ -25,7 +26,9 @@ from nearkin.search.engines.collector import Collector
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(120, 3)), rng.normal(size=(15, 3))
 LABELS = (X[:, 0] > 0.7).astype(int)
-REPLACED = [name for name in nearkin.__all__ if name in peer.__all__ and name[0].isupper()]
+REPLACED = [
+    name for name in OWN_NAMES if name in peer.__all__ and hasattr(getattr(peer, name), "fit")
+]
 
 
 def expected_failures(estimator):

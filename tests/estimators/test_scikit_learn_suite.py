@@ -1,12 +1,6 @@
 """Run the tests that scikit-learn installs, with our classes in place of its own."""
 
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
-from examples import ROOT
+from peer_suites import assert_only_documented_failures
 
 MODULES = [
     *(f"neighbors.tests.test_{n}" for n in ("neighbors", "graph", "neighbors_pipeline", "lof")),
@@ -45,26 +39,5 @@ EXPECTED_FAILURES = {
 
 
 def test_exactly_the_documented_tests_fail(tmp_path):
-    options = [
-        "-q",
-        "-p",
-        "stand_in_plugin",
-        "-p",
-        "no:cacheprovider",
-        "--tb=no",
-        "-rfE",
-        "--pyargs",
-    ]
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, *(f"sklearn.{name}" for name in MODULES)],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
-        capture_output=True,
-        text=True,
-    )
-    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 500
-    assert not re.findall(r"^ERROR .*", result.stdout, re.MULTILINE)
-    failed = set(re.findall(r"FAILED \S*::(\w+)", result.stdout))
-    assert failed == {name for names in EXPECTED_FAILURES.values() for name in names}
-    manual = (ROOT / "docs" / "scikit-learn.md").read_text("utf-8")
-    assert [topic for topic in EXPECTED_FAILURES if f"| {topic} |" not in manual] == []
+    modules = [f"sklearn.{name}" for name in MODULES]
+    assert_only_documented_failures(modules, EXPECTED_FAILURES, "scikit-learn.md", tmp_path)

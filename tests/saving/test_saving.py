@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from examples import OWN_NAMES
 from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -24,7 +25,7 @@ X = np.asfortranarray(rng.random((60, 2)))
 LABELS = np.array(["nö", "=yes"])[(X[:, 0] > 0.5).astype(int)]
 ESTIMATORS = [
     name
-    for name in nearkin.__all__
+    for name in OWN_NAMES
     if hasattr(getattr(nearkin, name), "fit") and name != "KNNRecommender"
 ]
 

@@ -162,7 +162,11 @@ class NeighborsBase(Transactional, BaseEstimator):
             and "p" in self.metric_params
             and self.p is not None
         ):
-            message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
+            # Users filter this warning by its text, which is therefore scikit-learn's.
+            message = (
+                "Parameter p is found in metric_params. The corresponding parameter from __init__"
+                " is ignored."
+            )
             warnings.warn(message, SyntaxWarning, stacklevel=4)
 
     def _validated(self, X: Any, reset: bool) -> Any:

@@ -345,7 +345,74 @@ _RESAMPLING = {
             Their labels, of at least two classes.""",
 }
 
+_TREES = {
+    "tree": """
+        Its `kernel_density` and its nodes, such as `get_arrays` gives, are scikit-learn's own.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, which are copied.
+        leaf_size : int, default=40
+            It shapes only scikit-learn's nodes.
+        metric : str, callable or DistanceMetric, default="minkowski"
+            Any metric of numbers that `Index` takes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights in `kernel_density`.
+        **kwargs : dict
+            The metric's parameters, such as `p`.
+
+        Attributes
+        ----------
+        data : ndarray of shape (n_samples, n_features)
+            The rows, as read-only float64.
+        valid_metrics : list of str
+            The metrics for which scikit-learn has nodes.""",
+    "spatial_tree": """
+        Parameters
+        ----------
+        data : array-like of shape (n, m)
+            The points.
+        leafsize : int, optional
+            This, `compact_nodes` and `balanced_tree` shape only SciPy's nodes, in `tree`.
+        compact_nodes : bool, default=True
+            See `leafsize`.
+        copy_data : bool, default=False
+            Ignored: the points are always copied.
+        balanced_tree : bool, default=True
+            See `leafsize`.
+        boxsize : float or array-like of shape (m,), default=None
+            The sides of a periodic box that holds the points. A side of 0 is not periodic.
+
+        Attributes
+        ----------
+        data : ndarray of shape (n, m)
+            The points, as float64. They must not be changed.
+        n : int
+            The number of points.
+        m : int
+            Their dimension.
+        mins : ndarray of shape (m,)
+            The least value on each axis.
+        maxes : ndarray of shape (m,)
+            The greatest.
+        tree : object
+            The root of SciPy's own tree, built if you ask for this, `size` or `indices`.""",
+    "eps_and_p": """
+        p : float, default=2.0
+            The Minkowski norm, from 1 to infinity.
+        eps : float, default=0.0
+            Ignored: answers are exact.""",
+    "workers": """
+        workers : int, default=1
+            The number of threads, but 1 and -1 both mean all the cores.""",
+    "other_tree": """
+        other : KDTree or cKDTree
+            The other tree, which may be SciPy's.""",
+}
+
 _TEXTS = _SEARCH | _RULES | _ARGUMENTS | _RESULTS | _ATTRIBUTES | _CROSS_VALIDATION | _RESAMPLING
+_TEXTS |= _TREES
 
 
 def _filled(text: str) -> str:
