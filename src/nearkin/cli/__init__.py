@@ -8,10 +8,11 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from cyclopts import CycloptsError
 
-from nearkin.cli.commands import app
+from nearkin.cli import commands
 from nearkin.cli.streams import tell
 from nearkin.utils.errors import InputError, MissingExtra
 
@@ -20,6 +21,9 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 def run() -> None:
     """The entry point."""
+    if sys.argv[1:2] == ["run"] and sys.argv[2:] and Path(sys.argv[2]).exists():
+        # The script's arguments, errors and exit status are its own, so nothing here sees them.
+        return commands.run(Path(sys.argv[2]), *sys.argv[3:])
     # Imports and rows make millions of objects and few cycles. Searching them takes a second.
     gc.set_threshold(200_000)
     status = main()
@@ -33,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        command, bound, ignored = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        command, bound, ignored = commands.app.parse_args(
+            arguments, print_error=False, exit_on_error=False
+        )
         typed = {"typed": shlex.join(["nearkin", *arguments])} if "typed" in ignored else {}
         command(*bound.args, **bound.kwargs, **typed)
     except CycloptsError as error:

@@ -348,3 +348,19 @@ def recommend(
                 k,
             )
         )
+
+
+@app.command(version_flags=[])
+def run(script: Path, /, *arguments: Annotated[str, _MAY_BE_DASH]) -> None:
+    """Run a Python script with nearkin in place of scikit-learn's neighbour classes.
+
+    Parameters
+    ----------
+    script
+        The script, which needs no change.
+    arguments
+        Its own arguments.
+    """
+    from nearkin.cli.scripts import run_patched
+
+    run_patched(script, arguments)
