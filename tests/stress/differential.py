@@ -158,6 +158,9 @@ class Round:
             reference.assert_same(
                 self.index.within(queries, radius), (inside, [ids[m] for m in members]), engine
             )
+            assert self.index.count_within(queries, radius).tolist() == [*map(len, members)], engine
+            listed = np.concatenate([np.sort(ids[m]) for m in members])
+            np.testing.assert_array_equal(self.index.ids_within(queries, radius)[1], listed, engine)
             tied = np.diff(self.index.find(queries, QuerySpec(k, keeps_ties=True)).starts)
             np.testing.assert_array_equal(tied, (matrix <= distances[:, -1:]).sum(axis=1), engine)
 
