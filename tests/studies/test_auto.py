@@ -161,3 +161,15 @@ def test_a_mistyped_label_tells_only_near_its_row_and_can_be_taken_back(model):
     model.remove([len(X)])
     np.testing.assert_allclose(model.predict_proba(NEW), np.pad(before, ((0, 0), (0, 1))))
     assert not model.predict_set(NEW)[:, 2].any()
+
+
+def test_a_dict_of_columns_is_several_rows_and_slips_are_named():
+    rows = [{"kilos": x / 2, "coat": "long" if x % 3 else "short"} for x in range(40)]
+    model = nearkin.AutoKNNClassifier().fit(rows, ["cat"] * 20 + ["dog"] * 20)
+    assert model.predict({"kilos": [1, 18], "coat": ["long", "short"]}).tolist() == ["cat", "dog"]
+    with pytest.raises(ValueError, match="different lengths"):
+        model.predict({"kilos": [1, 18], "coat": ["long"]})
+    with pytest.raises(ValueError, match="no rows"):
+        model.predict([])
+    with pytest.raises(ValueError, match="not the name 'kind'"):
+        model.partial_fit(rows, "kind")

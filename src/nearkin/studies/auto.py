@@ -27,7 +27,7 @@ from nearkin.studies.model import Folder, StudyModel, quantities
 from nearkin.studies.settings import Settings
 from nearkin.utils.arrays import Matrix
 from nearkin.utils.categories import exact_array
-from nearkin.utils.errors import InputError
+from nearkin.utils.errors import InputError, quoted
 from nearkin.utils.frames import as_frame, new_frame
 from nearkin.utils.progress import no_progress
 
@@ -185,6 +185,12 @@ class _AutoKNN(Transactional, BaseEstimator):
         check_is_fitted(self)
         if nw.dependencies.is_pandas_series(data) and data.index.inferred_type == "string":
             return data.to_dict()  # One row of a frame.
+        if isinstance(data, dict) and self._are_columns(data):
+            if len({*map(len, data.values())}) > 1:
+                raise InputError("the columns in this dict have different lengths")
+            data = [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
+        if isinstance(data, list) and not data:
+            raise InputError("there are no rows")
         if _has_names(data):
             return data
         if (width := _width(table := _array_table(data))) != self.n_features_in_:
@@ -193,6 +199,11 @@ class _AutoKNN(Transactional, BaseEstimator):
                 f"{self.n_features_in_} features as input"
             )
         return table
+
+    def _are_columns(self, data: dict[Any, Any]) -> bool:
+        """Tell a dict of columns from one row, whose lists would be vectors."""
+        are_lists = bool(data) and all(isinstance(v, list | np.ndarray) for v in data.values())
+        return are_lists and not any(f"{name}.1" in self._model.columns for name in data)
 
     def _prepared(self, data: Any, images: Folder) -> tuple[StudyModel, Matrix]:
         rows, model = self._rows(data), self._model
@@ -280,6 +291,8 @@ class _AutoKNN(Transactional, BaseEstimator):
                 fresh.fit(X, y)
                 return self
             values = fresh._model.values(fresh._rows(X), images)
+            if isinstance(y, str) and len(values) > 1:
+                raise InputError(f"y must be a label for each row, and not the name {quoted(y)}")
             y = fresh._checked_targets([y] if np.isscalar(y) else y, len(values))
             fresh._replace_model(fresh._model.with_rows(values, y))
         return self
