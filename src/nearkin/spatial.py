@@ -256,7 +256,7 @@ class cKDTree:
         Returns
         -------
         pairs : set of tuples or ndarray of shape (n_pairs, 2)
-            Row numbers, the lower one first. An array is sorted.
+            Row numbers, the lower one first.
 
         Examples
         --------

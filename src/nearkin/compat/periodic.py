@@ -90,9 +90,14 @@ class PeriodicRanges(Ranges):
         return codes.searchsorted(np.arange(len(queries) + 1) << bits), codes & ((1 << bits) - 1)
 
     def own_pairs(self, rows: np.ndarray, radius: float) -> np.ndarray:
-        starts, ids = self.members(rows, radius)
-        firsts = np.arange(len(rows)).repeat(np.diff(starts))
-        return np.column_stack([firsts[is_new := firsts < ids], ids[is_new]])
+        if not self._meets_once(radius):
+            return _rising_pairs(np.arange(len(rows)), *self.members(rows, radius))
+        points, owners = (each[len(rows) :] for each in self._images(rows, radius))
+        across = _rising_pairs(owners, *self._plain.members(points, radius))
+        pairs = self._plain.own_pairs(rows, radius)
+        pairs.resize((len(pairs) + len(across), 2), refcheck=False)  # This saves a copy.
+        pairs[len(pairs) - len(across) :] = across
+        return pairs
 
     def measured(self, queries: np.ndarray, radius: Any) -> Iterator[Pairs]:
         # With a long reach, each query has many copies that each meet many rows.
@@ -106,6 +111,11 @@ class PeriodicRanges(Ranges):
 
 def _of(radius: Any, queries: Any) -> Any:
     return radius[queries] if np.ndim(radius) else radius
+
+
+def _rising_pairs(owners: np.ndarray, starts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    firsts = owners.repeat(np.diff(starts))
+    return np.column_stack([firsts[is_rising := firsts < ids], ids[is_rising]])
 
 
 def _nearest_copies(numbers: np.ndarray, ids: np.ndarray, distances: np.ndarray) -> Pairs:
