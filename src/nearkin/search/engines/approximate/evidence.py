@@ -72,7 +72,8 @@ class Evidence:
         if not len(own):
             return Setting(effort, self.recall)
         if pooled is not own:
-            effort = max(effort, _effort_for(own, self.recall))
+            margin = min(_standard_error(own, self.recall), 0.007)
+            effort = max(effort, _effort_for(own, self.recall + margin))
         return Setting(effort, float(np.mean(own <= effort)))
 
     def shortfall(self, needed: np.ndarray) -> float:
