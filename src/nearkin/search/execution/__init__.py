@@ -1,1 +1,2 @@
-"""One call's work: checked `queries` go through the `driver`, and come back as `results`."""
+"""One call's work: checked `queries` go through the `driver`, and come back as `results` or,
+without distances, as `members`."""
