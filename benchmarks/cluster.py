@@ -48,7 +48,7 @@ def scaling():
             wait(held := rows.persist())
             _fit_and_search(held, queries[:500])  # This loads the compiled code.
             seconds[workers], fit, answer, index = _fit_and_search(held, queries)
-            is_same = all(map(np.array_equal, answer, expected))
+            is_same = all(map(np.array_equal, answer, expected, strict=True))
             copies = sum(map(len, holders_of(index._backend.shards)))
             yield (
                 f"Dask: {workers} one-thread workers",

@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial, wraps
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -46,9 +46,6 @@ _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 estimator_dataclass = dataclass(eq=False, repr=False, kw_only=True)
 
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
 def _is_sharded(model: Any) -> bool:
     return hasattr(model, "_index") and model._index.is_sharded
 
@@ -65,7 +62,7 @@ def _snapshot(model: Any) -> Any:
     return view
 
 
-def on_snapshot(method: Method) -> Method:
+def on_snapshot[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a method see the model from before or after another thread's change, never between."""
 
     @wraps(method)
@@ -75,7 +72,7 @@ def on_snapshot(method: Method) -> Method:
     return cast(Method, answer)
 
 
-def answers_in_kind(method: Method) -> Method:
+def answers_in_kind[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a method of queries `X` give tensors for those on a GPU, and lazy arrays for Dask's."""
 
     @wraps(method)

@@ -339,7 +339,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusPredictor):
                 kind = vote.classes.dtype.kind
                 if (
                     not np.isscalar(label)
-                    or np.append(vote.classes, label).dtype.kind != kind
+                    or np.append(vote.classes, np.asarray(label)).dtype.kind != kind
                     or (kind == "U" and not isinstance(label, str))
                 ):
                     raise TypeError(f"outlier_label {label!r} is not a label like {vote.classes}")

@@ -213,7 +213,8 @@ class RadiusNeighborsMixin(NeighborsBase):
             return lazy if return_distance else lazy[1]
         distances, ids = list[np.ndarray](), list[np.ndarray]()
         for neighborhoods in self._within(queries, radius):
-            pieces = list(map(slice, neighborhoods.starts.tolist(), neighborhoods.stops.tolist()))
+            starts, stops = neighborhoods.starts.tolist(), neighborhoods.stops.tolist()
+            pieces = list(map(slice, starts, stops, strict=True))
             ids.extend(map(neighborhoods.ids.__getitem__, pieces))
             distances.extend(
                 map(neighborhoods.distances.__getitem__, pieces if return_distance else ())

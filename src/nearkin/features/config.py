@@ -71,7 +71,7 @@ class PipelineConfig:
         """With 0/1 features, these metrics would count a mismatch twice."""
         return capabilities_of(self.metric).takes_categories
 
-    def unreduced(self) -> "PipelineConfig":
+    def unreduced(self) -> PipelineConfig:
         """Return the pipeline of the features alone, which many candidates share."""
         if self.learns_space:
             return replace(self, metric="euclidean")

@@ -60,7 +60,7 @@ class Counts:
     matrix: Any
     terms: np.ndarray
 
-    def __getitem__(self, rows: Any) -> "Counts":
+    def __getitem__(self, rows: Any) -> Counts:
         return Counts(self.matrix[rows], self.terms)
 
 
@@ -81,7 +81,7 @@ class Values:
     def __getitem__(self, source: Source) -> Any:
         return self.read[source][self.positions]
 
-    def take(self, rows: Any) -> "Values":
+    def take(self, rows: Any) -> Values:
         return replace(self, positions=self.positions[rows])
 
     @property

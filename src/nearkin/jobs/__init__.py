@@ -1,7 +1,5 @@
 """The library's jobs on files: each takes tables, and returns a frame with some notes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -29,7 +29,7 @@ class Origin(NamedTuple):
     """How to write a table's own file again, with some cells changed and nothing else."""
 
     suffixes: tuple[str, ...]  # of the files of this format
-    rewrite: Callable[["Table", Fills], bytes]
+    rewrite: Callable[[Table, Fills], bytes]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Table:
         """Say whether a source that has types had numbers there."""
         return self.type_of(column) in ("int", "float")
 
-    def only(self, kept: np.ndarray, why: str) -> "Table":
+    def only(self, kept: np.ndarray, why: str) -> Table:
         """Keep the flagged rows, and note the others."""
         if kept.all():
             return self
@@ -118,7 +118,7 @@ class Table:
             columns[name] = pl.concat([plain, new]).gather(places).cast(dtype)
         return pl.DataFrame(columns)
 
-    def renamed(self, names: dict[str, str]) -> "Table":
+    def renamed(self, names: dict[str, str]) -> Table:
         matrices = {names.get(name, name): matrix for name, matrix in self.matrices.items()}
         return replace(self, frame=self.frame.rename(names), matrices=matrices)
 

@@ -21,7 +21,7 @@ class Calibrator(NamedTuple):
     @classmethod
     def fit(
         cls, shares: np.ndarray, truth: np.ndarray, sizes: np.ndarray, tilts: np.ndarray
-    ) -> "Calibrator":
+    ) -> Calibrator:
         """Fit on held-out votes. `tilts` says how much more than its `size` a class counted in
         them."""
         from scipy.optimize import minimize

@@ -83,7 +83,7 @@ def load(
     checked_device(device)
     try:
         return Restorer(metric, device).whole(container.read(Path(path), mmap))
-    except (FunctionNeeded, TooLarge, container.FileFormatError):
+    except FunctionNeeded, TooLarge, container.FileFormatError:
         raise
     except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise container.FileFormatError(f"{path} does not hold a valid model: {error!r}") from error

@@ -79,7 +79,7 @@ def kind_in(path: Path) -> str | None:
     try:
         with safe_open(path, "numpy") as file:
             return json.loads(file.get_tensor(_STATE).tobytes())["record"][0]
-    except (SafetensorError, LookupError, TypeError, ValueError):
+    except SafetensorError, LookupError, TypeError, ValueError:
         return None
 
 

@@ -42,10 +42,10 @@ class Keys:
         self._first_live = live
 
     @classmethod
-    def empty(cls) -> "Keys":
+    def empty(cls) -> Keys:
         return cls(np.empty(0, object), np.empty(0, np.int64))
 
-    def __copy__(self) -> "Keys":
+    def __copy__(self) -> Keys:
         return Keys(self.by_id[: self._count].copy(), np.array([*self.ids.values()], np.int64))
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,7 +45,6 @@ from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
 from nearkin.utils.threads import thread_count
 from nearkin.utils.vectors import with_vectors_spread
 
-Result = TypeVar("Result")
 _A_LINE, _FLAT = np.newaxis, ...  # indices that give one query's neighbours their shape
 _ONE_LIST = np.empty(1, object)
 
@@ -163,7 +162,7 @@ class LocalIndex(Backend):
 
         return self._answer(in_full, Q, spec, allowed, coming)
 
-    def _answer(
+    def _answer[Result](
         self,
         form: Callable[[Search], Result],
         Q: Any,

@@ -196,7 +196,7 @@ class Snapshot:
         found = (segment.positions_of(ids) >= 0 for segment in self.segments)
         return reduce(np.logical_or, found, np.zeros(len(ids), bool))
 
-    def only(self, ids: np.ndarray) -> "Snapshot":
+    def only(self, ids: np.ndarray) -> Snapshot:
         """Return copies of the live rows among some rising ids, to be searched exactly."""
         ids, settings = ids[self.are_live(ids)], replace(self.settings, config=SearchConfig())
         copies = [Segment(stored_rows(self.take(ids), False, None, 1), ids)] if len(ids) else []
@@ -232,7 +232,7 @@ class Snapshot:
             take_rows(stacked(parts), np.argsort(np.concatenate(places))) if parts else self.no_rows
         )
 
-    def with_rows(self, values: Matrix, ids: np.ndarray) -> "Snapshot":
+    def with_rows(self, values: Matrix, ids: np.ndarray) -> Snapshot:
         """Add stored rows, whose ids rise and are not in use."""
         segments = list(self.segments)
         for part in spans(len(ids), MOST_ROWS):
@@ -243,7 +243,7 @@ class Snapshot:
         next_id = max(self.next_id, int(ids[-1]) + 1) if len(ids) else self.next_id
         return replace(self, segments=tuple(segments), next_id=next_id)
 
-    def with_file(self, values: np.memmap, ids: Any, block_rows: int) -> "Snapshot":
+    def with_file(self, values: np.memmap, ids: Any, block_rows: int) -> Snapshot:
         """Check the rows of a memory-mapped file, and add them without copying."""
         blocks, check = [], partial(self.settings.metric.domain.check, "X")
         for part in spans(len(values), min(block_rows, MOST_ROWS)):
@@ -254,7 +254,7 @@ class Snapshot:
             self, segments=(*self.segments, *blocks), next_id=max(self.next_id, int(ids[-1]) + 1)
         )
 
-    def without(self, ids: np.ndarray) -> "Snapshot":
+    def without(self, ids: np.ndarray) -> Snapshot:
         """Remove the rows with these checked ids."""
         segments = []
         for segment in self.segments:

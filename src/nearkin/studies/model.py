@@ -188,7 +188,7 @@ class StudyModel:
             found[f"{name} (column)" if name in found else name] = cells[voters]
         return found
 
-    def with_rows(self, values: Values, y: np.ndarray) -> "StudyModel":
+    def with_rows(self, values: Values, y: np.ndarray) -> StudyModel:
         """Return a model in which these rows vote too. Nothing is learned again."""
         if len(y) != len(values):
             raise InputError(f"there are {len(y)} targets for {len(values)} rows")
@@ -208,7 +208,7 @@ class StudyModel:
         changes: dict[str, Any] = {"ids": longer(self.ids), "cells": longer(self.cells)}
         return replace(grown, estimator=estimator, rows=rows, next_row=first + len(y), **changes)
 
-    def _with_labels(self, y: np.ndarray) -> tuple["StudyModel", np.ndarray]:
+    def _with_labels(self, y: np.ndarray) -> tuple[StudyModel, np.ndarray]:
         """Return each row's class number, and the model with any new classes at the end."""
         known, cells = self.typed_labels(), y.tolist()
         if any(map(is_missing, cells)):
@@ -248,7 +248,7 @@ class StudyModel:
         )
         return grown, np.array([places[cell] for cell in cells])
 
-    def without_rows(self, rows: Any) -> "StudyModel":
+    def without_rows(self, rows: Any) -> StudyModel:
         """Return a model that has forgotten some rows, given by their numbers."""
         rows = np.atleast_1d(rows)
         if rows.dtype == bool:

@@ -4,7 +4,7 @@ import math
 import mmap
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
@@ -13,7 +13,7 @@ from nearkin.utils.devices import GpuMatrix, unwrapped
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import for_each, spans
 
-Matrix: TypeAlias = Any  # a two-dimensional NumPy array, a SciPy CSR array or a GpuMatrix
+type Matrix = Any  # a two-dimensional NumPy array, a SciPy CSR array or a GpuMatrix
 Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
 
 _BLOCK_VALUES = 1 << 17  # small enough that a block stays in the cache between passes

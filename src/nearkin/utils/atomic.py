@@ -37,7 +37,7 @@ def replacing(*paths: Path) -> Iterator[list[Path]]:
     with ExitStack() as stack:
         try:
             staged = [stack.enter_context(staging_folder(t.parent)) / t.name for t in targets]
-            modes = [*map(_permissions, targets, staged)]
+            modes = [*map(_permissions, targets, staged, strict=True)]
             yield staged
             for new, mode in zip(staged, modes, strict=True):
                 with new.open("r+b") as file:

@@ -7,9 +7,6 @@ A text may hold such lines itself.
 import re
 from inspect import cleandoc
 from textwrap import indent
-from typing import TypeVar
-
-Documented = TypeVar("Documented")
 
 _PLACEHOLDER = re.compile(r"^( *)%\((\w+)\)s$", re.MULTILINE)
 
@@ -419,7 +416,7 @@ def _filled(text: str) -> str:
     return _PLACEHOLDER.sub(lambda line: indent(_filled(cleandoc(_TEXTS[line[2]])), line[1]), text)
 
 
-def fill_docstring(documented: Documented) -> Documented:
+def fill_docstring[Documented](documented: Documented) -> Documented:
     """Fill the placeholders in the docstring of a class or function, and return that same object.
 
     On a function it must be the innermost decorator, so that wrappers copy the whole text.

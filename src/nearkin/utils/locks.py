@@ -4,10 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from threading import RLock
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
-
-Value = TypeVar("Value")
 
 _locks: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 if hasattr(os, "register_at_fork"):
@@ -19,11 +17,8 @@ def lock_of(owner: object) -> AbstractContextManager[Any]:
     return _locks.get(owner) or _locks.setdefault(owner, RLock())
 
 
-class cached_property(Generic[Value]):
-    """As in `functools`, which before Python 3.12 holds a lock that a fork can copy while held.
-
-    Two threads may both work the value out. Both then get the first.
-    """
+class cached_property[Value]:
+    """As in `functools`, but two threads that both work the value out both get the first."""
 
     def __init__(self, method: Callable[[Any], Value]) -> None:
         self._method, self.__doc__ = method, method.__doc__

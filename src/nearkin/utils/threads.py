@@ -11,13 +11,10 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
 
 import joblib
 
 from nearkin.utils.errors import InputError
-
-Item = TypeVar("Item")
 
 
 @cache
@@ -68,7 +65,7 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def for_each(work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+def for_each[Item](work: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
     """Do the work on up to `threads` threads, the caller's included. An error stops them all."""
     if min(threads, len(items)) <= 1:
         for item in items:

@@ -50,7 +50,7 @@ def _vectors(series: Any) -> np.ndarray | None:
     if nw.dependencies.is_pandas_series(series.to_native()) and not is_written:
         try:
             return np.array(series.to_list()).reshape(len(series), -1) + 0
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             matrix = None
     else:
         import polars as pl

@@ -56,7 +56,7 @@ class Problem:
     splits: list[Split] | None
     scorer: Scorer
 
-    def folds(self, estimator: Any, steps: Steps, most_k: int) -> Iterator["Fold"]:
+    def folds(self, estimator: Any, steps: Steps, most_k: int) -> Iterator[Fold]:
         everyone = np.arange(len(self.y))
         for train, test in self.splits or [(everyone, everyone)]:
             yield Fold(self, clone(estimator), steps, train, test, most_k)

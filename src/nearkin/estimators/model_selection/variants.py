@@ -37,7 +37,7 @@ class VariantAnswers:
     def is_kept(self) -> bool:
         return self._kept is not None
 
-    def with_selves(self) -> "VariantAnswers":
+    def with_selves(self) -> VariantAnswers:
         """Return the sweep in which each `Stored` row is also its own first neighbour."""
         other = VariantAnswers(
             self._model, self._queries, min(self._most_k, self._model._available(self._queries))

@@ -22,7 +22,7 @@ class Task(NamedTuple):
     is_final: bool = True  # If not, this is one of several folds, which may take less care.
     is_category: np.ndarray | None = None  # for each feature
 
-    def first(self, count: int) -> "Task":
+    def first(self, count: int) -> Task:
         return self._replace(
             y=self.y[:count], units=None if self.units is None else self.units[:count]
         )
@@ -34,7 +34,7 @@ class Task(NamedTuple):
 class Step:
     """A subclass gives its name in a saved file as `saved_as`, and so may a field's metadata."""
 
-    by_saved_name: ClassVar[dict[str, type["Step"]]] = {}
+    by_saved_name: ClassVar[dict[str, type[Step]]] = {}
     saved_name: ClassVar[str]
 
     def __init_subclass__(cls, saved_as: str | None = None) -> None:
@@ -50,7 +50,7 @@ class Step:
         return {"step": self.saved_name, **own}
 
     @staticmethod
-    def restored(saved: dict[str, Any]) -> "Step":
+    def restored(saved: dict[str, Any]) -> Step:
         cls = Step.by_saved_name[saved.pop("step")]
         return cls(**{cls._saved_names()[name]: value for name, value in saved.items()})
 
@@ -100,7 +100,7 @@ class Transform(Step):
     """Changes the whole matrix of features."""
 
     @classmethod
-    def fit(cls, matrix: Matrix, config: PipelineConfig, task: Task) -> "Transform":
+    def fit(cls, matrix: Matrix, config: PipelineConfig, task: Task) -> Transform:
         """The rows are in a random order."""
         raise NotImplementedError
 

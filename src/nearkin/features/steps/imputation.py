@@ -25,7 +25,7 @@ class Imputed(Transform, saved_as="imputed"):
     def transform(self, matrix: Matrix) -> Matrix:
         return self.imputer.transform(matrix)
 
-    def without(self, is_gone: np.ndarray) -> "Imputed":
+    def without(self, is_gone: np.ndarray) -> Imputed:
         """Forget the values of some training rows."""
         donors = self.imputer._donors.numbers.copy()
         donors[is_gone[: len(donors)]] = np.nan

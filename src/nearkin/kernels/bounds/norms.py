@@ -22,7 +22,7 @@ class Slack(NamedTuple):
     unseen: np.float32  # 0, or infinite if the codes leave out some dimensions
 
     @classmethod
-    def of(cls, fuzz: float, p: float = 1, shortfall: float = 1, unseen: float = 0) -> "Slack":
+    def of(cls, fuzz: float, p: float = 1, shortfall: float = 1, unseen: float = 0) -> Slack:
         return cls(*map(np.float32, (p, fuzz, fuzz * shortfall, unseen)))
 
 

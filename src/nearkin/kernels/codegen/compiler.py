@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import numba
@@ -20,8 +20,6 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from nearkin.utils.caches import cache_folders, sealed, unsealed
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
 # each array passed to a helper.
@@ -48,7 +46,7 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-def shared(function: Function) -> Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a plain function on numbers, which Python calls on whole arrays."""
     return register_jitable(**_OPTIONS)(function)
 

@@ -8,12 +8,10 @@ A `Spec` is an ordinary object that is known at compile time, such as a metric's
 Nothing is fused or reassociated unless the code asks for it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, wraps
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -27,7 +25,7 @@ BIT, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
 # A field of a named tuple that is a NumPy array in Python and in kernels, and an `Array` in here.
-Buffer: TypeAlias = Any
+type Buffer = Any
 
 
 def _bits(kind: Any) -> int:

@@ -134,7 +134,7 @@ class _Cursor:
         self._place.value += is_stored.to(I64)
         return is_stored.where(value, absent)
 
-    def seek(self, code: Code, column: Value) -> "_Cursor":
+    def seek(self, code: Code, column: Value) -> _Cursor:
         stop = Variable(self._stop)
         with code.repeat_while(lambda: self._place.value < stop.value):
             middle = (self._place.value + stop.value) >> 1

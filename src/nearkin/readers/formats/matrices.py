@@ -32,7 +32,7 @@ def read_npy(raw: bytes, name: str) -> Table:
         array = np.atleast_1d(np.load(io.BytesIO(raw)))
     columns, has_names = _columns("", array, name), bool(array.dtype.names)
     if not has_names:
-        columns = [*map(pl.Series.alias, columns, unique_names([""] * len(columns)))]
+        columns = [*map(pl.Series.alias, columns, unique_names([""] * len(columns)), strict=True)]
     origin = None if has_names else Origin((".npy",), partial(_rewritten, array))
     header = tuple(column.name for column in columns) * has_names
     return new_table(name, pl.DataFrame(columns), header=header, origin=origin)

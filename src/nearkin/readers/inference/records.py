@@ -26,7 +26,7 @@ class Records(NamedTuple):
     joined: pl.Series
 
     @classmethod
-    def of(cls, joined: pl.Series, lines: Any) -> "Records":
+    def of(cls, joined: pl.Series, lines: Any) -> Records:
         is_filled = joined.str.contains(r"[^\s\x00]")
         return cls(np.asarray(lines)[: len(joined)][is_filled.to_numpy()], joined.filter(is_filled))
 

@@ -138,6 +138,6 @@ def _seconds(cell: str, order: str, zones: set[str]) -> float:
             tzinfos=lambda name, offset: offset or 3600 * hours.get(name, 0),
         )
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return np.nan
     return np.nan if moment.year == _NO_YEAR else seconds

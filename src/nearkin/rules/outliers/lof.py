@@ -25,7 +25,7 @@ class ReachabilityDensities:
     @classmethod
     def of(
         cls, index: Index, distances: np.ndarray, ids: np.ndarray
-    ) -> tuple["ReachabilityDensities", np.ndarray]:
+    ) -> tuple[ReachabilityDensities, np.ndarray]:
         """Given each stored row's neighbours, also return each one's factor."""
         count, everyone = len(index), index.ids
         firsts = np.where(distances[:, 0] == 0, np.minimum(ids[:, 0], everyone), everyone)

@@ -47,7 +47,7 @@ class Interactions:
     table: Any  # CSR with a line for each user: ratings, or booleans
 
     @classmethod
-    def of(cls, users: Any, items: Any, ratings: np.ndarray | None) -> "Interactions":
+    def of(cls, users: Any, items: Any, ratings: np.ndarray | None) -> Interactions:
         """Of a repeated (user, item) pair, the last counts."""
         users, items = as_ids(users, "users"), as_ids(items, "items")
         cells = np.ones(len(users), bool) if ratings is None else ratings

@@ -26,7 +26,7 @@ class Coding(NamedTuple):
     means: np.ndarray
 
     @classmethod
-    def fit(cls, X: np.ndarray, is_category: np.ndarray, pieces: int) -> "Coding":
+    def fit(cls, X: np.ndarray, is_category: np.ndarray, pieces: int) -> Coding:
         X, ramps, levels = X[:20_000], [np.empty((0, 4))], [np.empty((0, 2))]
         fills = np.array([np.median(k) if len(k := c[~np.isnan(c)]) else 0 for c in X.T], float)
         filled = np.where(missing := np.isnan(X), fills, X)

@@ -71,7 +71,7 @@ class Space:
         }
 
     @classmethod
-    def restored(cls, saved: dict[str, Any]) -> "Space":
+    def restored(cls, saved: dict[str, Any]) -> Space:
         forest, edges = saved["forest"] and Forest(**saved["forest"]), saved["edges"]
         if forest and not (
             trees.is_sound(forest, len(edges)) and len(edges) == len(saved["coding"]["fills"])

@@ -11,7 +11,7 @@ class Targets(NamedTuple):
     weights: np.ndarray  # of the rows, with a mean of 1
 
     @classmethod
-    def of(cls, y: np.ndarray, are_classes: bool, is_balanced: bool = False) -> "Targets":
+    def of(cls, y: np.ndarray, are_classes: bool, is_balanced: bool = False) -> Targets:
         if not are_classes:
             values = y.reshape(len(y), -1) - np.median(y, axis=0)
             values = values / np.where(np.ptp(values, axis=0), np.abs(values).max(axis=0), 1)
@@ -29,5 +29,5 @@ class Targets(NamedTuple):
         weights = sizes[codes] ** (-0.75 * is_balanced)
         return cls(codes, len(sizes), (weights / weights.mean()).astype(np.float32))
 
-    def take(self, rows: np.ndarray) -> "Targets":
+    def take(self, rows: np.ndarray) -> Targets:
         return Targets(self.values[rows], self.n_classes, self.weights[rows])

@@ -25,7 +25,7 @@ class ImputeParams(NamedTuple):
     weights: Weights = "uniform"
     aggregate: str = "mean"
 
-    def checked(self) -> "ImputeParams":
+    def checked(self) -> ImputeParams:
         check_count("n_neighbors", self.k)
         check_choice("aggregate", self.aggregate, ("mean", "median"))
         if weighting.parse(self.weights).needs_scale:

@@ -31,7 +31,7 @@ def _cells(series: Any, marker: Any = None) -> np.ndarray:
 def _as_numbers(cells: Any) -> np.ndarray | None:
     try:
         return np.asarray(cells, object).astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -53,7 +53,7 @@ class Schema:
     categories: list[list[Any] | None]
 
     @classmethod
-    def of(cls, frame: Any, marker: Any = None) -> "Schema":
+    def of(cls, frame: Any, marker: Any = None) -> Schema:
         if number_types(frame.to_native()):
             return cls([None] * frame.shape[1])
         return cls([_categories(series, marker) for series in frame.iter_columns()])
@@ -62,7 +62,7 @@ class Schema:
     def has_categories(self) -> bool:
         return any(categories is not None for categories in self.categories)
 
-    def as_scikit_learn_reads_it(self) -> "Schema":
+    def as_scikit_learn_reads_it(self) -> Schema:
         """If NumPy can make numbers of all the categories, such as booleans, they are numbers."""
         is_numbers = all(_as_numbers(each or []) is not None for each in self.categories)
         return Schema([None] * len(self.categories)) if is_numbers else self

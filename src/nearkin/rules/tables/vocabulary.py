@@ -52,7 +52,7 @@ class Vocabulary:
         self.ids = ids
 
     @classmethod
-    def of(cls, ids: np.ndarray, name: str) -> tuple["Vocabulary", np.ndarray]:
+    def of(cls, ids: np.ndarray, name: str) -> tuple[Vocabulary, np.ndarray]:
         """Also return each id's number. Objects may not sort, so they go as they come."""
         if ids.dtype == object:
             known = cls(np.fromiter(dict.fromkeys(ids.tolist()), object))

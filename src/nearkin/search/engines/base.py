@@ -59,7 +59,7 @@ class Batch:
         return slice(count * index // parts, count * (index + 1) // parts)
 
     @contextmanager
-    def only(self, members: np.ndarray) -> Iterator["Batch"]:
+    def only(self, members: np.ndarray) -> Iterator[Batch]:
         """Give a batch of some of the queries, and take in its answers afterwards."""
         queries = some_points(self.queries, members)
         collector = Collector(self.collector.spec.of(members), len(members))

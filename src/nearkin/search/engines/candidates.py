@@ -53,12 +53,12 @@ class Candidate:
     build_cycles: float
     query_cycles: float  # a hopeful guess, which a pilot replaces
     # The same method in more precise arithmetic, in case this one leaves too many rows to verify.
-    finer: "Candidate | None" = None
+    finer: Candidate | None = None
     drops_columns: bool = False  # If so, precision cannot rule out all of those rows.
     wrapper: Callable[[Engine], Engine] | None = None  # a step before the engine, with no build
     has_single: bool = False  # whether the engine answers one query in one compiled call
 
-    def refined(self, work: Work) -> "list[Candidate]":
+    def refined(self, work: Work) -> list[Candidate]:
         left = self.drops_columns * work.survivor_cycles / 2
         hope = costs.FINER_CODES_FACTOR * work.bound_cycles + left
         return [replace(self.finer, query_cycles=hope)] if self.finer else []

@@ -22,7 +22,7 @@ class QuerySpec(NamedTuple):
     radius: Any = np.inf
     keeps_ties: bool = False
 
-    def of(self, queries: np.ndarray | slice) -> "QuerySpec":
+    def of(self, queries: np.ndarray | slice) -> QuerySpec:
         """Return the goal of some of the queries."""
         is_each = isinstance(self.radius, np.ndarray)
         return self._replace(radius=self.radius[queries]) if is_each else self
@@ -46,7 +46,7 @@ class Unmeasured:
         self.counts, self.floors = np.zeros(queries, np.int64), floors
         self.codes: list[np.ndarray] = []  # from `encode_members`
 
-    def absorb(self, other: "Unmeasured") -> None:
+    def absorb(self, other: Unmeasured) -> None:
         self.counts += other.counts
         self.codes += other.codes
 

@@ -71,7 +71,7 @@ def as_lists(search: Search) -> Neighbors:
         edges = answers.starts.tolist()
         for lists, found in zip(out, answers.neighbors, strict=True):
             found = found[: edges[-1]].copy()  # without the collector's spare room
-            pieces = map(found.__getitem__, map(slice, edges, edges[1:]))
+            pieces = map(found.__getitem__, map(slice, edges, edges[1:], strict=False))
             lists[numbers] = np.fromiter(pieces, object, len(edges) - 1)
 
     search.run(deliver)

@@ -22,8 +22,8 @@ from nearkin.utils.devices import is_interpreted
 _PAIRS = 2048 if is_interpreted() else 32  # for each program
 
 
-def _operation(name: str, is_reflected: bool = False) -> Callable[..., "_Expression"]:
-    def apply(self: "_Expression", other: Any) -> "_Expression":
+def _operation(name: str, is_reflected: bool = False) -> Callable[..., _Expression]:
+    def apply(self: _Expression, other: Any) -> _Expression:
         operands = (self.like(other), self) if is_reflected else (self, self.like(other))
         return _Expression(name, *operands, is_float=self.is_float)
 
@@ -41,29 +41,29 @@ class _Expression:
     __lt__, __gt__ = _operation("<"), _operation("<", is_reflected=True)
     __lshift__, __rshift__ = _operation("<<"), _operation(">>")
 
-    def __abs__(self) -> "_Expression":
+    def __abs__(self) -> _Expression:
         return self.apply("abs")
 
-    def like(self, number: Any) -> "_Expression":
+    def like(self, number: Any) -> _Expression:
         if isinstance(number, _Expression):
             return number
         if self.is_float:
             return _Expression("float", float(number))
         return _Expression("integer", number, is_float=False)
 
-    def apply(self, name: str) -> "_Expression":
+    def apply(self, name: str) -> _Expression:
         return _Expression(name, self)
 
-    def view(self, kind: Any) -> "_Expression":
+    def view(self, kind: Any) -> _Expression:
         return _Expression("view", self, is_float=kind == F64)
 
-    def where(self, chosen: "_Expression", otherwise: Any) -> "_Expression":
+    def where(self, chosen: _Expression, otherwise: Any) -> _Expression:
         return _Expression("where", self, chosen, chosen.like(otherwise), is_float=chosen.is_float)
 
-    def maximum(self, other: Any) -> "_Expression":
+    def maximum(self, other: Any) -> _Expression:
         return (self > other).where(self, other)
 
-    def minimum(self, other: Any) -> "_Expression":
+    def minimum(self, other: Any) -> _Expression:
         return (self < other).where(self, other)
 
     def tree(self, given: list[torch.Tensor]) -> ExpressionTree:
@@ -77,7 +77,7 @@ class _Expression:
 
 
 class _Variable:
-    def __init__(self, pairs: "_Pairs", initial: _Expression) -> None:
+    def __init__(self, pairs: _Pairs, initial: _Expression) -> None:
         self._pairs, self._value = pairs, initial
 
     @property

@@ -38,7 +38,7 @@ class GpuBatch:
     limits: torch.Tensor
     tags: tuple[torch.Tensor, torch.Tensor] | None  # of all the queries, and of the rows
 
-    def only(self, chosen: Any) -> "GpuBatch":
+    def only(self, chosen: Any) -> GpuBatch:
         return replace(self, members=self.members[chosen], limits=self.limits[chosen])
 
 

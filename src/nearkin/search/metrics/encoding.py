@@ -55,11 +55,11 @@ class CategoryEncoding:
     codes: list[dict[Any, float] | None]  # None for a column of numbers
 
     @classmethod
-    def of(cls, names: list[Any] | None, cells: list[list[Any] | None]) -> "CategoryEncoding":
+    def of(cls, names: list[Any] | None, cells: list[list[Any] | None]) -> CategoryEncoding:
         """Number the categories in each column's cells, in their order."""
         return cls(names, [None if column is None else _numbered(column) for column in cells])
 
-    def extended(self, data: Any) -> "CategoryEncoding":
+    def extended(self, data: Any) -> CategoryEncoding:
         """Return the encoding that also tells apart the new categories in added rows."""
         pairs = zip(self.codes, self._matched(data, "X"), strict=True)
         return self.of(
@@ -99,7 +99,7 @@ class StringEncoding:
 
     length: int
 
-    def extended(self, data: Any) -> "StringEncoding":
+    def extended(self, data: Any) -> StringEncoding:
         return self
 
     def encode(self, data: Any, name: str) -> np.ndarray:
@@ -127,7 +127,7 @@ class ColumnOrder:
 
     names: list[Any]
 
-    def extended(self, data: Any) -> "ColumnOrder":
+    def extended(self, data: Any) -> ColumnOrder:
         return self
 
     def encode(self, data: Any, name: str) -> Any:

@@ -73,7 +73,7 @@ class Rows:
     def positions(self) -> np.ndarray:
         return np.arange(len(self), dtype=np.int32)
 
-    def only(self, positions: np.ndarray) -> "Rows":
+    def only(self, positions: np.ndarray) -> Rows:
         """Return the same rows for an engine that is to index only these distinct ones."""
         part = object.__new__(Rows)
         vars(part).update(vars(self), distinct=self.distinct._replace(positions=positions))

@@ -37,7 +37,7 @@ class Server:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Server, ()
 
-    def __copy__(self) -> "Server":
+    def __copy__(self) -> Server:
         copy = Server()
         vars(copy).update(vars(self), paths=[], _working_in=None)
         return copy

@@ -45,7 +45,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray) -> Samples:
         times = None if self.times is None else self.times[rows]
         return Samples(
             self.values.take(rows), self.y[rows], self.groups[rows], self.identities[rows], times

@@ -141,7 +141,7 @@ def _task_of(numbers: np.ndarray, n_rows: int) -> tuple[Task, str]:
         sizes = np.unique(numbers, return_counts=True)[1]
         is_spread_out = distinct[-1] - distinct[0] > 2 * len(distinct)
         has_tails = np.median(sizes) > 4 * sizes.min() or sizes.max() > 20 * sizes.min()
-        is_quantity = many and (is_spread_out or seldom_repeated or has_tails)
+        is_quantity = many and bool(is_spread_out or seldom_repeated or has_tails)
     values = f"{len(distinct):,} different numbers from {distinct[0]:g} to {distinct[-1]:g}"
     if is_quantity:
         return "regression", f"the target has {values}; --task classification makes them classes"

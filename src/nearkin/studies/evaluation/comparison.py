@@ -46,10 +46,8 @@ class Comparison:
 
     def _interval(self, resampled: np.ndarray, low: float, high: float) -> Interval:
         """A few rows that happen to be in order would show no spread, so one more is imagined."""
-        value, rarest = (
-            float(resampled[-1]),
-            np.unique(self._metrics.truth, return_counts=True)[1].min(),
-        )
+        value = float(resampled[-1])
+        rarest = int(np.unique(self._metrics.truth, return_counts=True)[1].min())
         margin = np.hypot(2 * resampled.std(), 1.5 / max(rarest, len(self._rows) / 20))
         return Interval(value, max(low, value - margin), min(high, value + margin))
 

@@ -19,7 +19,7 @@ class Answers(NamedTuple):
     predicted: np.ndarray
     probabilities: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Answers":
+    def take(self, rows: np.ndarray) -> Answers:
         return Answers(
             self.predicted[rows], None if self.probabilities is None else self.probabilities[rows]
         )

@@ -37,7 +37,7 @@ class Trial:
     def in_words(self) -> list[str]:
         return [*self.config.in_words(), *self.rule.in_words()]
 
-    def beats(self, other: "Trial") -> bool:
+    def beats(self, other: Trial) -> bool:
         gains = other.losses - self.losses
         gains = gains / (np.abs(gains).max() or 1)  # or their squares could overflow
         is_clear = gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains))

@@ -48,7 +48,7 @@ class FoldNeighbors:
     points: Callable[[], tuple[Matrix, Matrix]]
 
     @classmethod
-    def by(cls, index: Index, targets: np.ndarray, queries: Any, k: int) -> "FoldNeighbors":
+    def by(cls, index: Index, targets: np.ndarray, queries: Any, k: int) -> FoldNeighbors:
         """Find k + 1 if there are so many, since the last one scales the kernels."""
         is_stored = isinstance(queries, Stored)
         left_out = (
@@ -64,7 +64,7 @@ class FoldNeighbors:
 
         return cls(*index.search(queries, min(k + 1, int(len(index) - left_out))), targets, points)
 
-    def with_selves(self, own: np.ndarray) -> "FoldNeighbors":
+    def with_selves(self, own: np.ndarray) -> FoldNeighbors:
         return replace(
             self, distances=np.insert(self.distances, 0, 0, 1), ids=np.column_stack([own, self.ids])
         )

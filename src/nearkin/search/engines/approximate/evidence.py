@@ -83,7 +83,7 @@ class Evidence:
             return 0
         return (self.recall - np.mean(needed <= effort)) / _standard_error(needed, self.recall)
 
-    def with_audit(self, audit: np.ndarray, k: int) -> "Evidence":
+    def with_audit(self, audit: np.ndarray, k: int) -> Evidence:
         """Return the evidence with one more audit, and without what that has shown to be stale."""
         audits, k = [*self.audits, audit], min(max(k, LEAST_DEPTH), audit.shape[1])
         while audits[1:] and (

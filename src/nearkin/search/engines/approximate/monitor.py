@@ -37,7 +37,7 @@ class Context(NamedTuple):
     @classmethod
     def of(
         cls, allowed_share: float | None, live_share: float, are_stored: bool = False
-    ) -> "Context":
+    ) -> Context:
         level = 0 if allowed_share is None else 1 - round(math.log2(max(allowed_share, 1e-9)))
         return cls(level, int(50 * (1 - live_share)), are_stored)
 
