@@ -8,6 +8,7 @@ from scipy import sparse, spatial
 from nearkin.compat.periodic import PeriodicRanges
 from nearkin.compat.ranges import Ranges, pieces
 from nearkin.search.index import Index
+from nearkin.utils.arrays import read_only
 from nearkin.utils.checks import check_choice
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
@@ -16,6 +17,8 @@ from nearkin.utils.locks import cached_property
 __all__ = ["KDTree", "cKDTree"]
 
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+_FIXED = ("data", "n", "m", "leafsize", "boxsize")
+_BUILT_BY_SCIPY = ("tree", "size", "indices")
 
 
 def _real(values: Any, name: str) -> np.ndarray:
@@ -61,21 +64,27 @@ class cKDTree:
             raise InputError("data must be of shape (n, m), for n points of dimension m")
         if leafsize < 1:
             raise InputError("leafsize must be at least 1")
-        self.data, (self.n, self.m), self.leafsize = data.copy(), data.shape, int(leafsize)
-        self._shaping, self.boxsize = (compact_nodes, False, balanced_tree), None
-        if boxsize is not None:
-            self.boxsize = np.array(np.broadcast_to(boxsize, self.m), np.float64)
+        self.data = read_only(data.copy())
+        (self.n, self.m), self.leafsize = data.shape, int(leafsize)
+        self._shaping = compact_nodes, False, balanced_tree
+        self.boxsize = None if boxsize is None else read_only(np.full(self.m, boxsize, float))
+        if self.boxsize is not None:
             if (((data < 0) | (data >= self.boxsize)) & (self.boxsize > 0)).any():
                 raise InputError("data must be at least 0 and less than boxsize")
         self._by_norm: dict[float, Ranges] = {}
 
-    @cached_property
-    def mins(self) -> np.ndarray:
-        return self.data.min(axis=0) if self.n else np.zeros(self.m)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _BUILT_BY_SCIPY or (name in _FIXED and name in vars(self)):
+            raise AttributeError(f"attribute {name!r} of a tree is not writable")
+        super().__setattr__(name, value)
 
-    @cached_property
+    @property
+    def mins(self) -> np.ndarray:
+        return read_only(self.data.min(axis=0) if self.n else np.zeros(self.m))
+
+    @property
     def maxes(self) -> np.ndarray:
-        return self.data.max(axis=0) if self.n else np.zeros(self.m)
+        return read_only(self.data.max(axis=0) if self.n else np.zeros(self.m))
 
     @cached_property
     def _original(self) -> Any:
@@ -83,7 +92,7 @@ class cKDTree:
 
     def __getattr__(self, name: str) -> Any:
         """Nodes are those of SciPy's tree, built on first use."""
-        if name not in ("tree", "size", "indices"):
+        if name not in _BUILT_BY_SCIPY:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self._original, name)
 
