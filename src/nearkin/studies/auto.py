@@ -185,7 +185,7 @@ class _AutoKNN(Transactional, BaseEstimator):
         check_is_fitted(self)
         if nw.dependencies.is_pandas_series(data) and data.index.inferred_type == "string":
             return data.to_dict()  # One row of a frame.
-        if isinstance(data, dict) and self._are_columns(data):
+        if isinstance(data, dict) and _has_names(data) and self._are_columns(data):
             if len({*map(len, data.values())}) > 1:
                 raise InputError("the columns in this dict have different lengths")
             data = [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
