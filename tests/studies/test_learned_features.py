@@ -24,7 +24,7 @@ def test_a_space_finds_a_rule_among_noise_and_is_saved(kind, tmp_path):
 
 def test_a_timestamp_gives_the_hour_and_the_weekday():
     times = pd.date_range("2023-01-01", periods=1200, freq="7h")
-    rides = 50 * (times.hour.isin([8, 9, 17, 18]) & (times.weekday < 5)) + np.arange(1200) % 3
+    rides = 50 * (times.hour.isin([8, 9, 17, 18]) & (times.day_of_week < 5)) + np.arange(1200) % 3
     table = pd.DataFrame({"when": times.strftime("%d/%m/%Y %H:%M"), "rides": rides})
     assert nearkin.study(table, "rides", task="regression").results.test["r2"] > 0.9
 

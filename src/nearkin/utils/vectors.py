@@ -70,7 +70,7 @@ def with_vectors_spread(data: Any) -> Any:
         data = pyarrow.chunked_array([data])
     if nw.dependencies.is_pandas_dataframe(data) and not data.columns.is_unique:
         return data
-    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    frame = nw.from_native(data, eager_only=True, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series):
         return data if (matrix := _vectors(frame)) is None else matrix
     if not isinstance(frame, nw.DataFrame) or number_types(data):
