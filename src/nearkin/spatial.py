@@ -68,9 +68,8 @@ class cKDTree:
         (self.n, self.m), self.leafsize = data.shape, int(leafsize)
         self._shaping = compact_nodes, False, balanced_tree
         self.boxsize = None if boxsize is None else read_only(np.full(self.m, boxsize, float))
-        if self.boxsize is not None:
-            if (((data < 0) | (data >= self.boxsize)) & (self.boxsize > 0)).any():
-                raise InputError("data must be at least 0 and less than boxsize")
+        if (box := self.boxsize) is not None and (((data < 0) | (data >= box)) & (box > 0)).any():
+            raise InputError("data must be at least 0 and less than boxsize")
         self._by_norm: dict[float, Ranges] = {}
 
     def __setattr__(self, name: str, value: Any) -> None:
