@@ -111,3 +111,17 @@ def test_a_script_keeps_its_arguments_its_neighbours_and_its_errors(tmp_path):
     assert result.stdout == "__main__ ['--help', '-x', 'a b'] nearkin\n"
     assert result.returncode == 1
     assert "FileNotFoundError" in result.stderr
+
+
+def test_a_script_finds_its_folder_and_shares_its_subclasses_with_its_children(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, os\n"
+        "from sklearn.neighbors import KNeighborsClassifier\n"
+        "class Mine(KNeighborsClassifier): pass\n"
+        "if __name__ == '__main__':\n"
+        "    os.chdir(os.path.dirname(__file__))\n"
+        "    with multiprocessing.Pool(1) as pool:\n"
+        "        print(pool.apply(Mine(1).fit([[0], [1]], [3, 4]).predict, ([[0.9]],)))"
+    )
+    command = [sys.executable, "-m", "nearkin", "run", "script.py"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=200) == "[4]\n"
