@@ -100,16 +100,19 @@ class cKDTree:
             if not p >= 1:
                 raise InputError(f"p must be from 1 to infinity, not {p!r}")
             ranges = Ranges(index := Index(self.data, "minkowski", p, copy=False))
-            if self.boxsize is not None and (self.boxsize > 0).any():
-                ranges = PeriodicRanges(index, self.boxsize.clip(0), p)
+            box = np.zeros(1) if self.boxsize is None else self.boxsize
+            if (sides := np.nan_to_num(box.clip(0), posinf=0)).any():
+                ranges = PeriodicRanges(index, sides, p)
             ranges = self._by_norm.setdefault(p, ranges)
+        if workers == 0:
+            raise InputError("workers must be 1 or more, or -1 for all the cores")
         ranges.index.n_jobs = None if workers == 1 else workers
         return ranges
 
     def _queries(self, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """Also return the shape that the queries came in."""
         x = _finite(x, "x")
-        if x.shape[-1:] != (self.m,):
+        if (x.shape or (1,))[-1] != self.m:
             raise InputError(f"x must have vectors of length {self.m}, but its shape is {x.shape}")
         return x.reshape(-1, self.m), x.shape[:-1]
 
@@ -158,7 +161,7 @@ class cKDTree:
         (array([0.5, inf]), array([1, 3]))
         """
         ranks = None if k is None or np.isscalar(k) else np.asarray(k, np.intp) - 1
-        if k is None or (k < 1 or k != int(k) if ranks is None else ranks.min() < 0):
+        if k is None or (k < 1 or k != int(k) if ranks is None else min(ranks, default=-1) < 0):
             raise InputError(f"k must be an integer or a sequence of them, from 1 up, not {k!r}")
         (queries, shape), most = self._queries(x), int(k if ranks is None else ranks.max() + 1)
         distances, ids = self._ranges(p, workers).nearest(queries, most)
@@ -245,7 +248,7 @@ class cKDTree:
         >>> cKDTree([[0.0], [3.0]]).query_ball_tree(cKDTree([[1.0], [0.5]]), r=1)
         [[0, 1], []]
         """
-        return _lists(*self._against(other, p).members(self.data, r)).tolist()
+        return _lists(*self._against(other, p).members(self.data, float(r))).tolist()
 
     @fill_docstring
     def query_pairs(
@@ -273,7 +276,7 @@ class cKDTree:
         {(0, 2)}
         """
         check_choice("output_type", output_type, ("set", "ndarray"))
-        pairs = self._ranges(p).own_pairs(self.data, r)
+        pairs = self._ranges(p).own_pairs(self.data, float(r))
         return pairs if output_type == "ndarray" else set(zip(*pairs.T.tolist(), strict=True))
 
     @fill_docstring

@@ -69,3 +69,17 @@ def test_scikit_learns_nodes_and_densities_are_at_hand(name):
     np.testing.assert_array_equal(ours.kernel_density(X, 0.1), theirs.kernel_density(X, 0.1))
     counts = (tree.query_radius(X, X[:, 0] / 3, count_only=True) for tree in (ours, theirs))
     np.testing.assert_array_equal(*counts)
+
+
+def test_odd_arguments_give_what_scipy_gives():
+    rng = np.random.default_rng(0)
+    points, radii = rng.random((60, 3)), rng.random(60)
+    ours, theirs = (kind(points, boxsize=[1, 0, 2]) for kind in (cKDTree, spatial.cKDTree))
+    assert ours.query_pairs(np.array(0.2)) == theirs.query_pairs(np.array(0.2))
+    counts = [tree.query_ball_point(points, radii, return_length=True) for tree in (ours, theirs)]
+    np.testing.assert_array_equal(*counts)
+    endless = cKDTree(points, boxsize=[1, np.inf, 2])
+    np.testing.assert_array_equal(endless.query(points, 3)[1], theirs.query(points, 3)[1])
+    assert cKDTree([[0.0], [1.0]]).query(2.0) == (1.0, 1)
+    with pytest.raises(ValueError, match="not nan for query 7"):
+        ours.query_ball_point(points, np.where(np.arange(60) == 7, np.nan, 0.1))

@@ -17,6 +17,8 @@ class PeriodicRanges(Ranges):
         """A side of 0 has no walls."""
         super().__init__(index)
         self._sides, self._p, self._plain = sides, p, Ranges(index)
+        # Below this radius, a row can be in reach of only one copy of a query.
+        self._once = sides[sides > 0].min() / 2.001
 
     def _wrapped(self, queries: np.ndarray) -> np.ndarray:
         return np.mod(queries, self._sides, out=queries.copy(), where=self._sides > 0)
@@ -46,8 +48,7 @@ class PeriodicRanges(Ranges):
         return points, owners
 
     def _meets_once(self, radius: Any) -> bool:
-        """Say whether a row can be in reach of only one copy of a query."""
-        return bool(2.001 * np.max(radius, initial=0) < self._sides[self._sides > 0].min())
+        return bool(np.max(radius, initial=0) < self._once)
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         distances, ids = self._plain.nearest(self._wrapped(queries), k)
@@ -71,13 +72,13 @@ class PeriodicRanges(Ranges):
         return distances, ids
 
     def counts(self, queries: np.ndarray, radius: Any) -> np.ndarray:
-        if self._meets_once(radius):
-            points, owners = self._images(queries, radius)
-            counts = self._plain.counts(points, _of(radius, owners))
-            return np.bincount(owners, counts, len(queries)).astype(np.int64)
-        counts = np.zeros(len(queries), np.int64)
-        for numbers, _, _ in self.measured(queries, radius):
-            np.add.at(counts, numbers, 1)
+        is_long = np.broadcast_to(radius >= self._once, len(queries))
+        short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
+        points, owners = self._images(queries[short], reach := _of(radius, short))
+        found = self._plain.counts(points, _of(reach, owners))
+        counts = np.bincount(short[owners], found, len(queries)).astype(np.int64)
+        for numbers, _, _ in self.measured(queries[long], _of(radius, long)):
+            np.add.at(counts, long[numbers], 1)
         return counts
 
     def members(self, queries: np.ndarray, radius: Any) -> tuple[np.ndarray, np.ndarray]:

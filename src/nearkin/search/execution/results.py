@@ -19,11 +19,15 @@ from nearkin.utils.sampling import sample
 
 def checked_radius(radius: Any, metric: Capabilities) -> Any:
     least = -np.inf if metric.is_signed else 0
-    if isinstance(radius, np.ndarray) and radius.ndim == 1 and (radius >= least).all():
-        return radius
+    where = ""
+    if isinstance(radius, np.ndarray) and radius.ndim == 1:
+        if not len(wrong := np.flatnonzero(~(radius >= least))):
+            return radius
+        radius, where = radius[wrong[0]].item(), f" for query {wrong[0]}"
     if isinstance(radius, Real) and float(radius) >= least:
         return float(radius)
-    raise InputError(f"radius must be a number{' of at least 0' * (least == 0)}, not {radius!r}")
+    wanted = "a number" + " of at least 0" * (least == 0)
+    raise InputError(f"radius must be {wanted}, not {radius!r}{where}")
 
 
 def checked_spec(spec: QuerySpec, metric: Capabilities, available: int) -> QuerySpec:
