@@ -11,8 +11,9 @@ import reference
 
 import nearkin
 from nearkin import Index
-from nearkin.kernels.bounds.tiles import ERROR
-from nearkin.kernels.codegen.compiler import has_feature
+from nearkin.kernels.codegen.targets import best_target
+from nearkin.kernels.tiles.base import ERROR
+from nearkin.kernels.tiles.products import has_byte_products
 from nearkin.search import local
 from nearkin.search.engines.approximate import ivf, monitor
 from nearkin.search.engines.approximate.drift import Drift
@@ -189,7 +190,7 @@ def test_only_a_run_of_further_queries_raises_an_alarm():
     assert any(map(drift.is_alarmed_by, rng.normal(1.5, size=30)))
 
 
-@pytest.mark.skipif(not has_feature("avx2"), reason="Only AVX2 has a tile for 4-bit codes.")
+@pytest.mark.skipif(not has_byte_products(best_target()), reason="4-bit codes need byte products.")
 @pytest.mark.parametrize("kind", ["normal", "whole numbers", "heavy tails"])
 def test_a_sketchs_errors_are_exceeded_as_rarely_as_stated(kind):
     rng = np.random.default_rng(0)
@@ -215,7 +216,8 @@ def test_sketches_keep_the_recall_and_leave_exact_answers_exact(at_once, monkeyp
     rows, queries = np.split(values, [6000])
     index = Index(rows, algorithm="ivf", recall=0.9)
     index.prepare()
-    assert index._backend._server.paths[0]._stages[0].plan.engine.sketch or not has_feature("avx2")
+    sketch = index._backend._server.paths[0]._stages[0].plan.engine.sketch
+    assert sketch or not has_byte_products(best_target())
     assert 0.89 < recall_of(np.array(one_by_one(index.search, queries)[0]), rows, queries) < 1
     matrix = reference.distances(rows, queries[:20])
     radius = float(np.quantile(matrix, 0.05))

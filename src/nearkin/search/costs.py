@@ -4,7 +4,10 @@
 make. A pair is a `Line`: so many cycles, and so many more for each column.
 """
 
+from functools import cache
 from typing import NamedTuple
+
+from nearkin.kernels.codegen.targets import best_target
 
 
 class Line(NamedTuple):
@@ -26,7 +29,7 @@ REJECT_PAIR = 5
 COLLECT_NEIGHBOR = 200
 ROUGH_POWER_FACTOR = 6  # a bound with any power, against one with a square
 
-# Bounding one pair in a scan, by the quantizer's name
+# Bounding one pair in a scan with AVX2, by the quantizer's name
 BOUND_PAIR = {
     "float32": Line(0.5, 1 / 12),
     "int16": Line(0.5, 1 / 23),
@@ -59,3 +62,11 @@ WAKE_THREAD = 600_000
 CHECKPOINT = 200_000  # a return to Python during a scan
 CALL = 600_000  # the Python around a search that is not one compiled call
 PILOT = 3e7  # If measuring every pair takes less, no engine can waste much.
+
+
+@cache
+def bound_pair(quantizer: str) -> Line:
+    """Return the cost on this processor."""
+    line, pace = BOUND_PAIR[quantizer], best_target().pace
+    products = {"int16": pace.shorts, "int8": pace.bytes, "int4": pace.bytes}
+    return Line(line.fixed / pace.plain, line.per_column / products.get(quantizer, pace.plain))

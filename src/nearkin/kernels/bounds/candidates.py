@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nearkin.kernels.bounds.norms import Norm, Slack, power, root
 from nearkin.kernels.codegen.compiler import helper
 from nearkin.kernels.codegen.compress import LANES, append_where
 from nearkin.kernels.codegen.emit import F32, Array, Code, Value, Variable, emitted
+from nearkin.kernels.tiles.norms import Norm, Slack, power, root
 from nearkin.kernels.topk.ordering import kth_or_above
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.bounds.norms import Slack
 from nearkin.kernels.codegen.compiler import shared
+from nearkin.kernels.tiles.norms import Slack
 
 
 class Frame(NamedTuple):

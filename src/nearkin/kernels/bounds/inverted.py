@@ -10,7 +10,6 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.bounds.candidates import prune, total_within
-from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.codegen.compiler import kernel
 from nearkin.kernels.codegen.emit import (
     F32,
@@ -27,6 +26,7 @@ from nearkin.kernels.codegen.emit import (
     lowest_bit,
 )
 from nearkin.kernels.distance.formulas import Boolean
+from nearkin.kernels.tiles.norms import Norm, Slack
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 from nearkin.kernels.topk.ordering import PADDING
 

@@ -11,7 +11,6 @@ from numba import types
 
 from nearkin.kernels.bounds.candidates import prune, total_within
 from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF
-from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.codegen.compiler import kernel
 from nearkin.kernels.codegen.compress import append_where
 from nearkin.kernels.codegen.emit import (
@@ -25,6 +24,7 @@ from nearkin.kernels.codegen.emit import (
     Variable,
     emitted,
 )
+from nearkin.kernels.tiles.norms import Norm, Slack
 from nearkin.kernels.topk.collect import Exclusion, excludes_any, is_excluded
 from nearkin.kernels.topk.ordering import PADDING
 

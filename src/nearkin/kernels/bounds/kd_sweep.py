@@ -12,7 +12,6 @@ from numba import types
 from nearkin.kernels.bounds.candidates import total_surely_within, total_within
 from nearkin.kernels.bounds.kd_build import FAN_OUT, LEAF
 from nearkin.kernels.bounds.kd_search import Tree, leaf_totals
-from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.codegen.compiler import kernel
 from nearkin.kernels.codegen.compress import append_where
 from nearkin.kernels.codegen.emit import (
@@ -26,6 +25,7 @@ from nearkin.kernels.codegen.emit import (
     emitted,
     lowest_bit,
 )
+from nearkin.kernels.tiles.norms import Norm, Slack
 
 # What a query has found so far: its rows for certain, and the ends of two lists.
 _COUNT, _CERTAIN, _DOUBTFUL = range(3)

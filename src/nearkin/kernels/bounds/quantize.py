@@ -5,20 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin.kernels.bounds.norms import Norm
-from nearkin.kernels.bounds.tiles import (
-    CANCELLATION,
-    COUNT,
-    ERROR,
-    SCALE,
-    SQUARED_NORM,
-    ByteProducts,
-    Codes,
-    FloatDifferences,
-    NibbleProducts,
-    ShortProducts,
-    Tile,
-)
 from nearkin.kernels.codegen.compiler import kernel
 from nearkin.kernels.codegen.emit import (
     F32,
@@ -32,6 +18,18 @@ from nearkin.kernels.codegen.emit import (
     Variable,
     emitted,
 )
+from nearkin.kernels.tiles.base import (
+    CANCELLATION,
+    COUNT,
+    ERROR,
+    SCALE,
+    SQUARED_NORM,
+    Codes,
+    Tile,
+)
+from nearkin.kernels.tiles.differences import FloatDifferences
+from nearkin.kernels.tiles.norms import Norm
+from nearkin.kernels.tiles.products import IntegerProducts, NibbleProducts
 
 _LANES = 8
 
@@ -117,14 +115,14 @@ def add_neighbors(points: np.ndarray, factor: float, line: np.ndarray, out: np.n
             out[row, j] = line[j] * np.float32(factor)
 
 
-def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: Codes) -> None:
+def _quantize(code: Code, tile: IntegerProducts, points: Array, line: Value, out: Codes) -> None:
     """Round a point to codes on its own scale."""
     point, width = points[line], points.shape[1]
     zeros = code.constant(0, F32, _LANES)
     run = 4 * tile.run or 1 << 30  # columns
 
     def by_half(lanes: Value) -> Value:
-        """Sum the lanes that share a 16-bit sum in `ByteProducts`, giving two numbers."""
+        """Sum the lanes that share a 16-bit sum in `PairedByteProducts`, giving two numbers."""
         return (lanes[::2] + lanes[1::2]).fold(Value.__add__, 2)
 
     peak, total = Variable(zeros), Variable(zeros)
@@ -164,6 +162,8 @@ def _quantize(code: Code, tile: ShortProducts, points: Array, line: Value, out: 
         if tile.run:
             offsets = by_half(sums.value) * -tile.offset
             out.starts[line][start / run] = (offsets[0] & 0xFFFF) | (offsets[1] << 16)
+        elif tile.offset:
+            out.starts[line][0] = sums.value.fold(Value.__add__) * -tile.offset
 
     metadata = out.metadata[line]
     metadata[ERROR] = misses.value.fold(Value.__add__).apply("sqrt")
@@ -228,10 +228,10 @@ def _narrow(
         with code.when(~is_query):
             _sketch(code, points[line], grid, out.words[line], metadata)
         with code.when(is_query):
-            _quantize(code, ByteProducts(), points, line, out)
+            _quantize(code, tile.of_bytes, points, line, out)
             metadata[SCALE] = metadata[SCALE] * -2
             metadata[COUNT] = _offset_product(code, out.words[line], grid)
-    elif isinstance(tile, ShortProducts):
+    elif isinstance(tile, IntegerProducts):
         _quantize(code, tile, points, line, out)
         with code.when(is_query):
             metadata[SCALE] = metadata[SCALE] * -2

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.bounds.norms import Slack, root
 from nearkin.kernels.bounds.shortlist import Shortlist, tighten
-from nearkin.kernels.bounds.tiles import (
+from nearkin.kernels.codegen.compiler import helper, kernel, shared
+from nearkin.kernels.codegen.emit import Array, Code, Value, emitted, lowest_bit
+from nearkin.kernels.tiles.base import (
     CANCELLATION,
     ERROR,
     SQUARED_NORM,
@@ -16,10 +17,10 @@ from nearkin.kernels.bounds.tiles import (
     norm_of,
     queries_per_tile,
     rows_per_panel,
+    seat_query,
     store_estimates,
 )
-from nearkin.kernels.codegen.compiler import helper, kernel, shared
-from nearkin.kernels.codegen.emit import Array, Code, Value, emitted, lowest_bit
+from nearkin.kernels.tiles.norms import Slack, root
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 
 _NEGATIVE_NAN = np.float32(-np.nan)
@@ -36,7 +37,7 @@ class Visits(NamedTuple):
 
 
 class ScanScratch(NamedTuple):
-    queries: Codes  # those of one visit, side by side
+    queries: Codes  # those of one visit, interleaved
     reach: np.ndarray  # float32, for each of those
     totals: np.ndarray  # float32, one tile
     masks: np.ndarray  # int64, one for each query of a tile
@@ -56,13 +57,6 @@ def effort_unit(nearest: Any, mean: Any) -> Any:
 def visiting_bar(nearest: Any, unit: Any, effort: float) -> Any:
     """Return the largest total to a cluster's centre at which a query visits the cluster."""
     return nearest + unit * np.float32(effort * (1 + 1e-5))
-
-
-@emitted()
-def _copy_codes(code: Code, source: Codes, line: Value, target: Codes, place: Value) -> None:
-    for whole, part in zip(source, target, strict=True):
-        with code.loop(0, whole.shape[1]) as j:
-            part[place][j] = whole[line][j]
 
 
 @emitted()
@@ -119,7 +113,7 @@ def scan(
             listed, count = visits.spans[visit, 0], visits.spans[visit, 1] - visits.spans[visit, 0]
             for i in range(count):
                 asker = visits.askers[listed + i]
-                _copy_codes(queries, asker, near, i)
+                seat_query(tile, queries, asker, near, i)
                 scratch.reach[i] = shortlist.limits[asker] * slack.fuzz + near.metadata[i, ERROR]
             for i in range(count, count + height):  # This keeps the rest of the last tile quiet.
                 scratch.reach[i] = _NEGATIVE_NAN
@@ -166,7 +160,10 @@ def scan(
 
 @kernel
 def all_estimates(tile: Tile, rows: Codes, queries: Codes, p: float, out: np.ndarray) -> None:
-    """Write out the tile's estimate for every pair, as a matrix product would."""
+    """Write out the tile's estimate for every pair, as a matrix product would.
+
+    The queries must be interleaved.
+    """
     for first in range(0, len(out), queries_per_tile(tile)):
         for panel in range(len(rows.words)):
             store_estimates(tile, rows, panel, queries, first, p, out)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -16,9 +17,9 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from nearkin.kernels.codegen.machine import host
 from nearkin.utils.caches import cache_folders, sealed, unsealed
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
@@ -51,21 +52,23 @@ def shared[Function: Callable[..., Any]](function: Function) -> Function:
     return register_jitable(**_OPTIONS)(function)
 
 
-@cache
-def has_feature(name: str) -> bool:
-    """Say whether Numba's target has an instruction set. Using one that it lacks is fatal."""
-    return f"+{name}" in _target()[-1].split(",")
-
-
-def _target() -> tuple[str, ...]:
-    return cpu_target.target_context.codegen().magic_tuple()
+def passes_once(name: str, check: Callable[[], bool]) -> bool:
+    """Run a check of compiled code, unless this compiler has passed it on this processor."""
+    marks = [folder / f"passed-{_digest(name)}" for folder in islice(_cache_folders(), 1)]
+    if any(mark.exists() for mark in marks):
+        return True
+    if has_passed := check():
+        for mark in marks:
+            with suppress(OSError):
+                mark.touch()
+    return has_passed
 
 
 @cache
 def _version() -> str:
     """Return a name for the kernels' sources and the compiler."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    return _digest((sources, numba.__version__, numba.config.BOUNDSCHECK, _target(), sys.version))
+    return _digest((sources, numba.__version__, numba.config.BOUNDSCHECK, host(), sys.version))
 
 
 def _cache_folders() -> Iterator[Path]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from llvmlite import ir
 from numba.core import cgutils
 
-from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.codegen.emit import I8, I32, I64, Array, Value
+from nearkin.kernels.codegen.machine import has_feature
 
 LANES = 8  # of 32 bits. Each store may spoil this many elements, less the chosen ones.
 

@@ -18,8 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
 
-from nearkin.kernels.codegen.compiler import has_feature
 from nearkin.kernels.codegen.halves import HALF
+from nearkin.kernels.codegen.machine import has_feature
 
 BIT, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
@@ -97,6 +97,10 @@ class Value:
             return Value(self.code, self.code.builder.extract_element(self.ir, I32(lanes)))
         return self.shuffle(range(self.lanes)[lanes])
 
+    @property
+    def bits(self) -> int:
+        return self.lanes * _bits(self.kind)
+
     def _shaped(self, kind: Any) -> Any:
         return ir.VectorType(kind, self.lanes) if self.lanes else kind
 
@@ -140,7 +144,7 @@ class Value:
 
     def view(self, kind: Any) -> Value:
         """Read the same bits as another type."""
-        lanes = self.lanes * _bits(self.kind) // _bits(kind)
+        lanes = self.bits // _bits(kind)
         target = ir.VectorType(kind, lanes) if self.lanes else kind
         return Value(self.code, self.code.builder.bitcast(self.ir, target))
 
@@ -182,16 +186,6 @@ class Value:
         slot = cgutils.alloca_once_value(self.code.builder, self.ir)
         data = self.code.builder.bitcast(slot, self.kind.as_pointer())
         return Array(self.code, data, [self.code.constant(self.lanes)], signed=True)
-
-    def by_register(self, name: str, kind: Any, other: Value) -> Value:
-        """Apply a 256-bit instruction of two operands to vectors of one or more registers."""
-        lanes = 256 // _bits(self.kind)
-        if self.lanes == lanes:
-            return self.code.call(name, ir.VectorType(kind, 256 // _bits(kind)), self, other)
-        half = self.lanes // 2
-        low = self[:half].by_register(name, kind, other[:half])
-        high = self[half:].by_register(name, kind, other[half:])
-        return low.shuffle(range(2 * low.lanes), high)
 
 
 Operand = Value | float

@@ -12,7 +12,6 @@ from numba import types
 from nearkin.kernels.bounds import kd_search
 from nearkin.kernels.bounds.frame import Frame, code_error, placed_length, placing_error, tree_error
 from nearkin.kernels.bounds.kd_search import Tree, TreeScratch
-from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.bounds.quantize import Dither, Grid, narrow, place
 from nearkin.kernels.bounds.scan import (
     ScanScratch,
@@ -23,11 +22,12 @@ from nearkin.kernels.bounds.scan import (
     visiting_bar,
 )
 from nearkin.kernels.bounds.shortlist import Shortlist, take
-from nearkin.kernels.bounds.tiles import ERROR, Codes, Tile
 from nearkin.kernels.codegen.binding import Layout, bound_state
 from nearkin.kernels.codegen.compiler import helper, kernel
 from nearkin.kernels.codegen.emit import F32, Array, Code, Value, Variable, emitted
 from nearkin.kernels.single.verify import FAILED, ROOM, Verifier, verify, with_filter
+from nearkin.kernels.tiles.base import ERROR, Codes, Tile
+from nearkin.kernels.tiles.norms import Norm, Slack
 
 SHORTLIST_ROOM = ROOM // 2
 _WIDE = 128  # columns

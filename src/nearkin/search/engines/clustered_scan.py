@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.kernels.bounds.tiles import FloatDifferences
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.tiles.differences import FloatDifferences
 from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.candidates import (

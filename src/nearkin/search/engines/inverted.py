@@ -7,9 +7,9 @@ import scipy
 
 from nearkin.kernels.bounds import inverted as kernels
 from nearkin.kernels.bounds.inverted import BLOCK, CHUNK, Lists, Overlap
-from nearkin.kernels.bounds.norms import Norm, Slack
 from nearkin.kernels.distance import formulas
 from nearkin.kernels.distance.points import Points, Sparse
+from nearkin.kernels.tiles.norms import Norm, Slack
 from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.candidates import (

@@ -245,7 +245,7 @@ def candidates(rows: Rows, demand: Demand) -> Offers:
     def find() -> list[Candidate]:
         # A sample overrates the leaves to open, so the hope is no worse than a scan of floats.
         opening = estimates.leaves_opened(rows) * open_cycles(rows, np.float32)
-        query = min(opening, 1.5 * len(rows) * costs.BOUND_PAIR["float32"].per_column * width)
+        query = min(opening, 1.5 * len(rows) * costs.bound_pair("float32").per_column * width)
         # Whatever the guess, a pilot is worth a build that is a trifle beside the search.
         return [
             tree(np.float32, query, finer),

@@ -8,11 +8,11 @@ import numpy as np
 from nearkin.kernels.bounds import scan as kernels
 from nearkin.kernels.bounds.scan import Visits
 from nearkin.kernels.bounds.shortlist import Shortlist, take
-from nearkin.kernels.bounds.tiles import ERROR, Codes, Tile
 from nearkin.kernels.distance.formulas import NanEuclidean
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import SHORTLIST_ROOM, ScanSearch, search_scan
 from nearkin.kernels.single.verify import Verifier
+from nearkin.kernels.tiles.base import ERROR, Codes, Tile
 from nearkin.kernels.topk.ordering import PADDING
 from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine, Single, bound_search

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from nearkin.kernels.bounds import tiles
-from nearkin.kernels.bounds.norms import Norm, Slack
-from nearkin.kernels.bounds.tiles import COUNT, ERROR, SCALE, Codes
 from nearkin.kernels.distance.formulas import Boolean, Hamming
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.tiles.base import COUNT, ERROR, SCALE, Codes
+from nearkin.kernels.tiles.counts import ByteMatches, SharedBits
+from nearkin.kernels.tiles.norms import Norm, Slack
+from nearkin.kernels.tiles.vetting import vetted
 from nearkin.search.quantization.packing import blank_codes
 from nearkin.search.quantization.scalar import Quantizer
 from nearkin.search.rows.base import Rows
@@ -73,10 +74,8 @@ class BitQuantizer(CountingQuantizer):
         super().__init__(rows)
         formula = boolean_formula(rows)
         assert formula is not None
-        self.tile, self._compares_values = (
-            tiles.SharedBits(Norm(), formula),
-            formula.name == "hamming",
-        )
+        self.tile = vetted(SharedBits, Norm(), formula)
+        self._compares_values = formula.name == "hamming"
 
     def in_order(self, rows: Rows) -> np.ndarray:
         counts, positions = np.empty(len(rows), np.uint16), rows.distinct.positions
@@ -98,12 +97,11 @@ class CategoryQuantizer(CountingQuantizer):
     """Hash each value to a byte. Bytes that differ prove that values do, so it is a lower bound."""
 
     name, column_bytes = "category", 1
-    tile = tiles.ByteMatches(Norm())
     unseen = np.inf
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        self._rows = rows
+        self._rows, self.tile = rows, ByteMatches(Norm())
 
     def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
         values = points.values.take(picks, axis=0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.bounds.tiles import FloatDifferences
+from nearkin.kernels.tiles.differences import FloatDifferences
 from nearkin.search import costs
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
@@ -12,6 +12,7 @@ from nearkin.utils.sampling import sample
 
 PROBES = 32  # the first points of a sample, which stand in for queries
 _MOST_CLUSTERS = 256
+_LEADERS = 16  # that are tried in one pass
 
 
 class Clusters(NamedTuple):
@@ -63,7 +64,7 @@ def _centers(points: np.ndarray, reach: float) -> np.ndarray:
     centers: list[np.ndarray] = []
     while len(points) and len(centers) < _MOST_CLUSTERS:
         is_free = np.ones(len(points), bool)
-        for leader, lengths in enumerate(_lengths(points, points[: FloatDifferences.rows]).T):
+        for leader, lengths in enumerate(_lengths(points, points[:_LEADERS]).T):
             if is_free[leader]:
                 centers.append(points[is_free & (lengths <= reach)].mean(axis=0))
                 is_free &= lengths > reach

@@ -5,7 +5,7 @@ from typing import SupportsFloat
 import numpy as np
 
 from nearkin.kernels.bounds.scan import all_estimates
-from nearkin.kernels.bounds.tiles import METADATA, Codes, Tile
+from nearkin.kernels.tiles.base import METADATA, Codes, Tile
 from nearkin.utils.arrays import aligned_zeros
 
 _NO_STARTS = np.empty((0, 0), np.int32)
@@ -42,6 +42,15 @@ def fill_panels(tile: Tile, points: Codes, panels: Codes, first_row: int = 0) ->
     panels.metadata[some] = points.metadata.reshape(count, tile.rows, METADATA).transpose(0, 2, 1)
 
 
+def _seated(tile: Tile, codes: Codes) -> Codes:
+    """Interleave each tile's queries."""
+    queries = padded(codes, tile.queries)
+    words = queries.words.view(f"V{tile.query_word}")
+    by_tile = words.reshape(-1, tile.queries, words.shape[1]).transpose(0, 2, 1)
+    seated = np.ascontiguousarray(by_tile).view(np.uint8)
+    return queries._replace(words=seated.reshape(queries.words.shape))
+
+
 class PackedPoints:
     """A few points, ready to be compared with many others in full."""
 
@@ -59,7 +68,7 @@ class PackedPoints:
     def estimates(self, points: Codes | np.ndarray) -> np.ndarray:
         """Return the tile's estimates, with a line for each point and a column for each target."""
         codes = points if isinstance(points, Codes) else blank_codes(np.ascontiguousarray(points))
-        queries = padded(codes, self._tile.queries)
+        queries = _seated(self._tile, codes)
         out = np.empty((len(queries.words), len(self.panels.words) * self._tile.rows), np.float32)
         all_estimates(self._tile, self.panels, queries, self._p, out)
         return out[: len(codes.words), : self.count]

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.bounds.quantize import add_neighbors
-from nearkin.kernels.bounds.tiles import FloatDifferences, FloatProducts
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.tiles.differences import FloatDifferences
+from nearkin.kernels.tiles.products import FloatProducts
 from nearkin.search import costs
 from nearkin.search.quantization.estimates import PROBES, shuffled_sample
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import Space
 from nearkin.utils.locks import cached_property
-
-_TILE = FloatProducts()
 
 
 class Projection:
@@ -68,7 +67,8 @@ class Components(Projection):
         self._basis, self.width = basis, basis.shape[1]
         self.cycles = self.width * space.width / 14
         # Each of `width` outputs is a sum in runs, and is off by that many roundings of the norm.
-        self._roundings = np.sqrt(self.width) * (_TILE.run + space.width / _TILE.run + 2)
+        run = FloatProducts.run
+        self._roundings = np.sqrt(self.width) * (run + space.width / run + 2)
 
     def __str__(self) -> str:
         return f"{self.width} principal components"
@@ -78,7 +78,7 @@ class Components(Projection):
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(self.width, self.width)))[0]
         axes = rotation @ self._basis.T
         axes /= np.sqrt(max(1, np.linalg.eigvalsh(axes @ axes.T)[-1]))  # Nothing may get longer.
-        return PackedPoints(_TILE, axes)
+        return PackedPoints(FloatProducts(), axes)
 
     def apply(self, coordinates: np.ndarray) -> np.ndarray:
         return self._axes.estimates(coordinates)

@@ -1,17 +1,19 @@
 """Turn points into the words of a tile, with a bound on what that loses."""
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
 
-from nearkin.kernels.bounds import tiles
 from nearkin.kernels.bounds.frame import code_error
-from nearkin.kernels.bounds.norms import Slack
 from nearkin.kernels.bounds.quantize import Dither, Grid, narrow
-from nearkin.kernels.bounds.tiles import CANCELLATION, COUNT, ERROR, SQUARED_NORM, Codes
-from nearkin.kernels.codegen.compiler import has_feature
+from nearkin.kernels.codegen.targets import best_target
 from nearkin.kernels.distance.points import Dense, Points
+from nearkin.kernels.tiles import differences, products
+from nearkin.kernels.tiles.base import CANCELLATION, COUNT, ERROR, SQUARED_NORM, Codes, Tile
+from nearkin.kernels.tiles.norms import Slack
+from nearkin.kernels.tiles.vetting import vetted
 from nearkin.search import costs
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.search.quantization.packing import blank_codes
@@ -27,13 +29,13 @@ class Quantizer:
     name: str
     column_bytes: float  # in a row's code
 
-    tile: tiles.Tile
+    tile: Tile
     width: int
     slack: Slack
 
     @classmethod
     def pair_cycles(cls, width: int) -> float:
-        return costs.BOUND_PAIR[cls.name].at(width)
+        return costs.bound_pair(cls.name).at(width)
 
     def in_order(self, rows: Rows) -> np.ndarray:
         """Return the positions to index, with those that should share a panel together."""
@@ -90,7 +92,7 @@ class Float32Quantizer(ScalarQuantizer):
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         super().__init__(rows, projection)
-        self.tile = tiles.FloatDifferences(rows.space.norm)
+        self.tile = differences.FloatDifferences(rows.space.norm)
 
     def narrow(self, coordinates: np.ndarray, as_queries: bool) -> Codes:
         return self.blank(coordinates)
@@ -104,10 +106,12 @@ class Int16Quantizer(ScalarQuantizer):
 
     name = "int16"
     column_bytes: float = 2
-    tile: tiles.ShortProducts = tiles.ShortProducts()
+    tile: products.IntegerProducts
+    tile_for: Callable[..., products.IntegerProducts] = staticmethod(products.short_products)
 
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         super().__init__(rows, projection)
+        self.tile = vetted(self.tile_for)
         # A last coordinate that is 0 in every query adds to a row's norm, and to no product. As a
         # code it would be far larger than the others, and take their precision.
         self._skips_last = self.space.geometry.is_lifted and not projection
@@ -134,14 +138,14 @@ class Int16Quantizer(ScalarQuantizer):
 
 class Int8Quantizer(Int16Quantizer):
     name, column_bytes = "int8", 1.0
-    tile = tiles.ByteProducts()
+    tile_for: Callable[..., products.IntegerProducts] = staticmethod(products.byte_products)
 
 
 class Int4Sketcher(Int8Quantizer):
     """For approximate search alone: a row's error is exceeded with a chance of `risk`."""
 
     name, column_bytes = "int4", 0.5
-    tile = tiles.NibbleProducts()
+    tile_for = products.NibbleProducts
 
     def __init__(self, rows: Rows, risk: float, seed: int) -> None:
         super().__init__(rows, None)
@@ -157,7 +161,10 @@ class UniformQuantizer(ScalarQuantizer):
     def __init__(self, rows: Rows, projection: Projection | None) -> None:
         super().__init__(rows, projection)
         space = rows.space
-        self.tile = (tiles.ByteDifferences if self.slack.p == 1 else tiles.ByteMaxima)(space.norm)
+        if self.slack.p == 1:
+            self.tile = vetted(differences.byte_differences, space.norm)
+        else:
+            self.tile = differences.ByteMaxima(space.norm)
         if rows.values.dtype == np.uint8 and not (
             projection or rows.metric.parameters.columns.size
         ):
@@ -182,14 +189,13 @@ class NanQuantizer(Quantizer):
     """For `nan_euclidean`, which is no length, so that only a full scan can bound it."""
 
     name, column_bytes = "float32 with gaps", 4
-    tile = tiles.FloatsWithNan()
 
     def __init__(self, rows: Rows) -> None:
         self._space, self.width = (
             Space(Geometry(), rows.points, rows.distinct.positions),
             rows.width,
         )
-        self.slack = self._space.slack(rows.width)
+        self.tile, self.slack = differences.FloatsWithNan(), self._space.slack(rows.width)
 
     def limits(self, distances: np.ndarray) -> np.ndarray:
         return self._space.limits(distances)
@@ -209,16 +215,10 @@ class NanQuantizer(Quantizer):
 def scalar_quantizers(rows: Rows) -> list[type[ScalarQuantizer]]:
     """List the quantizers that suit the metric and the processor, the coarsest first."""
     assert rows.metric.geometry is not None
-    p, has_bytes = rows.metric.geometry.p, has_feature("avx2")
+    p, target = rows.metric.geometry.p, best_target()
     if p == 2:
-        return (
-            [Int8Quantizer, Int16Quantizer, Float32Quantizer]
-            if has_bytes
-            else [Int16Quantizer, Float32Quantizer]
-        )
+        has_bytes = products.has_byte_products(target)
+        return [Int8Quantizer, Int16Quantizer, Float32Quantizer][not has_bytes :]
     fits_int32 = rows.width < 1 << 23
-    return (
-        [UniformQuantizer, Float32Quantizer]
-        if p == np.inf or (p == 1 and has_bytes and fits_int32)
-        else [Float32Quantizer]
-    )
+    has_bytes = p == np.inf or (p == 1 and fits_int32 and differences.has_byte_differences(target))
+    return [UniformQuantizer, Float32Quantizer][not has_bytes :]

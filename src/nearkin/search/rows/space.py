@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.kernels.bounds.frame import Frame, error_length, placed_length, placing_error
-from nearkin.kernels.bounds.norms import ROUGH_POWER_FUZZ, AnyNorm, MaxNorm, Norm, Slack, SquareNorm
 from nearkin.kernels.bounds.quantize import place
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import Placing
+from nearkin.kernels.tiles.norms import ROUGH_POWER_FUZZ, AnyNorm, MaxNorm, Norm, Slack, SquareNorm
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.utils.sampling import sample
 

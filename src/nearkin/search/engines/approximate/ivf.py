@@ -13,10 +13,10 @@ import numpy as np
 import scipy
 
 from nearkin.kernels.bounds.scan import Visits, effort_unit, visiting_bar
-from nearkin.kernels.bounds.tiles import ERROR, Codes
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import ClusterSearch, search_clusters
 from nearkin.kernels.single.verify import FAILED, Verifier
+from nearkin.kernels.tiles.base import ERROR, Codes
 from nearkin.search import costs
 from nearkin.search.engines.approximate.base import Approximate
 from nearkin.search.engines.base import Batch, Single, bound_search
@@ -157,6 +157,8 @@ class Ivf(Approximate):
         if not (is_large and misses and isinstance(self._quantizer, Int8Quantizer)):
             return None
         sketcher = Int4Sketcher(rows, misses / 10, self._config.seed)
+        if sketcher.tile.target != self._quantizer.tile.target:  # They share each query's codes.
+            return None
         picks = sample(self.held_out, 100).astype(np.int32)
         errors = sketcher.encode(rows.points, picks, False).metadata[:, ERROR]
         lengths = sketcher.limits(self.first_guesses(rows.values[picks], rows.ids[picks]))

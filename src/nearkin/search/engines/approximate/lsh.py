@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearkin.kernels.bounds import tiles
-from nearkin.kernels.bounds.norms import Norm
 from nearkin.kernels.distance.points import Points
+from nearkin.kernels.tiles.base import Codes
+from nearkin.kernels.tiles.counts import SharedBits
+from nearkin.kernels.tiles.norms import Norm
+from nearkin.kernels.tiles.products import FloatProducts
+from nearkin.kernels.tiles.vetting import vetted
 from nearkin.search.engines.approximate.base import Approximate
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.scan import Scan
@@ -31,10 +34,10 @@ class _Hasher(CountingQuantizer):
     """The sides of random planes through the centre or, for Hamming, a bit from some columns."""
 
     name, column_bytes = BitQuantizer.name, BitQuantizer.column_bytes
-    tile = tiles.SharedBits(Norm())
 
     def __init__(self, rows: Rows, seed: int) -> None:
         super().__init__(rows)
+        self.tile = vetted(SharedBits, Norm())
         self._rows, self.width, random = rows, _BITS, np.random.default_rng(seed)
         if rows.metric.geometry is None:
             self._columns = np.resize(random.permutation(rows.width), _BITS)
@@ -47,9 +50,9 @@ class _Hasher(CountingQuantizer):
             np.linalg.qr(random.normal(size=(width, min(width, _BITS))))[0].T
             for _ in range(0, _BITS, width)
         ]
-        self._planes = PackedPoints(tiles.FloatProducts(), np.concatenate(frames)[:_BITS])
+        self._planes = PackedPoints(FloatProducts(), np.concatenate(frames)[:_BITS])
 
-    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> tiles.Codes:
+    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
         if self._rows.metric.geometry is None:
             values = points.values.take(picks, axis=0)[:, self._columns]
             bits = self._tables[np.arange(_BITS), hashed_bytes(values, self._rows)]
