@@ -13,6 +13,7 @@ from benchmarks import (
     drop_in,
     gpu,
     growth,
+    inner_loops,
     jobs,
     live,
     planner,
@@ -41,6 +42,7 @@ _MODULES = (
     robustness,
     growth,
     planner,
+    inner_loops,
     sweep,
 )
 STUDIES = {name: study for module in _MODULES for name, study in module.STUDIES.items()}
