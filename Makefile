@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 MINUTES ?= 20
 
-.PHONY: demo test lint docs wheel stress peers bench
+.PHONY: demo test lint docs wheel stress arm peers bench
 
 demo: $(VENV)/has-base
 	$(BIN)/nearkin demo
@@ -34,6 +34,11 @@ stress: $(VENV)/has-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/stress/differential.py $(MINUTES)
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/python tests/stress/differential.py $(MINUTES) 1000000
 	$(BIN)/python tests/stress/fuzz.py $(MINUTES)
+
+# Run the engines on Arm processors under QEMU. This needs micromamba and qemu-aarch64-static.
+arm: export PYTHONPATH = .:tests
+arm: $(VENV)/has-dev
+	$(BIN)/python tests/stress/on_arm.py $(VENV)/arm
 
 # Run other libraries' own tests under the patch.
 peers: $(VENV)/has-dev
