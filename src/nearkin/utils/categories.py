@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import date
+from itertools import repeat
 from numbers import Integral, Number
 from typing import Any
 
@@ -25,7 +26,7 @@ def codes_of(cells: list[Any], codes: Mapping[Any, float], unknown: float, what:
         cell: codes.get(cell, unknown) for cell in dict.fromkeys(cells) if not is_missing(cell)
     }
     check_same_type(codes, (cell for cell in known if cell not in codes), what)
-    return np.array([known.get(cell, np.nan) for cell in cells], np.float64)
+    return np.fromiter(map(known.get, cells, repeat(np.nan), strict=False), np.float64, len(cells))
 
 
 def one_hot(codes: np.ndarray, count: int) -> np.ndarray:

@@ -159,11 +159,9 @@ def encoding_for(metric: Any, data: Any) -> Encoding | None:
 
 
 def _are_large_numbers(cells: list[Any]) -> bool:
-    return _is_rounded(_array_column(np.fromiter(cells, object)))
+    return _is_rounded(_array_column(np.fromiter(dict.fromkeys(cells), object)))
 
 
 def _numbered(cells: list[Any]) -> dict[Any, float]:
-    return {
-        cell: code
-        for code, cell in enumerate(dict.fromkeys(c for c in cells if not is_missing(c)), 1)
-    }
+    present = (cell for cell in dict.fromkeys(cells) if not is_missing(cell))
+    return {cell: code for code, cell in enumerate(present, 1)}
