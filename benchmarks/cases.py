@@ -96,7 +96,32 @@ CASES = [
             partial(data.gaussian_against_itself, 50_000, columns),
             peers=BRUTE + TREES[:2],
         )
-        for columns in (10, 16, 32, 64)
+        for columns in (10, 16)
+    ),
+    *(
+        Case(
+            f"Self-join: Gaussian {rows:,} × {columns}, k = {k}",
+            partial(data.gaussian_against_itself, rows, columns),
+            Task(k=k),
+            peers=BRUTE[:2],
+            floor=3.5,
+        )
+        for rows, columns, ks in (
+            (50_000, 30, (10, 100)),
+            (60_000, 50, (15,)),
+            (50_000, 128, (10, 100)),
+            (30_000, 256, (90,)),
+            (30_000, 768, (10, 100)),
+        )
+        for k in ks
+    ),
+    *(
+        Case(f"Self-join: {name}, k = {k}", load, Task(metric, k=k), BRUTE[:2], 3.5)
+        for name, load, metric in (
+            ("Fashion-MNIST float32", data.fashion_against_itself, "euclidean"),
+            ("60,000 of GloVe, cosine", data.glove_against_itself, "cosine"),
+        )
+        for k in (15, 100)
     ),
     *(
         case

@@ -114,6 +114,14 @@ def gaussian_against_itself(rows, columns):
     return _against_itself(gaussian(rows, columns, 0)[0])
 
 
+def fashion_against_itself():
+    return _against_itself(fashion(np.float32)[0])
+
+
+def glove_against_itself():
+    return _against_itself(glove(60_000)[1])
+
+
 def correlated(rows, columns, queries):
     mixing = np.random.default_rng(1).normal(size=(columns, columns)).astype(np.float32)
     return tuple(part @ mixing for part in gaussian(rows, columns, queries))

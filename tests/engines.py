@@ -15,14 +15,15 @@ from nearkin.search.quantization.scalar import Int16Quantizer, scalar_quantizers
 
 
 def _all_engines(rows):
-    yield "direct", BruteForce()
+    yield "direct", BruteForce(), False
     for offer in exact_candidates(rows, Demand(QuerySpec(10), 1.0, 10**6)):
         candidate = next(iter(offer.find()), None) if isinstance(offer, Deferred) else offer
         while candidate:
-            yield candidate.name, candidate.build()
+            yield candidate.name, candidate.build(), candidate.joins
             candidate = candidate.finer
     if rows.metric.name == "manhattan" and not rows.is_sparse:
-        yield "averages", Scan(rows, scalar_quantizers(rows)[0](rows, Averages(rows.space, 2)))
+        quantizer = scalar_quantizers(rows)[0](rows, Averages(rows.space, 2))
+        yield "averages", Scan(rows, quantizer), False
     is_euclidean = rows.metric.geometry and rows.metric.geometry.p == 2 and not rows.is_sparse
     if is_euclidean and rows.space.width >= 16:
         space = rows.space
@@ -30,7 +31,8 @@ def _all_engines(rows):
             0
         ]
         for projection in (Averages(space, 1), Components(space, basis)):
-            yield str(projection), Scan(rows, Int16Quantizer(rows, projection))
+            scan = Scan(rows, Int16Quantizer(rows, projection))
+            yield str(projection), scan, not space.geometry.is_lifted
 
 
 def planner_of(index):
@@ -42,9 +44,9 @@ def planner_of(index):
 def each_engine(index):
     """Yield the name of each engine while the index is bound to it, and then "planned"."""
     planner = planner_of(index)
-    for name, engine in _all_engines(planner.rows):
+    for name, engine, joins in _all_engines(planner.rows):
         # The high cost makes the driver use every thread.
-        planner.plan = Mock(return_value=Plan(name, engine, 1e9))
+        planner.plan = Mock(return_value=Plan(name, engine, 1e9, joins=joins))
         yield name
     del planner.plan
     yield "planned"

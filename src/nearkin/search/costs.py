@@ -37,12 +37,14 @@ BOUND_PAIR = {
     "int4": Line(0.5, 1 / 43),
     "uint8": Line(0.5, 1 / 40),
     "float32 with gaps": Line(0.5, 1 / 5.5),
+    "float32 Gower": Line(0.5, 1 / 4),
     "bit": Line(0.5, 1 / 200),
     "category": Line(0.5, 1 / 45),
 }
 SHORTLIST = 6000  # for each query
 OFFER = 60  # to put one row on a shortlist, and to drop it again
 FINER_CODES_FACTOR = 1.85
+JOIN_FACTORS = 0.55, 0.3  # a self-join against its scan: on bounds, and on the rows that they leave
 DISTANCE_TO_CENTER = Line(5, 1 / 12)
 OPEN_NODE = Line(70, 1.5)  # of a kd-tree, for each byte of a row
 TREE_QUERY_AT_BEST = Line(1500, 200)  # for each of up to eight columns

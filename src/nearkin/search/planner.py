@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     engine: Engine
     query_cycles: float
     monitor: Monitor | None = None  # if the engine is approximate
+    joins: bool = False
 
 
 Pilot = Callable[[Plan], Work]
@@ -71,10 +72,10 @@ class Planner:
         return self._learned
 
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
-        (k, radius, keeps_ties), recall, queries, coming, _ = demand
+        (k, radius, keeps_ties), recall, queries, coming, _, is_join = demand
         if queries + coming <= self._most_for_ready():
             return self.ready
-        key = (k.bit_length(), math.frexp(radius)[1], keeps_ties, recall)
+        key = (k.bit_length(), math.frexp(radius)[1], keeps_ties, recall, is_join)
         with lock_of(self):
             self._queries_seen += queries
             if key not in self._plans or self._queries_seen + coming > 3 * self._plans[key][1]:
@@ -118,9 +119,16 @@ class Planner:
             is_compiled = isinstance(offer, Deferred) or (offer.has_single and not offer.wrapper)
             return costs.CALL * (demand.is_single and rows.has_space and not is_compiled)
 
+        def in_use(offer: Candidate | Deferred, work: Work) -> float:
+            is_joined = demand.is_join and offer.joins
+            return sum((work.in_join() if is_joined else work)[:2])
+
         def total(offer: Candidate | Deferred) -> float:
             unavoidable = neighbors * (rows.verify_cycles + costs.COLLECT_NEIGHBOR) + python(offer)
-            return offer.build_cycles + queries * (offer.query_cycles + unavoidable)
+            hope = in_use(offer, Work(offer.query_cycles, 0, 0))
+            # A join must not make a look at another engine seem dear.
+            build = offer.build_cycles * (costs.JOIN_FACTORS[0] / 2 if demand.is_join else 1)
+            return build + queries * (hope + unavoidable)
 
         kept = self._built
         while untried and total(offer := min(untried, key=total)) < queries * best_cycles:
@@ -134,7 +142,7 @@ class Planner:
                 if demand.recall == 1 and queries * best_cycles < costs.PILOT:
                     return self._plan_for(offer, offer.query_cycles)
                 work = pilot(self._plan_for(offer, 0))
-                cycles, neighbors = work.bound_cycles + work.survivor_cycles, work.neighbors
+                cycles, neighbors = in_use(offer, work), work.neighbors
                 if cycles + python(offer) < best_cycles:
                     best, best_cycles, kept = offer, cycles + python(offer), self._built
                 untried.extend(registry.follow_ups(offer, rows, demand, work))
@@ -157,7 +165,7 @@ class Planner:
         engine = self._built[1]
         if not isinstance(engine, Approximate):
             wrapped = candidate.wrapper(engine) if candidate.wrapper else engine
-            return Plan(candidate.name, wrapped, cycles)
+            return Plan(candidate.name, wrapped, cycles, joins=candidate.joins)
         if self._monitor is None or self._monitor.engine is not engine:
             prior = self.learned and self.learned.prior
             self._monitor = Monitor(engine, self.config.recall, prior)

@@ -29,9 +29,10 @@ def total_surely_within(norm: Norm, slack: Slack, length: float, error: float) -
 
 
 @emitted(types.int64)
-def _keep_within(
+def keep_within(
     code: Code, totals: Array, rows: Array, first: Value, count: Value, limit: Value
 ) -> Value:
+    """Keep those of totals[:count] and rows[first:] that are within the limit, and count them."""
     held = Variable(code.constant(0))
     with code.loop(0, count, LANES) as i:
         some = totals.load(i, LANES)
@@ -59,4 +60,4 @@ def prune(
     """
     kth = root(norm, kth_or_above(totals, 0, count, k), slack.p)
     limit = min(limit, total_within(norm, slack, kth * slack.stretch + error, error))
-    return np.uint64(_keep_within(totals, rows, np.int64(first), count, limit)), limit
+    return np.uint64(keep_within(totals, rows, np.int64(first), count, limit)), limit

@@ -20,7 +20,7 @@ from nearkin.kernels.tiles.base import (
     seat_query,
     store_estimates,
 )
-from nearkin.kernels.tiles.norms import Slack, root
+from nearkin.kernels.tiles.norms import Norm, Slack, root
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 
 _NEGATIVE_NAN = np.float32(-np.nan)
@@ -66,6 +66,17 @@ def _fetch_positions(code: Code, tile: Tile, positions: Array, panel: Value) -> 
 
 
 @helper
+def length_bounds(
+    norm: Norm, slack: Slack, total: float, error: float, squared_norms: float
+) -> tuple[Any, Any]:
+    """Return the least and the greatest true length, from a tile's total and two points' sums."""
+    shortest = root(norm, total, slack.p)
+    longest = root(norm, total + np.float32(3 * CANCELLATION) * squared_norms, slack.p)
+    lower = max(np.float32(0), (shortest - error) / slack.fuzz)
+    return lower, longest * slack.stretch + error + slack.unseen
+
+
+@helper
 def _bounds(
     tile: Tile,
     slack: Slack,
@@ -78,10 +89,7 @@ def _bounds(
 ) -> tuple[Any, Any]:
     error = queries.metadata[query, ERROR] + rows.metadata[panel, ERROR, lane]
     norms = queries.metadata[query, SQUARED_NORM] + rows.metadata[panel, SQUARED_NORM, lane]
-    shortest = root(norm_of(tile), total, slack.p)
-    longest = root(norm_of(tile), total + np.float32(3 * CANCELLATION) * norms, slack.p)
-    lower = max(np.float32(0), (shortest - error) / slack.fuzz)
-    return lower, longest * slack.stretch + error + slack.unseen
+    return length_bounds(norm_of(tile), slack, total, error, norms)
 
 
 @kernel
@@ -124,8 +132,8 @@ def scan(
                 coming = panel + lead + jump * (panel + lead >= end)
                 _fetch_positions(tile, positions, coming)
                 found = compare(
-                    tile, rows, panel, coming, near, first, scratch.reach, slack.p, scratch.totals,
-                    scratch.masks,
+                    tile, rows, panel, coming, near, first, scratch.reach, None, slack.p,
+                    scratch.totals, scratch.masks,
                 )  # fmt: skip
                 while found:
                     offset = lowest_bit(found)

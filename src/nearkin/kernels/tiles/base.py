@@ -173,11 +173,13 @@ def compare(
     queries: Codes,
     first: Value,
     reach: Array,
+    row_reach: Array | None,
     p: Value,
     lengths: Array,
     masks: Array,
 ) -> Value:
-    """Find the pairs whose codes are no further apart than the query's reach plus the row's error.
+    """Find the pairs whose codes are no further apart than the query's reach plus the row's error,
+    or than any `row_reach` plus the query's error.
 
     Return a bit for each query that has any. For those, `masks` gets a bit for each such row, and
     `lengths` the norm's total. One query alone would wait for memory, so it fetches a `coming`
@@ -191,6 +193,9 @@ def compare(
 
     def margin(offset: int, estimate: Value) -> Value:
         allowed = metadata[ERROR].load(0, estimate.lanes) + reach[first + offset]
+        if row_reach is not None:
+            own = row_reach.load(panel * tile.rows, estimate.lanes)
+            allowed = allowed.maximum(own + queries.metadata[first + offset][ERROR])
         return tile.norm.margin(allowed, estimate, p).view(I32)
 
     screened = [

@@ -33,6 +33,7 @@ class Batch:
     exclusion: Exclusion  # of the rows that the engine proposes
     member_exclusion: Exclusion  # of single rows
     share: tuple[int, int] = (0, 1)  # search only part i of n of the rows
+    positions: np.ndarray | None = None  # of the queries, if they are these rows themselves
     # The work so far: the engine's own, and that spent on the rows that it could not rule out.
     bound_cycles: float = 0.0
     survivor_cycles: float = 0.0
@@ -69,6 +70,7 @@ class Batch:
             for each in (self.exclusion, self.member_exclusion)
         )
         part = Batch(self.rows, queries, collector, self.duplicates, proposed, single, self.share)
+        part.positions = None if self.positions is None else self.positions[members]
         yield part
         self.collector.absorb(collector.answers, members)
         self.bound_cycles += part.bound_cycles

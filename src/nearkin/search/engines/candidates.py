@@ -30,6 +30,7 @@ class Demand(NamedTuple):
     queries: int
     coming: int = 0  # the queries that the caller will send next
     is_single: bool = False  # whether they come one at a time
+    is_join: bool = False  # whether they are the rows themselves
 
     @property
     def neighbors(self) -> int:
@@ -44,6 +45,10 @@ class Work(NamedTuple):
     survivor_cycles: float
     neighbors: float
 
+    def in_join(self) -> Work:
+        bound, survivors = costs.JOIN_FACTORS
+        return Work(bound * self.bound_cycles, survivors * self.survivor_cycles, self.neighbors)
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -57,6 +62,7 @@ class Candidate:
     drops_columns: bool = False  # If so, precision cannot rule out all of those rows.
     wrapper: Callable[[Engine], Engine] | None = None  # a step before the engine, with no build
     has_single: bool = False  # whether the engine answers one query in one compiled call
+    joins: bool = False  # whether a `SelfJoin` can be built on the engine
 
     def refined(self, work: Work) -> list[Candidate]:
         left = self.drops_columns * work.survivor_cycles / 2
@@ -71,6 +77,7 @@ class Deferred:
     find: Callable[[], Iterable[Candidate]]
     build_cycles: float
     query_cycles: float
+    joins: bool = False
 
 
 Offers = list[Candidate | Deferred]

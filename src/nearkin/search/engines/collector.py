@@ -106,6 +106,14 @@ class Collector:
         starts = np.append(0, np.cumsum(counts[is_wanted]))
         return Answers(starts, Neighbors(*(part[places] for part in self.answers.neighbors)))
 
+    def forget(self, is_wrong: np.ndarray) -> None:
+        """Make the flagged queries begin again."""
+        counts = np.diff(self.answers.starts)
+        kept = np.append(np.repeat(~is_wrong, counts), np.ones(PADDING, bool))
+        neighbors = Neighbors(*(part[: len(kept)][kept] for part in self.answers.neighbors))
+        self.answers = Answers(np.append(0, np.cumsum(counts * ~is_wrong)), neighbors)
+        self.cutoffs[is_wrong] = self.spec.of(is_wrong).radius
+
     def trim(self) -> None:
         """Give up the spare room, before the answers are kept for long."""
         starts, (distances, ids) = self.answers

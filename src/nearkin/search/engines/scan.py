@@ -27,6 +27,7 @@ from nearkin.search.quantization import projection
 from nearkin.search.quantization.binary import counting_quantizer
 from nearkin.search.quantization.packing import empty_panels, fill_panels
 from nearkin.search.quantization.scalar import (
+    Int16Quantizer,
     NanQuantizer,
     Quantizer,
     ScalarQuantizer,
@@ -207,7 +208,8 @@ def candidates(rows: Rows, demand: Demand) -> Offers:
         encoding = costs.ENCODE_WITH_NAN if has_nan else costs.ENCODE_COUNTS
         build = costs.SETUP + len(rows) * encoding.at(rows.width)
         query = len(rows) * only.pair_cycles(rows.width) + costs.SHORTLIST
-        return [Candidate(f"{only.name} scan", only, lambda: Scan(rows, only(rows)), build, query)]
+        name, make = f"{only.name} scan", lambda: Scan(rows, only(rows))
+        return [Candidate(name, only, make, build, query, joins=has_nan)]
     if not rows.has_space:
         return []
     families = [
@@ -235,6 +237,9 @@ def scalar_scans(
             found,
             drops_columns=onto is not None,
             has_single=onto is None,
+            # A join's lists have little room, so its bounds must be tight, or be made so.
+            joins=not rows.space.geometry.is_lifted
+            and (issubclass(quantizer, Int16Quantizer) or (quantizer.sums_floats and not onto)),
         )
     assert found is not None
     return found
@@ -258,4 +263,5 @@ def _projected(rows: Rows, family: projection.Family, demand: Demand) -> Deferre
         find,
         scalar_scans(rows).build_cycles + 4 * looking,  # It often comes to nothing.
         len(rows) * scalar_quantizers(rows)[0].pair_cycles(rows.width // 4) + costs.SHORTLIST,
+        scalar_scans(rows).joins,
     )

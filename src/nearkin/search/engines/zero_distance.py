@@ -80,4 +80,5 @@ def follow_ups(tried: Candidate, rows: Rows, demand: Demand, work: Work) -> list
     if not (can_tie and is_costly) or tried.wrapper or demand.spec.keeps_ties:
         return []
     name = f"first rows and {tried.name}"
-    return [replace(tried, name=name, build_cycles=0, query_cycles=0, wrapper=ZeroDistanceFirst)]
+    hope = replace(tried, name=name, build_cycles=0, query_cycles=0)
+    return [replace(hope, wrapper=ZeroDistanceFirst, joins=False)]

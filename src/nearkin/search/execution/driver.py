@@ -13,7 +13,7 @@ from nearkin.kernels.topk.collect import UNTAGGED, Answers, Exclusion, scatter
 from nearkin.kernels.topk.duplicates import tag_sets
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search import costs
-from nearkin.search.engines import zero_distance
+from nearkin.search.engines import self_join, zero_distance
 from nearkin.search.engines.approximate.base import Tuned
 from nearkin.search.engines.approximate.evidence import EXACT, Setting
 from nearkin.search.engines.approximate.monitor import Monitor
@@ -26,6 +26,7 @@ from nearkin.search.engines.collector import (
     QuerySpec,
     Unmeasured,
 )
+from nearkin.search.engines.scan import Scan
 from nearkin.search.execution.queries import Queries
 from nearkin.search.execution.tuning import setting_for, stream_for
 from nearkin.search.planner import Plan
@@ -59,6 +60,16 @@ class _SegmentSearcher:
             self.engine = Tuned(plan.monitor.engine, setting.effort, note)
         elif plan.monitor:
             self.query_cycles *= _EXACT_COST
+        self._positions: np.ndarray | None = None
+
+    def join(self, positions: np.ndarray, k: int, threads: int) -> None:
+        """Bound all pairs now, for queries that are the rows at these positions."""
+        assert isinstance(self.engine, Scan)
+        tags, skips_own = self._row_tags[0] if self.excludes else None, self._queries.tags
+        self.engine = self_join.SelfJoin(
+            self.engine, self.rows, k, tags, skips_own is not None, threads
+        )
+        self._positions = positions
 
     @cached_property
     def _row_tags(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +95,7 @@ class _SegmentSearcher:
             own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
             proposed, single = (Exclusion(each, own) for each in self._row_tags)
         batch = Batch(self.rows, points, collector, self.engine.duplicates, proposed, single, share)
+        batch.positions = None if self._positions is None else self._positions[numbers]
         zero_distance.search(self.engine, batch)
         return batch
 
@@ -148,7 +160,11 @@ class Search:
         is_exact = spec.has_radius or self.queries.has_groups
         radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
         recall = 1.0 if is_exact else planner.config.recall
-        demand = Demand(spec._replace(radius=radius), recall, len(self.queries), self.coming)
+        positions = self._own_positions(segment, planner.rows)
+        demand = Demand(
+            spec._replace(radius=radius), recall, len(self.queries), self.coming,
+            is_join=positions is not None,
+        )  # fmt: skip
 
         @cache  # A pilot and then the search need one audit between them.
         def setting(monitor: Monitor | None) -> Setting:
@@ -162,9 +178,21 @@ class Search:
             )
 
         plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
-        stop = searcher(plan)
-        self.engines[plan.name], self.recall = None, min(self.recall, stop.recall)
+        stop, name = searcher(plan), plan.name
+        if plan.joins and positions is not None:
+            stop.join(positions, spec.k, self.threads)
+            name = f"self-join by {name}"
+        self.engines[name], self.recall = None, min(self.recall, stop.recall)
         return stop
+
+    def _own_positions(self, segment: Segment, rows: Rows) -> np.ndarray | None:
+        """Return the queries' positions among the rows, if a self-join could answer them."""
+        searched = self.queries.searched
+        if len(searched.segments) > 1 or searched.settings.memory_limit or not segment.is_resident:
+            return None
+        if not self_join.suits(rows, self.spec, self._working_bytes):
+            return None
+        return self.queries.positions_in(segment, self_join.LEAST_SHARE)
 
     def plan_singles(self, segment: Segment, horizon: int) -> Plan:
         """Plan for so many queries like these, which will come one at a time."""

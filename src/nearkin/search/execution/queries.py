@@ -9,8 +9,8 @@ import numpy as np
 from nearkin.kernels.topk.collect import HIDDEN
 from nearkin.search.execution.filters import checked_filter, count_of, ids_of, mask_of
 from nearkin.search.rows.duplicates import first_duplicates
-from nearkin.search.segments import Snapshot
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.search.segments import Segment, Snapshot
+from nearkin.utils.arrays import Matrix, as_matrix, check_all, row_blocks, take_rows
 from nearkin.utils.categories import exact_array
 from nearkin.utils.devices import CPU, unwrapped
 from nearkin.utils.errors import InputError
@@ -59,6 +59,20 @@ class Queries:
         """If many queries repeat, return for each the first that must get the same answer."""
         return repeats_among(self.values, threads)
 
+    def positions_in(self, segment: Segment, least_share: float) -> np.ndarray | None:
+        """Return the queries' positions, if they are the segment's own rows and enough of them."""
+        own, count = segment.values, len(segment.ids)
+        if self.values is None:
+            if self.picks is None or len(self) < least_share * count:
+                return None
+            positions = segment.positions_of(self.picks)
+            return positions if positions.min() >= 0 else None
+        if not (type(self.values) is type(own) is np.ndarray and self.values.shape == own.shape):
+            return None
+        if not all(_are_same(self.values[b], own[b]) for b in row_blocks(*own.shape)):
+            return None
+        return np.arange(count) if self.picks is None else self.picks
+
     def least_available(self) -> int:
         """Return the number of rows that every query can find."""
         searched = self.searched
@@ -71,6 +85,10 @@ class Queries:
         )
         own = 0 if self.tags is None else sizes[self.tags - HIDDEN].max(initial=0)
         return int(searched.size - sizes[0] - own)
+
+
+def _are_same(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(one, other) or np.array_equal(one, other, equal_nan=True)
 
 
 def repeats_among(values: Any, threads: int) -> np.ndarray | None:

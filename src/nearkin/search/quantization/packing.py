@@ -42,7 +42,7 @@ def fill_panels(tile: Tile, points: Codes, panels: Codes, first_row: int = 0) ->
     panels.metadata[some] = points.metadata.reshape(count, tile.rows, METADATA).transpose(0, 2, 1)
 
 
-def _seated(tile: Tile, codes: Codes) -> Codes:
+def seated(tile: Tile, codes: Codes) -> Codes:
     """Interleave each tile's queries."""
     queries = padded(codes, tile.queries)
     words = queries.words.view(f"V{tile.query_word}")
@@ -68,7 +68,7 @@ class PackedPoints:
     def estimates(self, points: Codes | np.ndarray) -> np.ndarray:
         """Return the tile's estimates, with a line for each point and a column for each target."""
         codes = points if isinstance(points, Codes) else blank_codes(np.ascontiguousarray(points))
-        queries = _seated(self._tile, codes)
+        queries = seated(self._tile, codes)
         out = np.empty((len(queries.words), len(self.panels.words) * self._tile.rows), np.float32)
         all_estimates(self._tile, self.panels, queries, self._p, out)
         return out[: len(codes.words), : self.count]
