@@ -61,6 +61,8 @@ def batches(
     # A radius or ties can take in every row, so such batches grow from a size that is safe.
     is_open = spec.k > len(index) or spec.keeps_ties
     size = max(1, BATCH_NEIGHBORS // (per_query + (len(index) + 1 if is_open else spec.k)))
+    if not is_open and count == len(index) and count <= 3 * size:
+        size = count  # These may be the rows themselves, which one self-join answers sooner.
     while start < count:
         is_all = start == 0 and size >= count
         some = queries if is_all else some_rows(queries, slice(start, start + size))

@@ -13,6 +13,7 @@ from nearkin.rules.scaling import center_and_spread
 from nearkin.rules.tables.schema import Schema
 from nearkin.rules.voting import ClassVote
 from nearkin.rules.weighting import NO_ROW_WEIGHTS, Weights
+from nearkin.search.engines.self_join import LEAST_SHARE
 from nearkin.search.index import Index
 from nearkin.search.metrics.functions import AllowingNan
 from nearkin.utils.checks import check_choice, check_count
@@ -70,6 +71,8 @@ class Donors:
         missing &= self.counts > 0
         for columns, depth, allowed in self._rounds(missing, k):
             lacking = np.flatnonzero(missing[:, columns].any(axis=1))
+            if len(lacking) > LEAST_SHARE * len(numbers) and numbers.shape == self.numbers.shape:
+                lacking = np.arange(len(numbers))  # These may be the donors, whose join is quicker.
             for part in spans(len(lacking), max(1, BATCH_NEIGHBORS // depth)):
                 rows = lacking[part]
                 distances, ids = self.index.search(points[rows], depth, allowed)
