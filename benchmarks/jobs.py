@@ -51,6 +51,28 @@ def imputing_many():
         yield "KNNImputer, 200,000 × 62, 5% missing", pool.apply(_impute_many)
 
 
+def gower():
+    import pandas as pd
+    from sklearnex.neighbors import NearestNeighbors
+
+    frame = pd.read_csv(data.path_of("tables", "adult.data"), header=None, na_values=" ?")
+    frame, one_hot = frame.iloc[:, :-1], data.adult()[0].astype(np.float32)
+    one_hot /= np.ptp(one_hot, axis=0)
+    peer, rows = NearestNeighbors(n_neighbors=10, algorithm="brute", n_jobs=-1), slice(20_000)
+    for name, queries in (("all rows", rows), ("12,561 other rows", slice(20_000, None))):
+        yield (
+            f"Gower, 20,000 rows of adult as a frame, {name}",
+            _race(
+                lambda q=queries: nearkin.Index(frame[rows], "gower").search(frame[q]),
+                {
+                    "intelex, one-hot": lambda q=queries: peer.fit(one_hot[rows]).kneighbors(
+                        one_hot[q]
+                    )
+                },
+            ),
+        )
+
+
 def resampling():
     from imblearn import over_sampling, under_sampling
 
@@ -138,6 +160,7 @@ def recommending():
 
 
 STUDIES = {
+    "job: Gower": gower,
     "job imputing": imputing,
     "job many rows": imputing_many,
     "job resampling": resampling,

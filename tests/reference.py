@@ -26,6 +26,14 @@ def cosine(X, q):
     return np.clip(1 - cosines, 0, 2)
 
 
+def gower(X, q, ranges):
+    sizes = np.abs(X - q)
+    present = np.count_nonzero(sizes == sizes, axis=1)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        total = ordered_sum(np.where(sizes > 0, np.minimum(sizes / ranges, 1), 0))
+        return np.where(present, total / present, np.inf)
+
+
 FORMULAS = {
     "euclidean": euclidean,
     "cosine": cosine,

@@ -19,9 +19,9 @@ class FloatDifferences(Tile):
 
 @dataclass(frozen=True)
 class FloatsWithNan(Tile):
-    """Euclidean distance over the columns without NaN, scaled up to the query's COUNT of columns.
+    """A norm's total over the columns without NaN, scaled to the query's COUNT of columns.
 
-    The first half of the sums holds the squares, and the second the number of columns.
+    The first half of the sums holds the total, and the second the number of columns.
     """
 
     sum_bytes = 8
@@ -31,10 +31,10 @@ class FloatsWithNan(Tile):
 
     def step(self, sums: Value, rows: Value, query: Value, p: Value) -> Value:
         difference = rows.view(F32) - query.view(F32)
-        squares, counts = sums[: self.rows], sums[self.rows :].view(I32)
-        squares = difference.times_plus(difference, squares).maximum(squares)  # NaN loses.
+        total, counts = sums[: self.rows], sums[self.rows :].view(I32)
+        total = self.norm.add(total, difference, p).maximum(total)  # NaN loses.
         counts += difference.equals(difference).to(I32)
-        return squares.shuffle(range(2 * self.rows), counts.view(F32))
+        return total.shuffle(range(2 * self.rows), counts.view(F32))
 
     def estimate(self, totals: Value, row_facts: Array, query_facts: Array) -> Value:
         counts = totals[self.rows :].view(I32).to(F32)

@@ -66,6 +66,14 @@ class MaxNorm(Norm):
         return total.maximum(abs(difference))
 
 
+@dataclass(frozen=True)
+class CappedNorm(Norm):
+    """No column counts for more than 1, as in Gower's distance."""
+
+    def add(self, total: Value, difference: Value, p: Value) -> Value:
+        return total + difference.like(1).minimum(abs(difference))  # in the order that keeps NaN
+
+
 def _rough_power(base: Value, exponent: Value) -> Value:
     """Raise to a power with the bits of a float32 as its logarithm, corrected by a parabola.
 

@@ -8,7 +8,6 @@ import numpy as np
 from nearkin.kernels.bounds import scan as kernels
 from nearkin.kernels.bounds.scan import Visits
 from nearkin.kernels.bounds.shortlist import Shortlist, take
-from nearkin.kernels.distance.formulas import NanEuclidean
 from nearkin.kernels.distance.points import Points
 from nearkin.kernels.single.bounded import SHORTLIST_ROOM, ScanSearch, search_scan
 from nearkin.kernels.single.verify import Verifier
@@ -25,10 +24,10 @@ from nearkin.search.engines.candidates import (
 from nearkin.search.engines.collector import EVERY
 from nearkin.search.quantization import projection
 from nearkin.search.quantization.binary import counting_quantizer
+from nearkin.search.quantization.gaps import gap_quantizer
 from nearkin.search.quantization.packing import empty_panels, fill_panels
 from nearkin.search.quantization.scalar import (
     Int16Quantizer,
-    NanQuantizer,
     Quantizer,
     ScalarQuantizer,
     scalar_quantizers,
@@ -203,8 +202,8 @@ def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np
 def candidates(rows: Rows, demand: Demand) -> Offers:
     if rows.is_sparse:
         return []
-    has_nan = isinstance(rows.metric.formula, NanEuclidean) and rows.width < 1 << 20
-    if only := NanQuantizer if has_nan else counting_quantizer(rows):
+    has_nan = gap_quantizer(rows) is not None
+    if only := gap_quantizer(rows) or counting_quantizer(rows):
         encoding = costs.ENCODE_WITH_NAN if has_nan else costs.ENCODE_COUNTS
         build = costs.SETUP + len(rows) * encoding.at(rows.width)
         query = len(rows) * only.pair_cycles(rows.width) + costs.SHORTLIST

@@ -9,17 +9,15 @@ import numpy as np
 from nearkin.kernels.bounds.frame import code_error
 from nearkin.kernels.bounds.quantize import Dither, Grid, narrow
 from nearkin.kernels.codegen.targets import best_target
-from nearkin.kernels.distance.points import Dense, Points
+from nearkin.kernels.distance.points import Points
 from nearkin.kernels.tiles import differences, products
-from nearkin.kernels.tiles.base import CANCELLATION, COUNT, ERROR, SQUARED_NORM, Codes, Tile
+from nearkin.kernels.tiles.base import CANCELLATION, ERROR, SQUARED_NORM, Codes, Tile
 from nearkin.kernels.tiles.norms import Slack
 from nearkin.kernels.tiles.vetting import vetted
 from nearkin.search import costs
-from nearkin.search.metrics.geometry import Geometry
 from nearkin.search.quantization.packing import blank_codes
 from nearkin.search.quantization.projection import Projection
 from nearkin.search.rows.base import Rows
-from nearkin.search.rows.space import Space
 from nearkin.utils.sampling import sample
 
 
@@ -183,33 +181,6 @@ class UniformQuantizer(ScalarQuantizer):
 
     def _grid(self, lows: np.ndarray, step: float) -> Grid:
         return Grid(lows, step, self.width * step * 2.0**-14)
-
-
-class NanQuantizer(Quantizer):
-    """For `nan_euclidean`, which is no length, so that only a full scan can bound it."""
-
-    name, column_bytes = "float32 with gaps", 4
-
-    def __init__(self, rows: Rows) -> None:
-        self._space, self.width = (
-            Space(Geometry(), rows.points, rows.distinct.positions),
-            rows.width,
-        )
-        self.tile, self.slack = differences.FloatsWithNan(), self._space.slack(rows.width)
-
-    def limits(self, distances: np.ndarray) -> np.ndarray:
-        return self._space.limits(distances)
-
-    def encode(self, points: Points, picks: np.ndarray, as_queries: bool) -> Codes:
-        missing = np.isnan(values := points.values.take(picks, axis=0))
-        filled = Dense(np.where(missing, self._space.center, values), points.summaries)
-        placed = self._space.place(filled, np.arange(len(picks), dtype=np.int32))
-        placed.coordinates[:, : self.width][missing] = np.nan
-        codes = blank_codes(placed.coordinates)
-        # An error is scaled up with the distance: by √width, if only one column is shared.
-        codes.metadata[:, ERROR] = self._space.error_length(placed.errors()) * np.sqrt(self.width)
-        codes.metadata[:, COUNT] = self.width
-        return codes
 
 
 def scalar_quantizers(rows: Rows) -> list[type[ScalarQuantizer]]:
