@@ -167,6 +167,12 @@ def scan(
 
 
 @kernel
+def seat_queries(tile: Tile, queries: Codes, out: Codes) -> None:
+    for line in range(len(queries.words)):
+        seat_query(tile, queries, line, out, line)
+
+
+@kernel
 def all_estimates(tile: Tile, rows: Codes, queries: Codes, p: float, out: np.ndarray) -> None:
     """Write out the tile's estimate for every pair, as a matrix product would.
 

@@ -134,6 +134,7 @@ class Engine:
 
     batch_size: int  # the number of queries that it works best on
     query_bytes = 20_000  # its scratch for each query
+    neighbor_bytes = 300  # and for each neighbour, with the collector's
     duplicates: Duplicates | None = None  # set if it proposes only the first of identical rows
     is_small = False  # whether it takes so little memory that another engine may stand beside it
     splits_rows = True  # whether it honours `Batch.share`

@@ -40,7 +40,7 @@ def open_cycles(rows: Rows, dtype: Any) -> float:
 
 class KdTree(Engine):
     batch_size = 8192
-    query_bytes = 200
+    query_bytes, neighbor_bytes = 200, 100
     splits_rows = False
 
     def __init__(self, rows: Rows, dtype: Any) -> None:
@@ -71,7 +71,9 @@ class KdTree(Engine):
 
         for_each(place_block, row_blocks(*points.shape), rows.threads)
         self._map_error = max(map_errors)
-        order = np.arange(len(positions), dtype=np.int32)[has_place]
+        strays = positions[~has_place]
+        order = np.arange(len(positions), dtype=np.int32)
+        order = order[has_place] if len(strays) else order
         spare, cuts = np.empty_like(order), np.zeros(len(order) + 1, np.uint8)
 
         def split_part(part: tuple[int, int], largest: int = LEAF) -> None:
@@ -79,19 +81,20 @@ class KdTree(Engine):
             split(points, order, spare, *part, largest, cuts, *scratch)
 
         def parts() -> list[tuple[int, int]]:
-            edges = [0, *np.flatnonzero(cuts).tolist(), len(order)]
+            edges = [0, *np.flatnonzero(cuts > 0).tolist(), len(order)]
             return list(pairwise(edges))
 
         # Each round makes enough parts to keep more threads busy in the next.
-        for share in (0.75, 0.25 / rows.threads):
+        early = [share for share in (0.4, 0.2) if share * rows.threads > 1]
+        for share in (0.75, *early, 0.25 / rows.threads):
             largest = max(int(len(order) * share), 1 << 13)
             for_each(partial(split_part, largest=largest), parts(), rows.threads)
         for_each(split_part, parts(), rows.threads)
-        return positions[order], cuts, positions[~has_place]
+        return order if positions is rows.positions else positions[order], cuts, strays
 
     def _assemble(self, rows: Rows, order: np.ndarray, cuts: np.ndarray) -> kernels.Tree:
         width = self._space.width
-        leaf_starts = np.concatenate([[0], np.flatnonzero(cuts), [len(order)]])
+        leaf_starts = np.concatenate([[0], np.flatnonzero(cuts > 0), [len(order)]])
         values = np.zeros(len(order) * width + LEAF, self._dtype)
         boxes = np.empty((len(leaf_starts) - 1, width, 2), self._dtype)
 

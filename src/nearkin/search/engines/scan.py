@@ -45,6 +45,9 @@ class Scan(Engine):
         self.quantizer, self.duplicates, tile = quantizer, rows.distinct.duplicates, quantizer.tile
         self.panel_cycles = tile.rows * quantizer.pair_cycles(quantizer.width) * rows.norm_effort
         self.batch_size = 960 if quantizer.width <= 32 else 480 if quantizer.width <= 256 else 240
+        # With no upper bounds lists fill sooner, and each that is full costs a return to Python.
+        self.room = 1536 if quantizer.slack.unseen else 512
+        self.query_bytes = 16 * self.room + 12_000
         self.positions = (
             _scrambled(quantizer.in_order(rows), tile.rows) if positions is None else positions
         )
@@ -118,7 +121,7 @@ class Screening:
         tile, count = scan.quantizer.tile, len(batch)
         self.queries = scan.encode(batch.queries, np.arange(count, dtype=np.int32), True)
         self._scratch = _scratch(tile, self.queries)
-        self._room = 512 + (8 * -(-k // 2) if k < EVERY else 0)
+        self._room = scan.room + (8 * -(-k // 2) if k < EVERY else 0)
         capacity = self._room + scan.block * tile.rows
         self._shortlist, self._taken = _empty_shortlist(count, capacity, k)
         self._shortlist.limits[:] = scan.quantizer.limits(batch.cutoffs())
@@ -143,8 +146,8 @@ class Screening:
             # Where upper bounds are loose, the true distances of the likeliest rows give a better
             # limit. It improves with the logarithm of the rows seen, and so is renewed as often.
             if done < min(checkpoint, count):
-                self._verify(room * 3 // 4, k)
-                self._verify(room * 3 // 4, EVERY)
+                self._verify(room // 8, k)  # Fuller lists are served too, to save returns.
+                self._verify(room * 2 // 5, EVERY)
             elif done < count:
                 self._verify(min(4 * k + 16, room * 3 // 4), k)
                 self._verify(room, EVERY)

@@ -53,6 +53,7 @@ class SelfJoin(Engine):
     """Its queries must come with their positions, and with no neighbours yet."""
 
     batch_size, splits_rows = 2400, False
+    query_bytes, neighbor_bytes = 1000, 100
 
     def __init__(
         self, scan: Scan, rows: Rows, k: int, tags: np.ndarray | None, skips_own: bool, threads: int
@@ -163,7 +164,7 @@ def _play(join: Join, lists: Lists, k: int, pair_cycles: float, threads: int) ->
     for turn in range(blocks):
         pairs = [(one, other) for one in range(blocks) if one <= (other := (turn - one) % blocks)]
         for_each(partial(meet, _rank(k, (turn + 1) / blocks)), pairs, threads)
-        if np.mean(lists.limits == GIVEN_UP) > 0.5:  # Too many rows tie.
+        if np.mean(lists.limits[:1000] == GIVEN_UP) > 0.5:  # Too many rows tie.
             lists.limits[:], lists.counts[:] = GIVEN_UP, 0
             return
     parts = spans(join.size, 4096)

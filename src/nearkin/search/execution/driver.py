@@ -232,7 +232,7 @@ class Search:
     def _run_in_turn(self, segments: Sequence[Segment], deliver: Collect) -> None:
         """A file's blocks take turns in memory, and every batch's answers wait for the last."""
         width = self.queries.snapshot.no_rows.shape[1]
-        size = self._fitting(480, Engine.query_bytes + 16 * width, self.threads)
+        size = self._fitting(480, self._scratch_bytes(Engine) + 16 * width, self.threads)
         batches = [
             np.arange(b.start, b.stop) for b in _even_batches(len(self.queries), size, self.threads)
         ]
@@ -256,15 +256,19 @@ class Search:
         cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
         return int(min(self.threads, max(1, cycles // costs.WAKE_THREAD)))
 
-    def _fitting(self, wanted: int, query_bytes: int, threads: int, held: int = 1000) -> int:
+    def _fitting(self, wanted: int, query_bytes: int, threads: int) -> int:
+        return max(1, min(wanted, self._working_bytes // (threads * query_bytes)))
+
+    def _scratch_bytes(self, engine: Engine | type[Engine], held: int = 1000) -> int:
         """`held` is a guess at the neighbours that a query with a radius has measured."""
-        k = self.spec.k if self.spec.k < EVERY else held
-        return max(1, min(wanted, self._working_bytes // (threads * (query_bytes + 300 * k))))
+        if self.spec.k < EVERY:
+            return engine.query_bytes + self.spec.k * engine.neighbor_bytes
+        return engine.query_bytes + held * Engine.neighbor_bytes
 
     def _batch_size(self, stop: _SegmentSearcher, threads: int) -> int:
         engine, sweeps = stop.engine, self._unmeasured and stop.engine.sweeps and not stop.excludes
-        query_bytes = engine.query_bytes + stop.rows.query_bytes
-        return self._fitting(engine.batch_size, query_bytes, threads, 80 if sweeps else 1000)
+        query_bytes = self._scratch_bytes(engine, 80 if sweeps else 1000) + stop.rows.query_bytes
+        return self._fitting(engine.batch_size, query_bytes, threads)
 
     def _search(
         self, work: list[tuple[_SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
@@ -312,7 +316,7 @@ class Search:
 
     def _pilot(self, stop: _SegmentSearcher) -> Work:
         count, rows = len(self.queries), stop.rows
-        picks = sample(np.arange(count), 8 * int(np.clip(count // 1500, 1, 4)))
+        picks = sample(range(count), 8 * int(np.clip(count // 1500, 1, 4)))
         totals = []
 
         def run(part: slice) -> None:

@@ -4,7 +4,7 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from nearkin.kernels.bounds.scan import all_estimates
+from nearkin.kernels.bounds.scan import all_estimates, seat_queries
 from nearkin.kernels.tiles.base import METADATA, Codes, Tile
 from nearkin.utils.arrays import aligned_zeros
 
@@ -44,11 +44,10 @@ def fill_panels(tile: Tile, points: Codes, panels: Codes, first_row: int = 0) ->
 
 def seated(tile: Tile, codes: Codes) -> Codes:
     """Interleave each tile's queries."""
-    queries = padded(codes, tile.queries)
-    words = queries.words.view(f"V{tile.query_word}")
-    by_tile = words.reshape(-1, tile.queries, words.shape[1]).transpose(0, 2, 1)
-    seated = np.ascontiguousarray(by_tile).view(np.uint8)
-    return queries._replace(words=seated.reshape(queries.words.shape))
+    count = len(codes.words) + -len(codes.words) % tile.queries
+    out = Codes(*(np.zeros((count, each.shape[1]), each.dtype) for each in codes))
+    seat_queries(tile, codes, out)
+    return out
 
 
 class PackedPoints:

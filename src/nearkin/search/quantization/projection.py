@@ -1,6 +1,7 @@
 """Fewer columns. An orthogonal projection lengthens no difference, so it gives lower bounds."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import Space
 from nearkin.utils.locks import cached_property
+from nearkin.utils.threads import for_each, spans
 
 
 class Projection:
@@ -87,7 +89,7 @@ class Components(Projection):
 class Family(NamedTuple):
     """Projections of several widths, proposed from a sample that comes back projected."""
 
-    propose: Callable[[Space, np.ndarray], Iterator[tuple[Projection, np.ndarray]]]
+    propose: Callable[[Rows, np.ndarray], Iterator[tuple[Projection, np.ndarray]]]
     powers: tuple[float, ...]  # the p of the norms that it bounds
     sample_rows: int
     sample_cycles: float  # for each value of the sample
@@ -109,7 +111,7 @@ def trials(rows: Rows, family: Family, k: int) -> Iterator[tuple[Projection, flo
     bars = np.partition(_totals(rows.space, points), rank - 1, axis=1)[:, rank - 1 : rank]
     # Neighbours among all the rows are nearer than in the sample, and harder to single out.
     scale = k / rank * max(1, rank / expected) ** 0.3
-    for projection, projected in family.propose(rows.space, points):
+    for projection, projected in family.propose(rows, points):
         survivors = scale * np.count_nonzero(_totals(rows.space, projected) <= bars) / PROBES
         yield projection, 2 * max(survivors - k, 0) * (rows.verify_cycles + 5 * costs.OFFER)
 
@@ -123,7 +125,9 @@ def _energy(points: np.ndarray) -> float:
     return float(np.einsum("ij,ij->", points, points))
 
 
-def _averages(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
+def _averages(rows: Rows, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
+    space = rows.space
+
     def size(values: np.ndarray) -> float:
         return _energy(values) if space.p == 2 else float(np.abs(values).sum())
 
@@ -135,19 +139,32 @@ def _averages(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np
         yield averages, projected
 
 
-def _components(space: Space, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
+def _components(rows: Rows, points: np.ndarray) -> Iterator[tuple[Projection, np.ndarray]]:
     """Find the leading principal components with one step of subspace iteration."""
-    known = points[PROBES:]
+    space, known = rows.space, points[PROBES:]
     most = min(space.width // 2, len(known) // 4, 320) // 16 * 16
     if most < 16 or _is_spread_evenly(known[:256]):
         return
-    basis = _orthonormal(known.T @ (known @ _orthonormal(known[:most].T)))
-    scores = points @ basis
-    order = np.linalg.eigh(scores[PROBES:].T @ scores[PROBES:])[1][:, ::-1]
-    basis, scores = basis @ order, (scores @ order).astype(np.float32)
+    times = partial(_product, threads=rows.threads)
+    basis = _orthonormal(times(known.T, times(known, _orthonormal(known[:most].T))))
+    scores = times(points, basis)
+    order = np.linalg.eigh(times(scores[PROBES:].T, scores[PROBES:]))[1][:, ::-1]
+    basis, scores = times(basis, order), times(scores, order)
     for width in (16, 32, 48, 64, 96, 128, 192, 256, 320):
         if width <= most:
             yield Components(space, basis[:, :width]), scores[:, :width]
+
+
+def _product(left: np.ndarray, right: np.ndarray, threads: int) -> np.ndarray:
+    """Multiply float32 matrices on the index's threads."""
+    packed = PackedPoints(FloatProducts(), right.T)
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    for_each(
+        lambda some: np.copyto(out[some], packed.estimates(left[some])),
+        spans(len(left), 48),
+        threads,
+    )
+    return out
 
 
 def _is_spread_evenly(points: np.ndarray) -> bool:

@@ -32,7 +32,7 @@ def first_duplicates(values: Matrix, threads: int) -> np.ndarray | None:
     """Return, for each row, the first row identical to it; or None if duplicates are rare."""
     count = values.shape[0]
     width = values.nnz // count + 1 if is_sparse(values) else values.shape[1]
-    picks = sample(np.arange(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
+    picks = sample(range(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
     sizes = np.unique(row_hashes(values[picks], 1), return_counts=True)[1]
     # If each of n rows has t duplicates, a sample of s holds about s² t / n ordered pairs of them.
     if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
