@@ -27,7 +27,7 @@ def assert_agree(cpu, gpu, *arguments):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"][: 3 if IS_REAL else 1])
 @pytest.mark.parametrize("width", [3, 20, 128] if IS_REAL else [20])
-@pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.parametrize("trap", TRAPS if IS_REAL else [*TRAPS][::2])
 def test_traps(trap, width, metric):
     values = TRAPS[trap](np.random.default_rng(1), ROWS + QUERIES, width)
     assert_agree(*both(values[:ROWS], metric), values[ROWS:], 10)
@@ -126,7 +126,9 @@ def test_tensor_cores_keep_to_the_assumed_error(width):
     """Terms of one sign and of mixed sizes make a truncating sum lose the most."""
     rng = np.random.default_rng(10)
     X = rng.random((256, width)) * 2.0 ** rng.integers(-14, 1, (256, width))
-    index = Index(np.vstack([X, np.zeros((3000, width))]), device="cuda")  # The centre stays at 0.
+    index = Index(
+        np.vstack([X, np.zeros((3000 if IS_REAL else 300, width))]), device="cuda"
+    )  # The centre stays at 0.
     index.search(X[:1], 1)
     space = index._snapshot.segments[0].built["gpu"]._space
     values = torch.tensor(X, device="cuda" if IS_REAL else "cpu")

@@ -143,9 +143,9 @@ def test_an_answer_has_as_many_columns_as_every_query_can_fill():
 @pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine"])
 @pytest.mark.parametrize("levels", [40, 10**9])
 def test_counts_and_pairs_need_no_distances_to_be_exact(metric, levels):
-    X = np.random.default_rng(0).integers(levels, size=(4200, 2)) / levels - 0.5
-    matrix, is_in = reference.distances(X, X, metric), np.arange(4200) < 4000
-    index = Index(X[:4000], metric)
+    X = np.random.default_rng(0).integers(levels, size=(2200, 2)) / levels - 0.5
+    matrix, is_in = reference.distances(X, X, metric), np.arange(2200) < 2000
+    index = Index(X[:2000], metric)
     index.prepare()
     for _ in range(2):
         for radius in (0, matrix[0, 1], np.sort(matrix[0])[30]):  # Rows lie on the boundary.

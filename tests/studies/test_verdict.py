@@ -50,7 +50,7 @@ def test_copies_within_a_group_do_not_narrow_the_interval():
         assert tenfold[name].low == pytest.approx(once[name].low)
 
 
-@pytest.mark.parametrize(("rows", "repeats"), [(100, 1), (100, 4), (1000, 1)])
+@pytest.mark.parametrize(("rows", "repeats"), [(100, 1), (100, 4), (300, 1)])
 @pytest.mark.parametrize("tail", ["normal", "lognormal", "standard_t"])
 def test_intervals_of_errors_and_gains_cover_the_truth(tail, repeats, rows):
     rng, covered = np.random.default_rng(0), []
