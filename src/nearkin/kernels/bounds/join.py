@@ -90,7 +90,7 @@ def _prune(join: Join, lists: Lists, place: int, rank: int) -> None:
     if count > capacity - _FEWEST_FREE:
         count, limit = np.int64(0), GIVEN_UP
     lists.counts[place], lists.limits[place] = count, limit
-    lists.prune_at[place] = min(max(count, rank) * 3 // 2 + 6, capacity)
+    lists.prune_at[place] = min(max(count, np.int64(rank)) * 3 // 2 + 6, capacity)
     lists.reach[place] = max(limit, 0) * join.slack.fuzz + join.queries.metadata[place, ERROR]
 
 

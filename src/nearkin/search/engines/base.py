@@ -148,6 +148,10 @@ class Engine:
         """Return a compiled search for the verifier's one query, if this engine has one."""
         return None
 
+    def row_order(self) -> np.ndarray | None:
+        """Return the positions of the indexed rows with nearby ones together, if that is known."""
+        return None
+
     def locate(self, queries: Points) -> np.ndarray:
         """Return uint16 keys that sort nearby queries together."""
         raise NotImplementedError

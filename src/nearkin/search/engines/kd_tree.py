@@ -46,8 +46,8 @@ class KdTree(Engine):
     def __init__(self, rows: Rows, dtype: Any) -> None:
         self._space, self.duplicates, self._dtype = rows.space, rows.distinct.duplicates, dtype
         self._map_error = 0.0
-        order, cuts, self._strays = self._split(rows)
-        self._tree = self._assemble(rows, order, cuts) if len(order) else None
+        order, cuts, self._strays, kept = self._split(rows)
+        self._tree = self._assemble(rows, order, cuts, kept) if len(order) else None
         self.locates = self._tree is not None
         self.sweeps = self.locates and not rows.space.geometry.is_lifted
         # A row at length L from a query has a norm within √width · L of the query's, so its
@@ -55,8 +55,9 @@ class KdTree(Engine):
         self._slack = rows.space.slack(2 * rows.space.width)
         self._open_cycles = open_cycles(rows, dtype)
 
-    def _split(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the rows in leaf order, the depth of each cut, and the rows with no place."""
+    def _split(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
+        """Return the rows in leaf order, the depth of each cut, the rows with no place, and the
+        points by position if those are narrow enough to keep."""
         positions, width = rows.distinct.positions, self._space.width
         points, has_place = (
             np.empty((len(positions), width), self._dtype),
@@ -90,24 +91,32 @@ class KdTree(Engine):
             largest = max(int(len(order) * share), 1 << 13)
             for_each(partial(split_part, largest=largest), parts(), rows.threads)
         for_each(split_part, parts(), rows.threads)
-        return order if positions is rows.positions else positions[order], cuts, strays
+        if positions is not rows.positions:
+            return positions[order], cuts, strays, None
+        return order, cuts, strays, points if points[0].nbytes <= 32 else None
 
-    def _assemble(self, rows: Rows, order: np.ndarray, cuts: np.ndarray) -> kernels.Tree:
+    def _assemble(self, rows: Rows, order: np.ndarray, cuts: np.ndarray, kept: Any) -> kernels.Tree:
         width = self._space.width
         leaf_starts = np.concatenate([[0], np.flatnonzero(cuts > 0), [len(order)]])
         values = np.zeros(len(order) * width + LEAF, self._dtype)
         boxes = np.empty((len(leaf_starts) - 1, width, 2), self._dtype)
 
         def fill(leaves: slice) -> None:
-            # Placing the rows again, in their new order, saves holding two copies of them.
             starts = leaf_starts[leaves.start : leaves.stop + 1]
-            placed = self._space.place(rows.points, order[starts[0] : starts[-1]], self._dtype)
-            fill_leaves(placed.coordinates, starts, values, boxes[leaves])
+            picks = order[starts[0] : starts[-1]]
+            if kept is None:  # Placing the rows again saves holding two copies of them.
+                points = self._space.place(rows.points, picks, self._dtype).coordinates
+            else:
+                points = kept.take(picks, axis=0)
+            fill_leaves(points, starts, values, boxes[leaves])
 
         for_each(fill, row_blocks(len(boxes), max(width, 8) * LEAF // 2), rows.threads)
         return kernels.Tree(
             *_nodes(boxes, cuts[leaf_starts[:-1]]), leaf_starts, values, np.pad(order, (0, LEAF))
         )
+
+    def row_order(self) -> np.ndarray | None:
+        return self._tree and self._tree.positions[:-LEAF]
 
     def locate(self, queries: Points) -> np.ndarray:
         assert self._tree is not None

@@ -27,7 +27,7 @@ from nearkin.utils.arrays import aligned_zeros, row_blocks
 from nearkin.utils.threads import for_each, spans
 
 LEAST_SHARE = 0.7  # of the rows, that must be queries
-_FEWEST_ROWS = 5000
+_FEWEST_ROWS = 4000
 _CACHE_BYTES = 1 << 18
 _TASK_CYCLES = 1e8  # at most, so that Ctrl-C is felt
 

@@ -29,6 +29,7 @@ from nearkin.search.engines.collector import (
 from nearkin.search.engines.scan import Scan
 from nearkin.search.execution.queries import Queries
 from nearkin.search.execution.tuning import setting_for, stream_for
+from nearkin.search.metrics.base import some_points
 from nearkin.search.planner import Plan
 from nearkin.search.rows.base import Rows
 from nearkin.search.segments import Segment
@@ -60,16 +61,15 @@ class _SegmentSearcher:
             self.engine = Tuned(plan.monitor.engine, setting.effort, note)
         elif plan.monitor:
             self.query_cycles *= _EXACT_COST
-        self._positions: np.ndarray | None = None
+        self.positions: np.ndarray | None = None  # of the queries, if they are these rows
 
-    def join(self, positions: np.ndarray, k: int, threads: int) -> None:
-        """Bound all pairs now, for queries that are the rows at these positions."""
+    def join(self, k: int, threads: int) -> None:
+        """Bound all pairs now, for queries that are the rows."""
         assert isinstance(self.engine, Scan)
         tags, skips_own = self._row_tags[0] if self.excludes else None, self._queries.tags
         self.engine = self_join.SelfJoin(
             self.engine, self.rows, k, tags, skips_own is not None, threads
         )
-        self._positions = positions
 
     @cached_property
     def _row_tags(self) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +95,7 @@ class _SegmentSearcher:
             own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
             proposed, single = (Exclusion(each, own) for each in self._row_tags)
         batch = Batch(self.rows, points, collector, self.engine.duplicates, proposed, single, share)
-        batch.positions = None if self._positions is None else self._positions[numbers]
+        batch.positions = None if self.positions is None else self.positions[numbers]
         zero_distance.search(self.engine, batch)
         return batch
 
@@ -160,11 +160,10 @@ class Search:
         is_exact = spec.has_radius or self.queries.has_groups
         radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
         recall = 1.0 if is_exact else planner.config.recall
-        positions = self._own_positions(segment, planner.rows)
-        demand = Demand(
-            spec._replace(radius=radius), recall, len(self.queries), self.coming,
-            is_join=positions is not None,
-        )  # fmt: skip
+        positions = self._own_positions(segment)
+        is_join = positions is not None and self_join.suits(planner.rows, spec, self._working_bytes)
+        spec = spec._replace(radius=radius)
+        demand = Demand(spec, recall, len(self.queries), self.coming, is_join=is_join)
 
         @cache  # A pilot and then the search need one audit between them.
         def setting(monitor: Monitor | None) -> Setting:
@@ -179,18 +178,17 @@ class Search:
 
         plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
         stop, name = searcher(plan), plan.name
-        if plan.joins and positions is not None:
-            stop.join(positions, spec.k, self.threads)
+        stop.positions = positions
+        if plan.joins and is_join:
+            stop.join(spec.k, self.threads)
             name = f"self-join by {name}"
         self.engines[name], self.recall = None, min(self.recall, stop.recall)
         return stop
 
-    def _own_positions(self, segment: Segment, rows: Rows) -> np.ndarray | None:
-        """Return the queries' positions among the rows, if a self-join could answer them."""
+    def _own_positions(self, segment: Segment) -> np.ndarray | None:
+        """Return the queries' positions among the rows, if they are most of those."""
         searched = self.queries.searched
         if len(searched.segments) > 1 or searched.settings.memory_limit or not segment.is_resident:
-            return None
-        if not self_join.suits(rows, self.spec, self._working_bytes):
             return None
         return self.queries.positions_in(segment, self_join.LEAST_SHARE)
 
@@ -273,8 +271,13 @@ class Search:
     def _search(
         self, work: list[tuple[_SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
     ) -> Collector:
-        values, collector = self.queries.take(numbers), self._collector(numbers)
+        collector, (first, _) = self._collector(numbers), work[0]
         points: dict[np.dtype, Points] = {}
+        if first.positions is not None and first.rows.serve_as_queries:
+            points[first.rows.values.dtype] = some_points(
+                first.rows.points, first.positions[numbers]
+            )
+        values = None if points else self.queries.take(numbers)
         for stop, share in work:
             if (dtype := stop.rows.values.dtype) not in points:
                 points[dtype] = stop.points(values)
@@ -303,6 +306,10 @@ class Search:
     def _nearby_together(
         self, stop: _SegmentSearcher, order: np.ndarray, batches: list[slice], threads: int
     ) -> np.ndarray:
+        if stop.positions is not None and np.array_equal(stop.positions, stop.rows.positions):
+            own = stop.engine.row_order()
+            if own is not None and len(own) == len(order):
+                return own.astype(order.dtype)
         keys = np.empty(len(order), np.uint16)
 
         def locate(batch: slice) -> None:

@@ -78,7 +78,7 @@ class Metric:
 
 def some_points(points: Points, members: np.ndarray) -> Points:
     if isinstance(points, Dense):
-        return Dense(points.values[members], points.summaries[members])
+        return Dense(*(part.take(members, axis=0) for part in points))
     lengths = np.diff(points.starts)[members]
     starts = np.append(0, np.cumsum(lengths))
     # One more cell, since kernels read some element even where they ignore it.

@@ -58,6 +58,11 @@ class Rows:
         self.verify_cycles = max(
             costs.FETCH_ROW.at(0) + self.measure_cycles, costs.FETCH_ROW.at(self.row_bytes)
         )
+        # Whether `points` are also what these rows become when they are asked about.
+        self.serve_as_queries = bool(
+            metric.geometry
+            and not (metric.geometry.is_lifted or self.is_sparse or values.dtype == np.float16)
+        )
         p = metric.geometry.p if metric.geometry else 2
         self.norm_effort = 1 if p in (1, 2, np.inf) else costs.ROUGH_POWER_FACTOR
         # Whether distances can be bounded by lengths in a `space`.
