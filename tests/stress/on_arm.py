@@ -16,7 +16,11 @@ from nearkin import Index
 from nearkin.kernels.codegen.targets import best_target
 
 # QEMU's name for a processor, and LLVM's, which cannot detect it there.
-PROCESSORS = {"max": "neoverse-v1", "neoverse-n1": "neoverse-n1", "cortex-a53": "cortex-a53"}
+PROCESSORS = {
+    "max,pauth=off,sve=off": "neoverse-v1",  # Emulating signed pointers is very slow.
+    "neoverse-n1": "neoverse-n1",
+    "cortex-a53": "cortex-a53",
+}
 PACKAGES = [
     "hypothesis", "joblib", "lazy-loader", "matplotlib", "narwhals", "numba", "platformdirs",
     "psutil", "pytest", "scikit-learn",
