@@ -4,100 +4,40 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
 from nearkin.kernels.distance.points import Points
-from nearkin.kernels.topk.collect import UNTAGGED, Answers, Exclusion, scatter
-from nearkin.kernels.topk.duplicates import tag_sets
+from nearkin.kernels.topk.collect import Answers, scatter
 from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search import costs
-from nearkin.search.engines import self_join, zero_distance
-from nearkin.search.engines.approximate.base import Tuned
+from nearkin.search.engines import self_join
 from nearkin.search.engines.approximate.evidence import EXACT, Setting
 from nearkin.search.engines.approximate.monitor import Monitor
-from nearkin.search.engines.base import Batch, Engine
+from nearkin.search.engines.base import Engine
 from nearkin.search.engines.candidates import Demand, Work
 from nearkin.search.engines.collector import (
     EVERY,
-    NOTHING_EXCLUDED,
     Collector,
     QuerySpec,
     Unmeasured,
 )
-from nearkin.search.engines.scan import Scan
 from nearkin.search.execution.queries import Queries
-from nearkin.search.execution.tuning import setting_for, stream_for
+from nearkin.search.execution.searcher import SegmentSearcher
+from nearkin.search.execution.tuning import setting_for
 from nearkin.search.metrics.base import some_points
 from nearkin.search.planner import Plan
-from nearkin.search.rows.base import Rows
 from nearkin.search.segments import Segment
 from nearkin.utils.arrays import row_blocks
 from nearkin.utils.devices import to_device
-from nearkin.utils.locks import cached_property
 from nearkin.utils.memory import check_neighbors_fit
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
 
 WORKING_BYTES = 100 << 20  # for the batches on all threads together
-_EXACT_COST = 10  # of an approximate engine that searches exactly, about
 
 Deliver = Callable[[np.ndarray, Answers], None]
 Collect = Callable[[np.ndarray, Collector], None]
-
-
-class _SegmentSearcher:
-    """A segment with an engine, as one search meets it."""
-
-    def __init__(
-        self, queries: Queries, segment: Segment, plan: Plan, setting: Setting, rows: Rows
-    ) -> None:
-        self._queries, self._segment, self.rows = queries, segment, rows
-        self.engine, self.query_cycles, self.recall = plan.engine, plan.query_cycles, setting.recall
-        self.excludes = any(x is not None for x in (queries.tags, queries.row_tags, segment.live))
-        if plan.monitor and setting.effort < np.inf:
-            note = stream_for(plan.monitor, segment, queries).note
-            self.engine = Tuned(plan.monitor.engine, setting.effort, note)
-        elif plan.monitor:
-            self.query_cycles *= _EXACT_COST
-        self.positions: np.ndarray | None = None  # of the queries, if they are these rows
-
-    def join(self, k: int, threads: int) -> None:
-        """Bound all pairs now, for queries that are the rows."""
-        assert isinstance(self.engine, Scan)
-        tags, skips_own = self._row_tags[0] if self.excludes else None, self._queries.tags
-        self.engine = self_join.SelfJoin(
-            self.engine, self.rows, k, tags, skips_own is not None, threads
-        )
-
-    @cached_property
-    def _row_tags(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tags of the rows that the engine proposes, and those of single rows."""
-        proposed = single = self._segment.tags(self._queries.row_tags)
-        if self.engine.duplicates is not None:
-            tag_sets(self.engine.duplicates, single, proposed := np.empty_like(single))
-        return proposed, single
-
-    def points(self, values: Any) -> Points:
-        return self.rows.metric.points(self.rows.metric.as_queries(values, self.rows.values))
-
-    def search(
-        self,
-        points: Points,
-        numbers: np.ndarray,
-        collector: Collector,
-        share: tuple[int, int] = (0, 1),
-    ) -> Batch:
-        proposed = single = NOTHING_EXCLUDED
-        tags = self._queries.tags
-        if self.excludes:
-            own = np.full(len(numbers), UNTAGGED) if tags is None else tags[numbers]
-            proposed, single = (Exclusion(each, own) for each in self._row_tags)
-        batch = Batch(self.rows, points, collector, self.engine.duplicates, proposed, single, share)
-        batch.positions = None if self.positions is None else self.positions[numbers]
-        zero_distance.search(self.engine, batch)
-        return batch
 
 
 class Search:
@@ -153,7 +93,7 @@ class Search:
         else:
             self._run_in_turn(segments, deliver)
 
-    def _open(self, segment: Segment, stack: ExitStack) -> _SegmentSearcher:
+    def _open(self, segment: Segment, stack: ExitStack) -> SegmentSearcher:
         planner = stack.enter_context(segment.opened(self.queries.searched.settings))
         spec = self.spec
         # Audits say nothing about a radius, and rows that skip their groups are each a case apart.
@@ -171,10 +111,8 @@ class Search:
                 return EXACT
             return setting_for(monitor, segment, self.queries, spec.k, self.threads)
 
-        def searcher(plan: Plan) -> _SegmentSearcher:
-            return _SegmentSearcher(
-                self.queries, segment, plan, setting(plan.monitor), planner.rows
-            )
+        def searcher(plan: Plan) -> SegmentSearcher:
+            return SegmentSearcher(self.queries, segment, plan, setting(plan.monitor), planner.rows)
 
         plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
         stop, name = searcher(plan), plan.name
@@ -203,14 +141,14 @@ class Search:
 
         def pilot(plan: Plan) -> Work:
             return self._pilot(
-                _SegmentSearcher(self.queries, segment, plan, setting(plan), planner.rows)
+                SegmentSearcher(self.queries, segment, plan, setting(plan), planner.rows)
             )
 
         demand = Demand(self.spec, planner.config.recall, horizon, is_single=True)
         setting(plan := planner.plan_singles(demand, pilot))
         return plan
 
-    def _run_at_once(self, stops: list[_SegmentSearcher], deliver: Collect) -> None:
+    def _run_at_once(self, stops: list[SegmentSearcher], deliver: Collect) -> None:
         count, threads = len(self.queries), self._threads_for(stops)
         size = min(self._batch_size(stop, threads) for stop in stops)
         if threads > 1 and count < 12 * threads and stops[0].engine.splits_rows:
@@ -236,7 +174,7 @@ class Search:
         ]
         held = [(numbers, self._collector(numbers)) for numbers in batches]
 
-        def advance(stop: _SegmentSearcher, batch: tuple[np.ndarray, Collector]) -> None:
+        def advance(stop: SegmentSearcher, batch: tuple[np.ndarray, Collector]) -> None:
             stop.search(stop.points(self.queries.take(batch[0])), *batch)
             batch[1].trim()
 
@@ -250,7 +188,7 @@ class Search:
         unmeasured = self._unmeasured(numbers) if self._unmeasured else None
         return Collector(self.spec.of(numbers), len(numbers), unmeasured)
 
-    def _threads_for(self, stops: list[_SegmentSearcher]) -> int:
+    def _threads_for(self, stops: list[SegmentSearcher]) -> int:
         cycles = len(self.queries) * sum(stop.query_cycles for stop in stops)
         return int(min(self.threads, max(1, cycles // costs.WAKE_THREAD)))
 
@@ -263,13 +201,13 @@ class Search:
             return engine.query_bytes + self.spec.k * engine.neighbor_bytes
         return engine.query_bytes + held * Engine.neighbor_bytes
 
-    def _batch_size(self, stop: _SegmentSearcher, threads: int) -> int:
+    def _batch_size(self, stop: SegmentSearcher, threads: int) -> int:
         engine, sweeps = stop.engine, self._unmeasured and stop.engine.sweeps and not stop.excludes
         query_bytes = self._scratch_bytes(engine, 80 if sweeps else 1000) + stop.rows.query_bytes
         return self._fitting(engine.batch_size, query_bytes, threads)
 
     def _search(
-        self, work: list[tuple[_SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
+        self, work: list[tuple[SegmentSearcher, tuple[int, int]]], numbers: np.ndarray
     ) -> Collector:
         collector, (first, _) = self._collector(numbers), work[0]
         points: dict[np.dtype, Points] = {}
@@ -285,10 +223,10 @@ class Search:
         return collector
 
     def _split_by_rows(
-        self, stops: list[_SegmentSearcher], numbers: np.ndarray, threads: int
+        self, stops: list[SegmentSearcher], numbers: np.ndarray, threads: int
     ) -> Collector:
         """With few queries, threads share the large segments, and take small ones whole."""
-        work: list[list[tuple[_SegmentSearcher, tuple[int, int]]]] = [[] for _ in range(threads)]
+        work: list[list[tuple[SegmentSearcher, tuple[int, int]]]] = [[] for _ in range(threads)]
         for place, stop in enumerate(stops):
             if stop.engine.splits_rows and stop.query_cycles >= stops[0].query_cycles / 3:
                 for thread in range(threads):
@@ -304,7 +242,7 @@ class Search:
         return parts[0]
 
     def _nearby_together(
-        self, stop: _SegmentSearcher, order: np.ndarray, batches: list[slice], threads: int
+        self, stop: SegmentSearcher, order: np.ndarray, batches: list[slice], threads: int
     ) -> np.ndarray:
         if stop.positions is not None and np.array_equal(stop.positions, stop.rows.positions):
             own = stop.engine.row_order()
@@ -321,7 +259,7 @@ class Search:
         for_each(locate, batches, threads)
         return np.argsort(keys, kind="stable")
 
-    def _pilot(self, stop: _SegmentSearcher) -> Work:
+    def _pilot(self, stop: SegmentSearcher) -> Work:
         count, rows = len(self.queries), stop.rows
         picks = sample(range(count), 8 * int(np.clip(count // 1500, 1, 4)))
         totals = []
