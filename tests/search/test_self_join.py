@@ -115,3 +115,10 @@ def test_imputer_joins_its_own_rows(rows):
     whole = imputer.transform(X)
     assert plans[0].startswith("self-join")
     np.testing.assert_array_equal(whole[:500], imputer.transform(X[:500]))
+
+
+def test_rows_that_all_tie_are_not_joined():
+    X = np.arange(8400.0).reshape(-1, 2)
+    index = Index(X, "gower", metric_params={"ranges": [0, 0]})
+    assert index.search(None, 2)[1][-1].tolist() == [0, 1]
+    assert index.plan.startswith("direct")

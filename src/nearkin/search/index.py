@@ -227,6 +227,7 @@ class Index(IndexChanges):
             The number of neighbours to find.
         groups : array-like of shape (next_id,), default=None
             A label for each id given out so far. A query then finds no row of its own group.
+            If that leaves some query fewer than k rows, the whole answer has that many columns.
 
         Returns
         -------

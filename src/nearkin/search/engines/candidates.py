@@ -46,8 +46,10 @@ class Work(NamedTuple):
     neighbors: float
 
     def in_join(self) -> Work:
+        """A great many survivors are mostly ties, which a join leaves to the scan."""
         bound, survivors = costs.JOIN_FACTORS
-        return Work(bound * self.bound_cycles, survivors * self.survivor_cycles, self.neighbors)
+        saved = (1 - survivors) * min(self.survivor_cycles, 4 * self.bound_cycles)
+        return Work(bound * self.bound_cycles, self.survivor_cycles - saved, self.neighbors)
 
 
 @dataclass(frozen=True)
