@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import reference
-from engines import each_engine
+from engines import each_engine, planner_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import tables
@@ -10,6 +10,8 @@ from benchmarks.traps import TRAPS
 from nearkin import Index, KNNImputer
 from nearkin.search.engines import self_join
 from nearkin.search.engines.collector import Collector, QuerySpec
+from nearkin.search.engines.scan import Scan
+from nearkin.search.quantization.scalar import Float32Quantizer, Int8Quantizer
 
 
 @pytest.fixture
@@ -122,3 +124,12 @@ def test_rows_that_all_tie_are_not_joined():
     index = Index(X, "gower", metric_params={"ranges": [0, 0]})
     assert index.search(None, 2)[1][-1].tolist() == [0, 1]
     assert index.plan.startswith("direct")
+
+
+def test_no_join_where_its_codes_would_break_the_promise_on_memory(rows):
+    planner = planner_of(Index(rows))
+    bytes_, floats = (
+        Scan(planner.rows, each(planner.rows, None)) for each in (Int8Quantizer, Float32Quantizer)
+    )
+    assert self_join.suits(planner.rows, QuerySpec(10), 300 * len(rows), bytes_)
+    assert not self_join.suits(planner.rows, QuerySpec(10), 300 * len(rows), floats)

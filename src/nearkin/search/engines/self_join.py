@@ -7,6 +7,7 @@ and its limit can be set by those. The scan searches again for a row whose limit
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -32,12 +33,19 @@ _CACHE_BYTES = 1 << 18
 _TASK_CYCLES = 1e8  # at most, so that Ctrl-C is felt
 
 
-def suits(rows: Rows, spec: QuerySpec, spare_bytes: int) -> bool:
-    """Say whether a join could repay itself, and keep the promise on memory."""
+def suits(rows: Rows, spec: QuerySpec, spare_bytes: int, scan: Any = None) -> bool:
+    """Say whether a join could repay itself, and keep the promise on memory.
+
+    Until the scan is known, its codes are taken to be bytes.
+    """
+    if spec.has_radius or len(rows) < max(_FEWEST_ROWS, 40 * spec.k):
+        return False
+    code_bytes = scan.quantizer.column_bytes * scan.quantizer.width if scan else rows.width
+    # Beside the rows are their fine codes, the scan's codes, and those again in two forms.
+    held = rows.row_bytes + 2 * rows.width + 3 * code_bytes + 8 * _capacity(spec.k)
     # The lists may take the answer's room, since they shrink before it is written.
-    beyond = 8 * _capacity(spec.k) - 16 * spec.k - rows.width
-    is_large = len(rows) >= max(_FEWEST_ROWS, 40 * spec.k)
-    return is_large and not spec.has_radius and len(rows) * beyond <= spare_bytes
+    promised = 2.5 * max(rows.row_bytes, 4 * rows.width) + 16 * spec.k
+    return len(rows) * (held - promised) <= spare_bytes
 
 
 def _capacity(k: int) -> int:

@@ -101,7 +101,8 @@ class Search:
         radius = np.median(spec.radius) if isinstance(spec.radius, np.ndarray) else spec.radius
         recall = 1.0 if is_exact else planner.config.recall
         positions = self._own_positions(segment)
-        is_join = positions is not None and self_join.suits(planner.rows, spec, self._working_bytes)
+        suits_join = partial(self_join.suits, planner.rows, spec, self._working_bytes)
+        is_join = positions is not None and suits_join()
         spec = spec._replace(radius=radius)
         demand = Demand(spec, recall, len(self.queries), self.coming, is_join=is_join)
 
@@ -117,7 +118,7 @@ class Search:
         plan = planner.plan(demand, lambda plan: self._pilot(searcher(plan)))
         stop, name = searcher(plan), plan.name
         stop.positions = positions
-        if plan.joins and is_join:
+        if plan.joins and is_join and suits_join(plan.engine):
             stop.join(spec.k, self.threads)
             name = f"self-join by {name}"
         self.engines[name], self.recall = None, min(self.recall, stop.recall)
