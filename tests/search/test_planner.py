@@ -8,6 +8,8 @@ from scipy import sparse
 from benchmarks import traps
 from nearkin import Index
 from nearkin.search.engines.collector import Collector, QuerySpec
+from nearkin.search.execution.driver import Search
+from nearkin.search.execution.queries import Queries
 from nearkin.search.serving import server
 
 
@@ -98,3 +100,13 @@ def test_rows_that_tie_are_not_all_measured(ties, metric, to, monkeypatch):
     distances, ids = Index(to(X), metric).search(to(X[index.ids[some]]), len(X))
     expected = reference.nearest(np.take_along_axis(distances, ids.argsort(), 1), 3, skipped)
     reference.assert_same([part[some] for part in found], expected)
+
+
+def test_single_queries_on_wide_rows_get_codes_that_are_quick_to_read():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 50)).astype(np.float32).repeat(16, axis=1)
+    index = Index(X)
+    plan = Search(
+        Queries(index._snapshot, None, *[np.arange(8)] * 2), QuerySpec(5), 1
+    ).plan_singles(index._snapshot.segments[0], 100)
+    assert "scan of" in plan.name

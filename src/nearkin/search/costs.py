@@ -25,6 +25,7 @@ MEASURE_SPARSE_PRODUCT = Line(15, 4)  # for each stored value
 MEASURE_SPARSE_MERGE = Line(15, 25)
 MEASURE_SPARSE_DENSELY = Line(15, 10)
 FETCH_ROW = Line(50, 0.25)  # from memory, for each byte
+STREAM_BYTE = 0.1  # in order, from the last cache or from memory
 REJECT_PAIR = 5
 COLLECT_NEIGHBOR = 200
 ROUGH_POWER_FACTOR = 6  # a bound with any power, against one with a square

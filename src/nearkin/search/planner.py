@@ -115,16 +115,19 @@ class Planner:
         if self._built:
             untried.append(replace(self._built[0], build_cycles=0))
 
-        def python(offer: Candidate | Deferred) -> float:
-            is_compiled = isinstance(offer, Deferred) or (offer.has_single and not offer.wrapper)
-            return costs.CALL * (demand.is_single and rows.has_space and not is_compiled)
+        def alone(offer: Candidate | Deferred) -> float:
+            """Return what a query costs beyond its share of a batch, if it comes by itself."""
+            if not demand.is_single or isinstance(offer, Deferred):
+                return 0
+            is_in_python = rows.has_space and (offer.wrapper is not None or not offer.has_single)
+            return costs.CALL * is_in_python + costs.STREAM_BYTE * offer.streamed_bytes
 
         def in_use(offer: Candidate | Deferred, work: Work) -> float:
             is_joined = demand.is_join and offer.joins
             return sum((work.in_join() if is_joined else work)[:2])
 
         def total(offer: Candidate | Deferred) -> float:
-            unavoidable = neighbors * (rows.verify_cycles + costs.COLLECT_NEIGHBOR) + python(offer)
+            unavoidable = neighbors * (rows.verify_cycles + costs.COLLECT_NEIGHBOR) + alone(offer)
             hope = in_use(offer, Work(offer.query_cycles, 0, 0))
             # A join must not make a look at another engine seem dear.
             build = offer.build_cycles * (costs.JOIN_FACTORS[0] / 2 if demand.is_join else 1)
@@ -143,15 +146,15 @@ class Planner:
                     return self._plan_for(offer, offer.query_cycles)
                 work = pilot(self._plan_for(offer, 0))
                 cycles, neighbors = in_use(offer, work), work.neighbors
-                if cycles + python(offer) < best_cycles:
-                    best, best_cycles, kept = offer, cycles + python(offer), self._built
+                if cycles + alone(offer) < best_cycles:
+                    best, best_cycles, kept = offer, cycles + alone(offer), self._built
                 untried.extend(registry.follow_ups(offer, rows, demand, work))
         if best is None:
             # Looking for identical rows costs about as much as a few queries.
             is_long = queries > 20 and queries * best_cycles > costs.PILOT
             return self._direct(rows.distinct if is_long else None)
         self._built = kept or self._built
-        return self._plan_for(best, best_cycles - python(best))
+        return self._plan_for(best, best_cycles - alone(best))
 
     def _plan_for(self, candidate: Candidate, cycles: float) -> Plan:
         if self._built is None or self._built[0].key != candidate.key:

@@ -65,6 +65,7 @@ class Candidate:
     wrapper: Callable[[Engine], Engine] | None = None  # a step before the engine, with no build
     has_single: bool = False  # whether the engine answers one query in one compiled call
     joins: bool = False  # whether a `SelfJoin` can be built on the engine
+    streamed_bytes: float = 0  # that a batch shares, and that one query alone must wait for
 
     def refined(self, work: Work) -> list[Candidate]:
         left = self.drops_columns * work.survivor_cycles / 2

@@ -239,6 +239,7 @@ def scalar_scans(
             found,
             drops_columns=onto is not None,
             has_single=onto is None,
+            streamed_bytes=len(rows) * width * quantizer.column_bytes,
             # A join's lists have little room, so its bounds must be tight, or be made so.
             joins=not rows.space.geometry.is_lifted
             and (issubclass(quantizer, Int16Quantizer) or (quantizer.sums_floats and not onto)),
