@@ -17,6 +17,7 @@ from nearkin.utils.locks import cached_property
 _FILES = ["*.safetensors", "*.json", "*.txt", "*.model"]
 _BATCH = 16
 _MOST_TOKENS = 256
+_LONGEST_WAIT = (2**31 - 1) // 1000  # seconds
 
 
 def _local_folder(name: str) -> Path:
@@ -29,6 +30,9 @@ def _local_folder(name: str) -> Path:
     import huggingface_hub
 
     huggingface_hub.utils.disable_progress_bars()
+    # A timeout that is meant as "never" overflows the system's wait in the hub's HTTP client.
+    settings = huggingface_hub.constants
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     others = ["onnx/*", "openvino/*"]
     return Path(
         huggingface_hub.snapshot_download(name, allow_patterns=_FILES, ignore_patterns=others)
