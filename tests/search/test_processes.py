@@ -69,12 +69,8 @@ def test_grid_search_in_two_processes_with_a_cold_cache(tmp_path):
     assert cold.startswith("[0.96")
 
 
-@pytest.mark.parametrize(
-    "environment",
-    [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, {"NUMBA_BOUNDSCHECK": "1"}],
-    ids=["portable path", "bounds checks"],
-)
-def test_properties_hold_under_other_compiler_settings(environment):
+def test_properties_hold_on_the_portable_path_with_bounds_checks():
+    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("properties", "metrics")]
     arguments = ["-q", *files, "-k", "every_engine or left_out or bytes_give or sparse_engines"]
     source = f"import pytest; raise SystemExit(pytest.main({arguments!r}))"
