@@ -117,11 +117,11 @@ CASES = [
     ),
     *(
         Case(f"Self-join: {name}, k = {k}", load, Task(metric, k=k), BRUTE[:2], 3.5)
-        for name, load, metric, ks in (
-            ("Fashion-MNIST float32", data.fashion_against_itself, "euclidean", (15,)),
-            ("60,000 of GloVe, cosine", data.glove_against_itself, "cosine", (15, 100)),
+        for name, load, metric in (
+            ("Fashion-MNIST float32", data.fashion_against_itself, "euclidean"),
+            ("60,000 of GloVe, cosine", data.glove_against_itself, "cosine"),
         )
-        for k in ks
+        for k in (15, 100)
     ),
     *(
         case
