@@ -1,7 +1,11 @@
 """A taste of the long runs that `make stress` does."""
 
+import numpy as np
 import pytest
 from stress import differential, fuzz
+
+import nearkin
+from nearkin.features.steps.selection import Selected
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -14,3 +18,12 @@ def test_random_operations_agree_with_the_reference(seed):
 def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
     outcomes = {fuzz.run_case(seed, tmp_path) for seed in range(400)}
     assert {"table read", "table refused", "model used", "model refused"} <= outcomes
+
+
+def test_a_model_whose_selected_features_are_nan_is_refused(tmp_path):
+    model = nearkin.study(fuzz.FRAME, textbook=True, reduce="select").model
+    (step,) = (step for step in model._model.steps if isinstance(step, Selected))
+    vars(step)["features"] = step.features * np.nan
+    nearkin.save(model, path := tmp_path / "model.nearkin")
+    with pytest.raises(ValueError, match=r"valid model.*selected features"):
+        nearkin.load(path)

@@ -14,6 +14,11 @@ from nearkin.utils.moments import variances
 class Selected(Transform, saved_as="selected"):
     features: np.ndarray
 
+    def __post_init__(self) -> None:
+        # From a damaged file, NaN would pass SciPy's check of bounds and then write beyond them.
+        if np.asarray(self.features).dtype.kind not in "iu":
+            raise ValueError("the selected features are not whole numbers")
+
     @classmethod
     def fit(cls, matrix: Matrix, config: PipelineConfig, task: Task) -> Transform:
         from sklearn.feature_selection import f_classif, r_regression
