@@ -198,7 +198,7 @@ def forge(rng, path):
 
 
 def use(model):
-    if hasattr(model, "steps"):
+    if isinstance(model, nearkin.AutoKNNClassifier | nearkin.AutoKNNRegressor):
         return model.predict(FRAME.with_columns(x=pl.col("size")))
     if hasattr(model, "recommend_many"):
         return model.recommend_many()
