@@ -8,8 +8,8 @@ from scipy import sparse, spatial
 from nearkin.compat.periodic import PeriodicRanges
 from nearkin.compat.ranges import Ranges, pieces
 from nearkin.search.index import Index
-from nearkin.utils.arrays import read_only
 from nearkin.utils.checks import check_choice
+from nearkin.utils.containers.arrays import read_only
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import nearkin
 from nearkin import Index
-from nearkin.utils.devices import GpuMatrix
+from nearkin.utils.containers.devices import GpuMatrix
 
 HOME = "cuda:0" if torch.cuda.is_available() else "cpu"
 X = np.random.default_rng(0).normal(size=(60, 8)).astype(np.float32)

@@ -22,9 +22,9 @@ from nearkin.rules.batches import count_rows
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.metrics.capabilities import Capabilities, capabilities_of
-from nearkin.utils.arrays import is_mapped
 from nearkin.utils.checks import check_count
-from nearkin.utils.devices import (
+from nearkin.utils.containers.arrays import is_mapped
+from nearkin.utils.containers.devices import (
     GpuMatrix,
     all_on_host,
     in_step,
@@ -34,11 +34,11 @@ from nearkin.utils.devices import (
     to_device,
     unwrapped,
 )
+from nearkin.utils.containers.frames import number_types
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import number_types
 from nearkin.utils.locks import lock_of
-from nearkin.utils.vectors import with_vectors_spread
 
 _PLAIN = (np.ndarray, GpuMatrix, sparse.csr_array, sparse.csr_matrix)
 

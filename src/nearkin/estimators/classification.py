@@ -15,8 +15,8 @@ from nearkin.estimators.supervised import KPredictor, Predictor, RadiusPredictor
 from nearkin.rules import neighbor_lists
 from nearkin.rules.tables.vocabulary import Labels
 from nearkin.rules.voting import ClassVote
-from nearkin.utils.arrays import read_only
 from nearkin.utils.checks import check_between
+from nearkin.utils.containers.arrays import read_only
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 

@@ -24,8 +24,8 @@ from nearkin.search.distributed.blocks import dask, shared, task
 from nearkin.search.distributed.sharded import Masks, is_lazy
 from nearkin.search.distributed.shards import ROWS, PartialAnswers, QueryBlock
 from nearkin.search.metrics.capabilities import Capabilities
-from nearkin.utils.arrays import Matrix, take_rows
-from nearkin.utils.devices import is_dask, on_host
+from nearkin.utils.containers.arrays import Matrix, take_rows
+from nearkin.utils.containers.devices import is_dask, on_host
 from nearkin.utils.errors import InputError
 
 Method = Callable[[Any, Any], Any]  # of an estimator and some queries

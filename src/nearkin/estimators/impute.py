@@ -15,11 +15,11 @@ from nearkin.estimators.base import Transactional, estimator_dataclass
 from nearkin.rules.tables.imputation import Donors, ImputeParams
 from nearkin.rules.tables.schema import Schema
 from nearkin.rules.weighting import Weights
-from nearkin.utils.devices import on_host
+from nearkin.utils.containers.devices import on_host
+from nearkin.utils.containers.frames import as_frame
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame
-from nearkin.utils.vectors import with_vectors_spread
 
 
 @fill_docstring

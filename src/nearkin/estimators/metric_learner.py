@@ -16,13 +16,13 @@ from nearkin.rules.spaces.targets import Targets
 from nearkin.rules.tables.schema import Schema
 from nearkin.search.rows.duplicates import row_hashes
 from nearkin.utils.checks import check_between, check_choice, check_count
-from nearkin.utils.devices import all_on_host
+from nearkin.utils.containers.devices import all_on_host
+from nearkin.utils.containers.frames import as_frame
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.moments import check_no_underflow, column_ranges, variances
 from nearkin.utils.threads import stop_if_abandoned, thread_count
-from nearkin.utils.vectors import with_vectors_spread
 
 _QUERIES_PER_STEP = 256
 _USUAL_RANK = 256

@@ -20,7 +20,7 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.execution.results import checked_radius
 from nearkin.utils.checks import check_count
-from nearkin.utils.devices import is_dask, on_host
+from nearkin.utils.containers.devices import is_dask, on_host
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 

@@ -12,7 +12,7 @@ from nearkin.rules.recommend.ratings import RatingModel
 from nearkin.rules.recommend.top_n import USUAL_SUPPORT, TopN
 from nearkin.rules.tables.vocabulary import as_ids
 from nearkin.utils.checks import check_amount, check_count
-from nearkin.utils.devices import all_on_host
+from nearkin.utils.containers.devices import all_on_host
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property

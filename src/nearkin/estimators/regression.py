@@ -13,8 +13,8 @@ from nearkin.estimators.base import answers_in_kind, estimator_dataclass
 from nearkin.estimators.supervised import KPredictor, Predictor, RadiusPredictor, WeightedNeighbors
 from nearkin.rules import averaging, conformal
 from nearkin.search.execution.queries import Stored
-from nearkin.utils.arrays import as_dense, read_only
 from nearkin.utils.checks import check_between, check_choice
+from nearkin.utils.containers.arrays import as_dense, read_only
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 

@@ -19,12 +19,12 @@ from nearkin.rules.weighting import Weighting, Weights
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored, repeats_among
 from nearkin.search.index import Index
-from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice
-from nearkin.utils.devices import in_step, on_host
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.devices import in_step, on_host
+from nearkin.utils.containers.frames import new_frame
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import new_frame
 from nearkin.utils.threads import for_each, spans, thread_count
 
 _NEIGHBORS_FOR_THREADS = 40_000

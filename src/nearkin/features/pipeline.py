@@ -32,7 +32,7 @@ from nearkin.features.steps.text import Terms
 from nearkin.readers.table import Table
 from nearkin.rules.spaces.space import KINDS
 from nearkin.search.metrics.capabilities import capabilities_of
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import InputError
 from nearkin.utils.memory import check_fits
 from nearkin.utils.moments import column_ranges, variances

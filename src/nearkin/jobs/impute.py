@@ -17,9 +17,9 @@ from nearkin.readers.inference.times import read_dates
 from nearkin.readers.table import Fills, Table
 from nearkin.rules.tables.imputation import Donors, ImputeParams
 from nearkin.rules.tables.schema import Schema
-from nearkin.utils.categories import commonest_first
+from nearkin.utils.containers.categories import commonest_first
+from nearkin.utils.containers.frames import as_frame
 from nearkin.utils.errors import InputError, counted, listed, quoted
-from nearkin.utils.frames import as_frame
 
 
 def impute(

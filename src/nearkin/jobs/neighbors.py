@@ -21,7 +21,7 @@ from nearkin.readers.table import Table
 from nearkin.search.execution.results import check_k_found
 from nearkin.search.index import Index
 from nearkin.search.metrics.capabilities import capabilities_of
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import listed
 from nearkin.utils.progress import Progress
 

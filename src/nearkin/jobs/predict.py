@@ -25,7 +25,7 @@ from nearkin.readers.table import Table, unique_names
 from nearkin.saving import load, save
 from nearkin.studies.data.target import labelled_rows
 from nearkin.studies.model import StudyModel
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.progress import Progress
 from nearkin.utils.threads import spans

@@ -23,7 +23,7 @@ from nearkin.estimators.model_selection.variants import VariantAnswers
 from nearkin.estimators.supervised import KPredictor
 from nearkin.utils.atomic import replacing
 from nearkin.utils.checks import check_count
-from nearkin.utils.devices import all_on_host
+from nearkin.utils.containers.devices import all_on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.sampling import sample
 

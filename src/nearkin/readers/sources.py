@@ -15,8 +15,8 @@ from nearkin.readers.formats.sheets import read_sheet
 from nearkin.readers.media.images import EXTENSIONS
 from nearkin.readers.options import ReadOptions
 from nearkin.readers.table import Fills, Origin, Table
+from nearkin.utils.containers.frames import as_frame
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame
 
 _BINARY = {
     rb"PAR1.*?\0": parquet.read_parquet,

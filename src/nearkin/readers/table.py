@@ -12,9 +12,9 @@ import polars as pl
 from nearkin.readers.cells import fold, missing_among_text, without_guards
 from nearkin.readers.numbers import AmbiguousNumber, Numbers, common_mark, read_number_cells
 from nearkin.readers.options import DateOrder, DecimalMark
+from nearkin.utils.containers.vectors import spread_vectors
 from nearkin.utils.errors import InputError, counted, listed, quoted
 from nearkin.utils.locks import cached_property
-from nearkin.utils.vectors import spread_vectors
 
 MOST_COLUMNS = 100_000
 MOST_ROWS = 50_000_000

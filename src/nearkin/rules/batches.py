@@ -11,7 +11,7 @@ from nearkin.rules import neighbor_lists
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
-from nearkin.utils.devices import GpuMatrix
+from nearkin.utils.containers.devices import GpuMatrix
 
 BATCH_NEIGHBORS = 1 << 21  # held at once while they are turned into answers
 

@@ -18,7 +18,7 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.rows.duplicates import row_hashes
-from nearkin.utils.arrays import as_dense, row_blocks
+from nearkin.utils.containers.arrays import as_dense, row_blocks
 from nearkin.utils.sampling import sample
 
 LEAST_SHARE = 0.02  # of the rows. Fewer copies than this cannot move a score or a coverage much.

@@ -7,7 +7,7 @@ from typing import Any
 
 from nearkin.saving import container
 from nearkin.saving.restorer import FunctionNeeded, Restorer
-from nearkin.utils.devices import checked_device
+from nearkin.utils.containers.devices import checked_device
 from nearkin.utils.memory import TooLarge
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from nearkin.utils.arrays import is_sparse
+from nearkin.utils.containers.arrays import is_sparse
 from nearkin.utils.errors import InputError
 
 _SIMPLE: dict[str, Any] = {

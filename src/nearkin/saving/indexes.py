@@ -16,7 +16,7 @@ from nearkin.search.metrics.encoding import CategoryEncoding, ColumnOrder, Encod
 from nearkin.search.metrics.functions import FunctionMetric
 from nearkin.search.planner import Learned
 from nearkin.search.segments import Segment, Snapshot
-from nearkin.utils.devices import on_host
+from nearkin.utils.containers.devices import on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
 

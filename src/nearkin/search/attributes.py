@@ -9,7 +9,7 @@ from nearkin.search.backend import Backend
 from nearkin.search.keys import Keys
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.segments import Snapshot
-from nearkin.utils.arrays import Matrix, is_sparse, read_only
+from nearkin.utils.containers.arrays import Matrix, is_sparse, read_only
 from nearkin.utils.locks import lock_of
 
 

@@ -13,8 +13,8 @@ from nearkin.search.engines.registry import check_suits
 from nearkin.search.metrics.encoding import Encoding
 from nearkin.search.metrics.registry import resolve
 from nearkin.search.segments import IndexSettings, Snapshot
-from nearkin.utils.arrays import Matrix, is_sparse
-from nearkin.utils.devices import checked_device
+from nearkin.utils.containers.arrays import Matrix, is_sparse
+from nearkin.utils.containers.devices import checked_device
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import thread_count
 

@@ -5,7 +5,7 @@ from nearkin.search.engines.candidates import (
 )
 from nearkin.search.engines.collector import EVERY
 from nearkin.search.metrics.base import Metric
-from nearkin.utils.arrays import Matrix, is_sparse
+from nearkin.utils.containers.arrays import Matrix, is_sparse
 
 _MOST_GPU_K = 1024
 _MOST_GPU_COLUMNS = 1 << 20

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearkin.utils.arrays import Matrix, as_dense
-from nearkin.utils.devices import GpuMatrix, is_interpreted
+from nearkin.utils.containers.arrays import Matrix, as_dense
+from nearkin.utils.containers.devices import GpuMatrix, is_interpreted
 from nearkin.utils.memory import available_bytes
 from nearkin.utils.threads import for_each, spans
 

@@ -13,9 +13,9 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.keys import Keys, check_key_count
 from nearkin.search.local import LocalIndex
-from nearkin.utils.arrays import Matrix
 from nearkin.utils.checks import check_count
-from nearkin.utils.devices import (
+from nearkin.utils.containers.arrays import Matrix
+from nearkin.utils.containers.devices import (
     is_dask,
     on_host,
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.utils.devices import on_host
+from nearkin.utils.containers.devices import on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property
 

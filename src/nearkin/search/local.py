@@ -22,7 +22,7 @@ from nearkin.search.planner import FEW_QUERIES
 from nearkin.search.segments import Snapshot, id_array
 from nearkin.search.serving.server import MOST_K, Server
 from nearkin.search.serving.short_path import ShortPath
-from nearkin.utils.arrays import (
+from nearkin.utils.containers.arrays import (
     Matrix,
     as_matrix,
     check_all,
@@ -31,7 +31,7 @@ from nearkin.utils.arrays import (
     query_rows,
     take_rows,
 )
-from nearkin.utils.devices import (
+from nearkin.utils.containers.devices import (
     CPU,
     in_step,
     on_host,
@@ -39,11 +39,11 @@ from nearkin.utils.devices import (
     to_device,
     unwrapped,
 )
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property, lock_of
 from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
 from nearkin.utils.threads import thread_count
-from nearkin.utils.vectors import with_vectors_spread
 
 _A_LINE, _FLAT = np.newaxis, ...  # indices that give one query's neighbours their shape
 _ONE_LIST = np.empty(1, object)

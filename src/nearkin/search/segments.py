@@ -16,8 +16,15 @@ from nearkin.search.metrics.base import Metric
 from nearkin.search.metrics.encoding import Encoding
 from nearkin.search.planner import Planner
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, stacked, stored_rows, take_rows
-from nearkin.utils.devices import CPU, GpuMatrix, on_host
+from nearkin.utils.containers.arrays import (
+    Matrix,
+    as_matrix,
+    check_all,
+    stacked,
+    stored_rows,
+    take_rows,
+)
+from nearkin.utils.containers.devices import CPU, GpuMatrix, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property
 from nearkin.utils.threads import spans

@@ -25,10 +25,10 @@ from nearkin.studies.data.target import Target
 from nearkin.studies.fitting import choose_and_fit
 from nearkin.studies.model import Folder, StudyModel, quantities
 from nearkin.studies.settings import Settings
-from nearkin.utils.arrays import Matrix
-from nearkin.utils.categories import exact_array
+from nearkin.utils.containers.arrays import Matrix
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.frames import as_frame, new_frame
 from nearkin.utils.errors import InputError, quoted
-from nearkin.utils.frames import as_frame, new_frame
 from nearkin.utils.progress import no_progress
 
 _SCIKIT_LEARNS_NAMES = {

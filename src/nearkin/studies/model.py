@@ -23,9 +23,9 @@ from nearkin.readers.table import Table
 from nearkin.rules import conformal
 from nearkin.rules.calibration import Calibrator
 from nearkin.rules.conformal import Calibration
-from nearkin.utils.arrays import Matrix
-from nearkin.utils.categories import check_same_type, is_missing
 from nearkin.utils.checks import check_between
+from nearkin.utils.containers.arrays import Matrix
+from nearkin.utils.containers.categories import check_same_type, is_missing
 from nearkin.utils.errors import InputError, listed
 from nearkin.utils.progress import Progress, no_progress
 

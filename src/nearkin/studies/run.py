@@ -22,7 +22,7 @@ from nearkin.studies.fitting import Fitted, choose_and_fit, fit_chosen
 from nearkin.studies.model import StudyModel
 from nearkin.studies.results import Results
 from nearkin.studies.settings import Settings
-from nearkin.utils.devices import checked_device
+from nearkin.utils.containers.devices import checked_device
 from nearkin.utils.errors import InputError, listed
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.progress import Progress, no_progress

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nearkin.utils.arrays import Matrix, as_dense, is_sparse, row_blocks
+from nearkin.utils.containers.arrays import Matrix, as_dense, is_sparse, row_blocks
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import one_blas_thread
 

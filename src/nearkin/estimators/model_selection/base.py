@@ -28,12 +28,12 @@ from nearkin.estimators.model_selection.trials import SPACE, Trials
 from nearkin.rules import k_grid
 from nearkin.rules.batches import some_rows
 from nearkin.rules.tables.vocabulary import Vocabulary
-from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_choice, check_count
-from nearkin.utils.devices import all_on_host, on_host
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.devices import all_on_host, on_host
+from nearkin.utils.containers.frames import as_frame, new_frame
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame, new_frame
 
 
 def _is_list(value: Any) -> bool:

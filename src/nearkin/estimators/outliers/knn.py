@@ -10,12 +10,12 @@ from nearkin.estimators.outliers.base import Detector
 from nearkin.rules.outliers import knn_distance
 from nearkin.search.execution.queries import Stored
 from nearkin.search.metrics import whitening
-from nearkin.utils.arrays import as_dense, row_blocks
 from nearkin.utils.checks import check_between, check_choice, check_count
-from nearkin.utils.devices import on_host, output_device, to_device
+from nearkin.utils.containers.arrays import as_dense, row_blocks
+from nearkin.utils.containers.devices import on_host, output_device, to_device
+from nearkin.utils.containers.frames import new_frame
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import new_frame
 
 _POWERS = dict.fromkeys(
     ("euclidean", "l2", "sqeuclidean", "seuclidean", "nan_euclidean"), 2

@@ -14,7 +14,7 @@ from nearkin.rules import neighbor_lists
 from nearkin.rules.outliers.knn_distance import offset_for
 from nearkin.rules.outliers.lof import USUAL_K, ReachabilityDensities
 from nearkin.search.execution.queries import Stored
-from nearkin.utils.devices import on_host, output_device, to_device
+from nearkin.utils.containers.devices import on_host, output_device, to_device
 from nearkin.utils.docstrings import fill_docstring
 
 

@@ -21,16 +21,16 @@ from nearkin.rules.batches import some_rows
 from nearkin.rules.tables.schema import Schema
 from nearkin.search.index import Index
 from nearkin.search.metrics.domains import Domain
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, take_rows
-from nearkin.utils.categories import exact_array
 from nearkin.utils.checks import check_count
-from nearkin.utils.devices import all_on_host
+from nearkin.utils.containers.arrays import Matrix, as_matrix, check_all, take_rows
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.devices import all_on_host
+from nearkin.utils.containers.frames import as_frame
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame
 from nearkin.utils.locks import cached_property
 from nearkin.utils.threads import thread_count
-from nearkin.utils.vectors import with_vectors_spread
 
 
 @dataclass(frozen=True)

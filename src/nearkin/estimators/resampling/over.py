@@ -18,10 +18,10 @@ from nearkin.kernels.rules.interpolate import blend
 from nearkin.rules import neighbor_lists
 from nearkin.rules.voting import ClassVote
 from nearkin.rules.weighting import NO_ROW_WEIGHTS
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.containers.arrays import row_blocks
+from nearkin.utils.containers.frames import as_frame
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame
 from nearkin.utils.memory import check_fits
 from nearkin.utils.threads import for_each, thread_count
 

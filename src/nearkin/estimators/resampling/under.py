@@ -15,8 +15,8 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.rows.duplicates import first_duplicates
-from nearkin.utils.arrays import take_rows
 from nearkin.utils.checks import check_choice, check_count
+from nearkin.utils.containers.arrays import take_rows
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.threads import spans, thread_count
 

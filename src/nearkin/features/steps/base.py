@@ -9,7 +9,7 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Source, Values
 from nearkin.rules.groups import group_numbers_of
 from nearkin.rules.scores import Score
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 
 
 class Task(NamedTuple):

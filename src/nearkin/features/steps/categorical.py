@@ -10,7 +10,7 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Source, Values
 from nearkin.features.steps.base import Encoder, Task
 from nearkin.readers.cells import MISSING_LIKE, missing_among_text, respelt_like, unify_spellings
-from nearkin.utils.categories import is_missing, one_hot
+from nearkin.utils.containers.categories import is_missing, one_hot
 from nearkin.utils.errors import counted, listed, quoted
 from nearkin.utils.locks import cached_property
 

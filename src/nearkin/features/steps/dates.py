@@ -11,7 +11,7 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Source, Values
 from nearkin.features.steps.base import Encoder, Task
 from nearkin.rules.scaling import center_and_spread
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import counted, quoted
 
 _PERIODS = np.array([24, 7, 31, 366])

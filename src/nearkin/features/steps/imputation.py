@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.steps.base import Task, Transform
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 
 MOST_DONORS = 10_000
 

@@ -9,7 +9,7 @@ from nearkin.features.config import PipelineConfig
 from nearkin.features.steps.base import Task, Transform
 from nearkin.rules.spaces.space import Space, learn_space
 from nearkin.rules.spaces.targets import Targets
-from nearkin.utils.arrays import Matrix, as_dense
+from nearkin.utils.containers.arrays import Matrix, as_dense
 from nearkin.utils.locks import cached_property, one_blas_thread
 from nearkin.utils.threads import thread_count
 

@@ -10,7 +10,7 @@ from nearkin.features.extract import Source, Values
 from nearkin.features.steps.base import Encoder, Task
 from nearkin.readers.media.images import WHITE
 from nearkin.rules.scaling import center_and_spread
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import InputError, quoted
 
 

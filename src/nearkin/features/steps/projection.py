@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from nearkin.features.config import PipelineConfig
 from nearkin.features.steps.base import Task, Transform
 from nearkin.rules.scaling import center_and_spread
-from nearkin.utils.arrays import Matrix, as_dense, row_blocks
+from nearkin.utils.containers.arrays import Matrix, as_dense, row_blocks
 
 _LEARNED_AXES = 32
 _VALUES_IN_A_BATCH = 320_000

@@ -14,7 +14,7 @@ from nearkin.features.steps.categorical import Categories
 from nearkin.features.steps.text import Terms
 from nearkin.rules.groups import dealt_out
 from nearkin.rules.spaces.targets import Targets
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.locks import cached_property
 
 _MOST_OUTPUTS = 20

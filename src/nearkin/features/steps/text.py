@@ -10,7 +10,7 @@ from scipy import sparse
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Counts, Source, Values
 from nearkin.features.steps.base import Encoder, Task
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import counted, quoted
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from nearkin.readers.cells import fold
 from nearkin.readers.table import Table, new_table, unique_names
-from nearkin.utils.categories import is_missing
+from nearkin.utils.containers.categories import is_missing
 from nearkin.utils.errors import InputError
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.rules.batches import count_rows, some_rows
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.containers.arrays import row_blocks
 
 USUAL_K = 20
 

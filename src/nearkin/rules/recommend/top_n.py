@@ -15,7 +15,7 @@ from nearkin.rules.recommend.interactions import (
 )
 from nearkin.rules.tables.vocabulary import as_ids
 from nearkin.utils.checks import check_choice, check_count
-from nearkin.utils.frames import new_frame
+from nearkin.utils.containers.frames import new_frame
 from nearkin.utils.threads import for_each, spans, thread_count
 
 USUAL_SUPPORT = 3

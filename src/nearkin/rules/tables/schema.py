@@ -7,9 +7,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from nearkin.utils.categories import codes_of, commonest_first, one_hot
+from nearkin.utils.containers.categories import codes_of, commonest_first, one_hot
+from nearkin.utils.containers.frames import as_frame, frame_column, number_types
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import as_frame, frame_column, number_types
 
 _MOST_INDICATORS = 50
 _CODE = re.compile(r"0\d+|\d{16,}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.utils.categories import check_same_type, exact_array
+from nearkin.utils.containers.categories import check_same_type, exact_array
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property
 

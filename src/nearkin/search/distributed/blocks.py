@@ -10,8 +10,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from nearkin.utils.categories import exact_array
-from nearkin.utils.devices import is_dask
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.devices import is_dask
 from nearkin.utils.errors import InputError, needing
 
 with needing("dask", "A cluster"):

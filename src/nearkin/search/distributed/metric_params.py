@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.search.distributed.blocks import in_a_tree, task
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.encoding import CategoryEncoding, Encoding
-from nearkin.utils.arrays import Matrix, as_dense
+from nearkin.utils.containers.arrays import Matrix, as_dense
 from nearkin.utils.moments import (
     check_no_underflow,
     column_ends,

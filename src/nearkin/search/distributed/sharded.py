@@ -34,8 +34,8 @@ from nearkin.search.execution.results import checked_spec
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.encoding import Encoding, encoding_for
 from nearkin.search.segments import Snapshot
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, stacked, take_rows
-from nearkin.utils.devices import is_dask, on_host
+from nearkin.utils.containers.arrays import Matrix, as_matrix, check_all, stacked, take_rows
+from nearkin.utils.containers.devices import is_dask, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import spans
 

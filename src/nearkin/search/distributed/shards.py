@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.kernels.topk.collect import Answers
 from nearkin.search.engines.collector import EVERY, Collector, QuerySpec
 from nearkin.search.local import LocalIndex
-from nearkin.utils.arrays import Matrix, stacked, take_rows
+from nearkin.utils.containers.arrays import Matrix, stacked, take_rows
 
 ROWS = "rows"
 

@@ -23,7 +23,7 @@ from nearkin.search.quantization import estimates
 from nearkin.search.quantization.packing import PackedPoints
 from nearkin.search.quantization.scalar import ScalarQuantizer, scalar_quantizers
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.containers.arrays import row_blocks
 from nearkin.utils.threads import for_each
 
 

@@ -21,7 +21,7 @@ from nearkin.search.metrics.base import some_points
 from nearkin.search.quantization.binary import boolean_formula
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import rounding_fuzz, typical_scale
-from nearkin.utils.arrays import Matrix, aligned_zeros, row_blocks
+from nearkin.utils.containers.arrays import Matrix, aligned_zeros, row_blocks
 from nearkin.utils.threads import for_each, spans
 
 _SMALLEST, _LARGEST = 2.0**-60, 2.0**45  # weights; their products and sums stay normal in float32

@@ -28,7 +28,7 @@ from nearkin.search.engines.collector import Unmeasured
 from nearkin.search.metrics.geometry import Whitened
 from nearkin.search.quantization import estimates
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import aligned_zeros, row_blocks
+from nearkin.utils.containers.arrays import aligned_zeros, row_blocks
 from nearkin.utils.locks import cached_property
 from nearkin.utils.threads import for_each
 

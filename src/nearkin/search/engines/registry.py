@@ -23,7 +23,7 @@ from nearkin.search.engines.candidates import (
 from nearkin.search.metrics.base import Metric
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import can_bound
-from nearkin.utils.arrays import Matrix, is_sparse
+from nearkin.utils.containers.arrays import Matrix, is_sparse
 from nearkin.utils.errors import InputError
 
 _EXACT = (scan, kd_tree, clustered_scan, inverted, precomputed)

@@ -33,7 +33,7 @@ from nearkin.search.quantization.scalar import (
     scalar_quantizers,
 )
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.containers.arrays import row_blocks
 from nearkin.utils.threads import for_each
 
 

@@ -24,7 +24,7 @@ from nearkin.search.engines.scan import Scan
 from nearkin.search.quantization.packing import seated
 from nearkin.search.quantization.scalar import Int16Quantizer, Quantizer
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import aligned_zeros, row_blocks
+from nearkin.utils.containers.arrays import aligned_zeros, row_blocks
 from nearkin.utils.threads import for_each, spans
 
 LEAST_SHARE = 0.7  # of the rows, that must be queries

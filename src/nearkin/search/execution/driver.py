@@ -28,8 +28,8 @@ from nearkin.search.execution.tuning import setting_for
 from nearkin.search.metrics.base import some_points
 from nearkin.search.planner import Plan
 from nearkin.search.segments import Segment
-from nearkin.utils.arrays import row_blocks
-from nearkin.utils.devices import to_device
+from nearkin.utils.containers.arrays import row_blocks
+from nearkin.utils.containers.devices import to_device
 from nearkin.utils.memory import check_neighbors_fit
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans

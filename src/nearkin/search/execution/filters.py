@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.search.segments import Snapshot
-from nearkin.utils.devices import on_host
+from nearkin.utils.containers.devices import on_host
 from nearkin.utils.errors import InputError
 
 

@@ -10,11 +10,11 @@ from nearkin.kernels.topk.collect import HIDDEN
 from nearkin.search.execution.filters import checked_filter, count_of, ids_of, mask_of
 from nearkin.search.rows.duplicates import first_duplicates
 from nearkin.search.segments import Segment, Snapshot
-from nearkin.utils.arrays import Matrix, as_matrix, check_all, row_blocks, take_rows
-from nearkin.utils.categories import exact_array
-from nearkin.utils.devices import CPU, unwrapped
+from nearkin.utils.containers.arrays import Matrix, as_matrix, check_all, row_blocks, take_rows
+from nearkin.utils.containers.categories import exact_array
+from nearkin.utils.containers.devices import CPU, unwrapped
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
-from nearkin.utils.vectors import with_vectors_spread
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
 _COPY_COST = 30  # to copy and encode a row, in scans of one

@@ -10,8 +10,8 @@ from nearkin.kernels.topk.ordering import Neighbors
 from nearkin.search.engines.collector import EVERY, QuerySpec
 from nearkin.search.execution.driver import Search
 from nearkin.search.metrics.capabilities import Capabilities
-from nearkin.utils.arrays import stored_rows
 from nearkin.utils.checks import check_count
+from nearkin.utils.containers.arrays import stored_rows
 from nearkin.utils.errors import InputError
 from nearkin.utils.memory import NEIGHBOR_BYTES, check_neighbors_fit, fits
 from nearkin.utils.sampling import sample

@@ -9,7 +9,7 @@ from nearkin.search.engines.approximate.evidence import Setting
 from nearkin.search.engines.approximate.monitor import SMALLEST_BATCH, Context, Monitor, Stream
 from nearkin.search.execution.queries import Queries
 from nearkin.search.segments import Segment
-from nearkin.utils.arrays import as_dense
+from nearkin.utils.containers.arrays import as_dense
 from nearkin.utils.sampling import sample
 
 

@@ -17,7 +17,7 @@ from nearkin.kernels.distance.formulas import Parameters
 from nearkin.kernels.distance.points import Dense
 from nearkin.kernels.gpu.evaluate import ExpressionTree, for_pairs, over_columns
 from nearkin.search.metrics.base import Metric
-from nearkin.utils.devices import is_interpreted
+from nearkin.utils.containers.devices import is_interpreted
 
 _PAIRS = 2048 if is_interpreted() else 32  # for each program
 

@@ -18,7 +18,7 @@ from nearkin.search.gpu.collector import GpuCollector
 from nearkin.search.gpu.distances import points_of
 from nearkin.search.gpu.engine import LISTED_PAIRS, GpuEngine, capacity_for
 from nearkin.search.segments import Segment, id_array
-from nearkin.utils.devices import GpuMatrix
+from nearkin.utils.containers.devices import GpuMatrix
 from nearkin.utils.memory import check_neighbors_fit
 from nearkin.utils.threads import spans
 

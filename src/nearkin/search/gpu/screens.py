@@ -10,7 +10,7 @@ from nearkin.kernels.distance.points import Dense
 from nearkin.kernels.gpu import screen as kernels
 from nearkin.kernels.gpu.encode import ERROR, encode
 from nearkin.search.rows.space import Space, rounding_fuzz
-from nearkin.utils.devices import is_interpreted
+from nearkin.utils.containers.devices import is_interpreted
 from nearkin.utils.threads import spans
 
 PANEL = 256  # Points are padded to a multiple of this, and so of any tile's sides.

@@ -13,7 +13,7 @@ from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.domains import Domain
 from nearkin.search.metrics.geometry import Geometry
-from nearkin.utils.arrays import Matrix, is_sparse, matrix_blocks, query_rows
+from nearkin.utils.containers.arrays import Matrix, is_sparse, matrix_blocks, query_rows
 from nearkin.utils.threads import for_each
 
 NO_PARAMETERS = Parameters(np.empty((0, 0)), 0.0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.utils.arrays import Matrix, as_dense, is_sparse
+from nearkin.utils.containers.arrays import Matrix, as_dense, is_sparse
 from nearkin.utils.errors import InputError
 
 ANY_FINITE = float(np.finfo(np.float64).max)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from nearkin.search.metrics.capabilities import capabilities_of
-from nearkin.utils.arrays import is_sparse
-from nearkin.utils.categories import codes_of, is_missing
-from nearkin.utils.devices import GpuMatrix
+from nearkin.utils.containers.arrays import is_sparse
+from nearkin.utils.containers.categories import codes_of, is_missing
+from nearkin.utils.containers.devices import GpuMatrix
+from nearkin.utils.containers.frames import as_frame, frame_column
 from nearkin.utils.errors import InputError, listed
-from nearkin.utils.frames import as_frame, frame_column
 
 
 def _places(wanted: list[Any], given: list[Any], name: str) -> list[int]:

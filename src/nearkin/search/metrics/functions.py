@@ -13,7 +13,7 @@ from numba.extending import is_jitted
 
 from nearkin.kernels.distance.points import Dense, Points
 from nearkin.search.metrics.base import Metric
-from nearkin.utils.arrays import Matrix, as_dense
+from nearkin.utils.containers.arrays import Matrix, as_dense
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import stop_if_abandoned
 

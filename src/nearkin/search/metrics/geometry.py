@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.distance.points import Points
-from nearkin.utils.arrays import take_rows
-from nearkin.utils.devices import namespace
+from nearkin.utils.containers.arrays import take_rows
+from nearkin.utils.containers.devices import namespace
 
 
 class Mapped(NamedTuple):

@@ -18,7 +18,7 @@ from nearkin.search.metrics.capabilities import ALIASES, BOOLEAN, capabilities_o
 from nearkin.search.metrics.domains import Domain, LatLonDomain
 from nearkin.search.metrics.encoding import CategoryEncoding, Encoding
 from nearkin.search.metrics.functions import AllowingNan, FunctionMetric
-from nearkin.utils.arrays import Matrix, as_dense, check_all
+from nearkin.utils.containers.arrays import Matrix, as_dense, check_all
 from nearkin.utils.errors import InputError
 from nearkin.utils.moments import (
     check_no_underflow,

@@ -12,7 +12,7 @@ from nearkin.search.quantization.packing import blank_codes
 from nearkin.search.quantization.scalar import Quantizer
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import rounding_fuzz
-from nearkin.utils.arrays import row_blocks
+from nearkin.utils.containers.arrays import row_blocks
 from nearkin.utils.threads import for_each
 
 _FOUR_BITS = np.arange(16, dtype=np.uint8)

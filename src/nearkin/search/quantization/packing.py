@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.bounds.scan import all_estimates, seat_queries
 from nearkin.kernels.tiles.base import METADATA, Codes, Tile
-from nearkin.utils.arrays import aligned_zeros
+from nearkin.utils.containers.arrays import aligned_zeros
 
 _NO_STARTS = np.empty((0, 0), np.int32)
 

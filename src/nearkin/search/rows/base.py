@@ -9,7 +9,7 @@ from nearkin.search import costs
 from nearkin.search.metrics.base import GivenDistances, Metric
 from nearkin.search.rows.duplicates import first_duplicates, sets_of
 from nearkin.search.rows.space import Space, can_bound
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.locks import cached_property
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.kernels.topk.duplicates import Duplicates, find_firsts, gather, hash_rows
-from nearkin.utils.arrays import Matrix, is_sparse, matrix_blocks, row_blocks
+from nearkin.utils.containers.arrays import Matrix, is_sparse, matrix_blocks, row_blocks
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each
 

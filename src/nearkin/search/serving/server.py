@@ -14,7 +14,7 @@ from nearkin.search.execution.driver import Search
 from nearkin.search.execution.queries import Queries
 from nearkin.search.segments import Segment, Snapshot
 from nearkin.search.serving.short_path import ShortPath, has_short_path
-from nearkin.utils.devices import CPU
+from nearkin.utils.containers.devices import CPU
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import in_background
 

@@ -18,7 +18,7 @@ from nearkin.search.metrics.geometry import Directions
 from nearkin.search.planner import Plan
 from nearkin.search.segments import Segment, Snapshot
 from nearkin.search.serving.stage import Stage
-from nearkin.utils.devices import CPU
+from nearkin.utils.containers.devices import CPU
 from nearkin.utils.locks import cached_property
 
 _FIRST, _ID = np.zeros(1, np.int32), np.dtype(np.int64)

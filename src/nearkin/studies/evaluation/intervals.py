@@ -10,7 +10,7 @@ from nearkin.rules.groups import group_numbers_of
 from nearkin.rules.scores import FOR_CLASSES, FOR_QUANTITIES, Score
 from nearkin.studies.results import ClassResult, Interval, Scores
 from nearkin.studies.tuning.validation import Trained
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 
 _LEVELS = 200  # A few hundred runs of like errors stand for all but the extreme ones.
 

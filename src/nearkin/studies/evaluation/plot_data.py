@@ -14,7 +14,7 @@ from nearkin.studies.results import Curves, Frame, Slider
 from nearkin.studies.tuning.greedy import LOCAL_LINEAR_KS, GreedySearch
 from nearkin.studies.tuning.held_out import FoldNeighbors, HeldOutNeighbors
 from nearkin.studies.tuning.validation import Trained
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, thread_count
 

@@ -17,7 +17,7 @@ from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.studies.tuning.vote_params import VoteParams
-from nearkin.utils.arrays import Matrix, as_dense
+from nearkin.utils.containers.arrays import Matrix, as_dense
 
 
 @dataclass(frozen=True)

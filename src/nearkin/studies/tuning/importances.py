@@ -7,7 +7,7 @@ from nearkin.features.pipeline import metric_params, reduced, transformed, width
 from nearkin.features.steps.base import Encoder
 from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.tuning.greedy import GreedySearch
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.moments import variances
 
 _ROWS = 30_000  # that are predicted, over all the columns

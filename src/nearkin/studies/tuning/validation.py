@@ -28,7 +28,7 @@ from nearkin.studies.data.dataset import Dataset, Samples
 from nearkin.studies.data.split import Split, folds_of
 from nearkin.studies.settings import Settings
 from nearkin.studies.tuning.held_out import FoldNeighbors
-from nearkin.utils.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.errors import InputError
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 20_000_000  # to choose on

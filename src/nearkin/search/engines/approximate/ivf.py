@@ -30,7 +30,7 @@ from nearkin.search.quantization.scalar import (
     scalar_quantizers,
 )
 from nearkin.search.rows.base import Rows
-from nearkin.utils.arrays import aligned_zeros, row_blocks
+from nearkin.utils.containers.arrays import aligned_zeros, row_blocks
 from nearkin.utils.locks import cached_property
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans

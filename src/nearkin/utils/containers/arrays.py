@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from nearkin.utils.devices import GpuMatrix, unwrapped
+from nearkin.utils.containers.devices import GpuMatrix, unwrapped
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import for_each, spans
 

@@ -6,8 +6,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from nearkin.utils.containers.frames import number_types
 from nearkin.utils.errors import InputError
-from nearkin.utils.frames import number_types
 
 _WRITTEN = r"^\s*[\[({]\s*[-+.\d][-+.\deE,\s]*[\])}]\s*$"  # by JSON, Python, NumPy or Postgres
 
