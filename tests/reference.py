@@ -34,6 +34,41 @@ def gower(X, q, ranges):
         return np.where(present, total / present, np.inf)
 
 
+def _warped(x, q, steps, factor):
+    costs = sum(((x[c] - q[c][:, None]) * factor) ** 2 for c in range(len(x))).tolist()
+    above = [0.0] + [np.inf] * x.shape[1]
+    for i, line in enumerate(costs):
+        here = [np.inf] * len(above)
+        for j, cost in enumerate(line):
+            if abs(i - j) <= steps:
+                here[j + 1] = cost + min(above[j], above[j + 1], here[j])
+        above = here
+    return np.sqrt(above[-1]) / factor
+
+
+def dtw(x, q, window=None):
+    x, q = np.atleast_2d(x), np.atleast_2d(q)
+    shorter, longer = sorted([x.shape[1], q.shape[1]])
+    steps = longer if window is None else window if window >= 1 else round(window * longer, 6)
+    steps = max(steps, longer - shorter)
+    with np.errstate(over="ignore"):
+        distance = _warped(x, q, steps, 1.0)
+        return distance if distance >= 2.0**-450 else _warped(x, q, steps, 2.0**600)
+
+
+def levenshtein(x, q):
+    codes, places = np.array([*map(ord, x)]), np.arange(len(x) + 1)
+    above = places
+    for i, character in enumerate(q, 1):
+        here = np.append(i, np.minimum(above[1:] + 1, above[:-1] + (codes != ord(character))))
+        above = np.minimum.accumulate(here - places) + places
+    return float(above[-1])
+
+
+def pairwise(distance, X, Q, **params):
+    return np.array([[distance(x, q, **params) for x in X] for q in Q])
+
+
 FORMULAS = {
     "euclidean": euclidean,
     "cosine": cosine,

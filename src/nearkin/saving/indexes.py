@@ -3,6 +3,7 @@
 Codes and trees depend on the processor, and are built again after loading.
 """
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +13,20 @@ from nearkin.search.engines.approximate.ivf import Clustering
 from nearkin.search.index import Index
 from nearkin.search.keys import Keys, check_key_count, key_array
 from nearkin.search.local import LocalIndex
-from nearkin.search.metrics.encoding import CategoryEncoding, ColumnOrder, Encoding, StringEncoding
+from nearkin.search.metrics.capabilities import capabilities_of
+from nearkin.search.metrics.encoding import (
+    CategoryEncoding,
+    ColumnOrder,
+    Encoding,
+    SequenceEncoding,
+    StringEncoding,
+)
 from nearkin.search.metrics.functions import FunctionMetric
 from nearkin.search.planner import Learned
 from nearkin.search.segments import Segment, Snapshot
 from nearkin.utils.containers.devices import on_host
+from nearkin.utils.containers.ragged import Ragged
+from nearkin.utils.containers.sequences import check_lengths
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
 
@@ -56,7 +66,25 @@ def _parts(snapshot: Snapshot) -> list[dict[str, Any]]:
         }
         for segment in snapshot.segments
     ]
-    return parts or [{"rows": snapshot.no_rows, "ids": np.empty(0, np.int64)}]
+    parts = parts or [{"rows": snapshot.no_rows, "ids": np.empty(0, np.int64)}]
+    return [p | {"rows": vars(p["rows"])} if isinstance(p["rows"], Ragged) else p for p in parts]
+
+
+def _rows_from(rows: Any, kind: str | None) -> Any:
+    """Kernels follow the starts of sequences unchecked."""
+    if kind is None:
+        return rows
+    ragged = Ragged(np.array(rows["starts"]), np.array(rows["values"], order="C"))
+    starts, values, is_text = ragged.starts, ragged.values, kind == "strings"
+    is_sound = starts.dtype == np.int64 and starts.ndim == 1 and values.ndim == 2
+    is_sound = is_sound and (starts[0], starts[-1]) == (0, len(values)) and values.shape[1] > 0
+    is_sound = is_sound and values.dtype == (np.uint32 if is_text else np.float64)
+    if is_sound and is_text:
+        is_sound = values.shape[1] == 1 and values.max(initial=0) <= sys.maxunicode
+    if not (is_sound and (ragged.lengths >= (not is_text)).all() and starts.min() >= 0):
+        raise InputError("the sequences do not match their lengths")
+    check_lengths(ragged.lengths, "the file", "steps")
+    return ragged
 
 
 def _cluster_fields(segment: Segment) -> dict[str, Any] | None:
@@ -102,12 +130,14 @@ def _encoding_fields(snapshot: Snapshot) -> dict[str, Any] | None:
                 codes and [c if n in used else ("removed", n) for c, n in codes.items()]
             )
         return {"columns": encoding.names, "categories": categories}
-    if isinstance(encoding, ColumnOrder):
+    if isinstance(encoding, ColumnOrder | SequenceEncoding):
         return {"columns": encoding.names}
     return None if encoding is None else {"string_length": encoding.length}
 
 
-def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
+def _encoding_from(fields: Any, kind: str | None) -> Encoding | None:
+    if kind is not None:
+        return SequenceEncoding(kind, fields["columns"])
     if fields is None or "string_length" in fields:
         return None if fields is None else StringEncoding(fields["string_length"])
     if "categories" not in fields:
@@ -116,7 +146,8 @@ def _encoding_from(fields: dict[str, Any] | None) -> Encoding | None:
 
 
 def index_from(fields: dict[str, Any], device: str) -> Index:
-    index, parts = object.__new__(LocalIndex), fields["parts"]
+    index, kind = object.__new__(LocalIndex), capabilities_of(fields["metric"]).sequences
+    parts = [part | {"rows": _rows_from(part["rows"], kind)} for part in fields["parts"]]
     names = (
         "metric",
         "p",
@@ -128,7 +159,7 @@ def index_from(fields: dict[str, Any], device: str) -> Index:
         "random_state",
     )
     settings = {name: fields[name] for name in names}
-    index.start(parts[0]["rows"], _encoding_from(fields["encoding"]), device, **settings)
+    index.start(parts[0]["rows"], _encoding_from(fields["encoding"], kind), device, **settings)
     every_id = np.concatenate([part["ids"] for part in parts])
     is_rising = all((np.diff(part["ids"]) > 0).all() for part in parts)
     if not (is_rising and (np.diff(np.sort(every_id, kind="stable"), prepend=-1) > 0).all()):

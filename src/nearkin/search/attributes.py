@@ -10,6 +10,7 @@ from nearkin.search.keys import Keys
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.segments import Snapshot
 from nearkin.utils.containers.arrays import Matrix, is_sparse, read_only
+from nearkin.utils.containers.sequences import as_given
 from nearkin.utils.locks import lock_of
 
 
@@ -76,6 +77,8 @@ class IndexAttributes:
     @property
     def all_rows(self) -> Matrix:
         """The rows in the order of `ids`. They may be the index's own, and must not be changed."""
+        if self.capabilities.sequences:
+            return as_given(self._backend.rows(self._backend.ids()))
         if len(segments := self._snapshot.segments) == 1 and segments[0].live is None:
             values = segments[0].values
             if isinstance(values, np.ndarray) or is_sparse(values):

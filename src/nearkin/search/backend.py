@@ -15,6 +15,7 @@ from nearkin.search.metrics.registry import resolve
 from nearkin.search.segments import IndexSettings, Snapshot
 from nearkin.utils.containers.arrays import Matrix, is_sparse
 from nearkin.utils.containers.devices import checked_device
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import thread_count
 
@@ -73,7 +74,11 @@ class Backend:
             resolve(metric, p, metric_params, values, encoding), config, *resources
         )
         check_suits(config, settings.metric, values)
-        no_rows = values[:0] if is_sparse(values) else np.empty((0, values.shape[1]))
+        no_rows = (
+            values[:0]
+            if is_sparse(values) or isinstance(values, Ragged)
+            else np.empty((0, values.shape[1]))
+        )
         self.snapshot = Snapshot(settings, encoding, no_rows)
 
     def __copy__(self) -> Self:

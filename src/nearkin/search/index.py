@@ -13,12 +13,14 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.keys import Keys, check_key_count
 from nearkin.search.local import LocalIndex
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.checks import check_count
 from nearkin.utils.containers.arrays import Matrix
 from nearkin.utils.containers.devices import (
     is_dask,
     on_host,
 )
+from nearkin.utils.containers.sequences import as_given
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
 
@@ -65,7 +67,7 @@ class Index(IndexChanges):
     next_id : int
         The id of the next row to be added.
     n_columns : int
-        The number of features.
+        The number of features, or of a series' channels.
     metric_name : str
         The name of the metric.
     metric_params : dict
@@ -116,7 +118,7 @@ class Index(IndexChanges):
             "recall": recall, "n_jobs": n_jobs, "device": device, "memory_limit": memory_limit,
             "random_state": random_state,
         }  # fmt: skip
-        if is_dask(X):
+        if is_dask(X) and not capabilities_of(metric).sequences:
             if keys is not None:
                 raise InputError("an index of Dask rows takes no keys")
             from nearkin.search.distributed.sharded import ShardedIndex
@@ -168,7 +170,8 @@ class Index(IndexChanges):
         Returns
         -------
         rows : ndarray or CSR matrix of shape (n_rows, n_features)
-            The rows, in the order of `ids`. Categories appear as their codes.
+            The rows, in the order of `ids`. Categories appear as their codes. Series are padded
+            with NaN, and the strings of "levenshtein" are strings.
 
         Examples
         --------
@@ -176,7 +179,8 @@ class Index(IndexChanges):
         >>> Index([[0.0], [3.0], [1.0]]).rows([2, 1]).tolist()
         [[1.0], [3.0]]
         """
-        return self._backend.rows(self._numbered(ids))
+        rows = self._backend.rows(self._numbered(ids))
+        return as_given(rows) if self.capabilities.sequences else rows
 
     @fill_docstring
     def search(

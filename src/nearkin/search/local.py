@@ -17,7 +17,13 @@ from nearkin.search.execution.driver import WORKING_BYTES, Search
 from nearkin.search.execution.queries import Queries, Stored, checked_queries, matrix_like
 from nearkin.search.gpu_limits import unfit_for_gpu
 from nearkin.search.keys import check_key_count
-from nearkin.search.metrics.encoding import encoding_for
+from nearkin.search.metrics.capabilities import capabilities_of
+from nearkin.search.metrics.encoding import (
+    SequenceEncoding,
+    as_numbers,
+    encoding_for,
+    with_vectors_for,
+)
 from nearkin.search.planner import FEW_QUERIES
 from nearkin.search.segments import Snapshot, id_array
 from nearkin.search.serving.server import MOST_K, Server
@@ -37,9 +43,7 @@ from nearkin.utils.containers.devices import (
     on_host,
     output_device,
     to_device,
-    unwrapped,
 )
-from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import cached_property, lock_of
 from nearkin.utils.memory import NEIGHBOR_BYTES, available_bytes, fits
@@ -53,17 +57,22 @@ class LocalIndex(Backend):
     _output_device: str | None = None  # of the answers, if the stored rows are the queries
 
     def __init__(self, X: Any, copy: bool, settings: dict[str, Any]) -> None:
-        self._output_device, X = output_device(X), with_vectors_spread(unwrapped(X))
-        encoding = encoding_for(settings["metric"], X)
-        values = as_matrix(encoding.encode(X, "X") if encoding else X, "X")
+        can = capabilities_of(settings["metric"])
+        self._output_device, X = output_device(X), with_vectors_for(can, X)
+        values = as_numbers(encoding := encoding_for(settings["metric"], X), X, "X")
         count = values.shape[0]
         self.start(values, encoding, **settings)
-        self.take_in(X if is_mapped(X) else values, range(count), copy, count)
+        # Sequences are never the caller's own array, and never change.
+        is_file, copy = is_mapped(X) and not can.sequences, copy and not can.sequences
+        self.take_in(X if is_file else values, range(count), copy, count)
 
     def take_in(self, values: Matrix, ids: np.ndarray | range, copy: bool, total_rows: int) -> None:
         """Add first rows. A file is searched in blocks if all the rows would not fit in memory."""
-        is_file = is_mapped(values)
-        values, snapshot = values if is_file else as_matrix(values, "X"), self.snapshot
+        is_file, snapshot = is_mapped(values), self.snapshot
+        if isinstance(snapshot.encoding, SequenceEncoding):
+            values, is_file = snapshot.encoding.encode(values, "X"), False
+        elif not is_file:
+            values = as_matrix(values, "X")
         if values.shape != (len(ids), snapshot.no_rows.shape[1]) or is_sparse(values) != is_sparse(
             snapshot.no_rows
         ):
@@ -221,7 +230,8 @@ class LocalIndex(Backend):
         return lock_of(self)
 
     def _new_rows(self, X: Any) -> tuple[Snapshot, Matrix]:
-        snapshot, X = self.snapshot, with_vectors_spread(X)
+        snapshot = self.snapshot
+        X = with_vectors_for(snapshot.settings.metric.capabilities, X)
         if snapshot.encoding:
             snapshot = replace(snapshot, encoding=snapshot.encoding.extended(X))
         values = matrix_like(snapshot, X, "X")

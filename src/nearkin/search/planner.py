@@ -58,6 +58,8 @@ class Planner:
         self._has_room_for_two = rows.is_sparse or len(rows) * rows.width <= _ROOM_FOR_TWO
         # The plan for a few queries, which needs no lock and no build. It is `direct` at first.
         self.ready = self._direct(None)
+        if free := registry.without_build(rows):
+            self.ready = Plan(free.name, free.build(), free.query_cycles)
         self.is_prepared = False  # If so, `ready` is never given up.
 
     def _direct(self, distinct: Distinct | None) -> Plan:

@@ -213,9 +213,10 @@ class Array:
 
     def after(self, start: Value) -> Array:
         """Return the elements from `start` on."""
-        return Array(
-            self.code, self._address(start, self.kind), [self.shape[0] - start], self.signed
-        )
+        return self.between(start, self.shape[0])
+
+    def between(self, start: Value, stop: Value) -> Array:
+        return Array(self.code, self._address(start, self.kind), [stop - start], self.signed)
 
     def __setitem__(self, index: Value | int, value: Value) -> None:
         """Store a number, or a whole vector from `index` on."""

@@ -45,7 +45,15 @@ class Sparse(NamedTuple):
         self.values.prefetch(self.starts[point])
 
 
-Points = Dense | Sparse
+class Sequences(NamedTuple):
+    """Point i has the steps starts[i]:starts[i + 1]. Their formulas are in `kernels.sequences`."""
+
+    starts: Buffer  # int64
+    values: Buffer  # each step's channels in turn
+    channels: Any
+
+
+Points = Dense | Sparse | Sequences
 
 
 class Spread(NamedTuple):

@@ -32,9 +32,9 @@ from nearkin.search.execution.filters import checked_filter, mask_of
 from nearkin.search.execution.queries import Stored, checked_queries
 from nearkin.search.execution.results import checked_spec
 from nearkin.search.metrics.capabilities import capabilities_of
-from nearkin.search.metrics.encoding import Encoding, encoding_for
+from nearkin.search.metrics.encoding import Encoding, as_numbers, encoding_for
 from nearkin.search.segments import Snapshot
-from nearkin.utils.containers.arrays import Matrix, as_matrix, check_all, stacked, take_rows
+from nearkin.utils.containers.arrays import Matrix, check_all, stacked, take_rows
 from nearkin.utils.containers.devices import is_dask, on_host
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import spans
@@ -47,7 +47,7 @@ def _encoding_of(block: Any, metric: Any) -> Encoding | None:
 
 
 def _as_numbers(block: Any, encoding: Encoding | None) -> Matrix:
-    return as_matrix(encoding.encode(block, "X") if encoding else block, "X")
+    return as_numbers(encoding, block, "X")
 
 
 def _measured(values: Matrix) -> tuple[int, int, Matrix]:

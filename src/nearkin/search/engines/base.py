@@ -18,6 +18,7 @@ from nearkin.search.rows.base import Rows
 from nearkin.utils.threads import stop_if_abandoned
 
 _CACHE_BYTES = 1 << 18
+_MOST_CYCLES = 1e9
 
 
 @dataclass
@@ -109,6 +110,8 @@ class Batch:
         # With few queries, larger blocks save more calls than the cache would save time.
         block_bytes = max(_CACHE_BYTES, 32 * _CACHE_BYTES // len(self))
         size = max(16, min((1 << 16) // len(self), block_bytes // self.rows.row_bytes))
+        # Long sequences take so long that Ctrl-C would not be heard.
+        size = min(size, 4 + int(_MOST_CYCLES / len(self) / self.rows.measure_cycles))
         start = 0
         while start < len(positions):
             # Each merge copies the answers so far, so blocks grow with those.

@@ -20,18 +20,24 @@ from nearkin.search.engines.candidates import (
     SearchConfig,
     Work,
 )
+from nearkin.search.engines.sequences import series, strings
 from nearkin.search.metrics.base import Metric
 from nearkin.search.rows.base import Rows
 from nearkin.search.rows.space import can_bound
 from nearkin.utils.containers.arrays import Matrix, is_sparse
 from nearkin.utils.errors import InputError
 
-_EXACT = (scan, kd_tree, clustered_scan, inverted, precomputed)
+_EXACT = (scan, kd_tree, clustered_scan, inverted, precomputed, series, strings)
 _FEWEST_APPROXIMATED = 2000  # Fewer rows are too few to calibrate on, and quick to search exactly.
 
 
 def exact_candidates(rows: Rows, demand: Demand) -> Offers:
     return [offer for engine in _EXACT for offer in engine.candidates(rows, demand)]
+
+
+def without_build(rows: Rows) -> Candidate | None:
+    """Return an engine that beats measuring every pair from the first query on, if there is one."""
+    return series.candidate(rows, only_distinct=False)
 
 
 def follow_ups(tried: Candidate, rows: Rows, demand: Demand, work: Work) -> list[Candidate]:

@@ -203,7 +203,7 @@ def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np
 
 
 def candidates(rows: Rows, demand: Demand) -> Offers:
-    if rows.is_sparse:
+    if not isinstance(rows.values, np.ndarray):
         return []
     has_nan = gap_quantizer(rows) is not None
     if only := gap_quantizer(rows) or counting_quantizer(rows):

@@ -8,12 +8,12 @@ import numpy as np
 
 from nearkin.kernels.topk.collect import HIDDEN
 from nearkin.search.execution.filters import checked_filter, count_of, ids_of, mask_of
+from nearkin.search.metrics.encoding import as_numbers, with_vectors_for
 from nearkin.search.rows.duplicates import first_duplicates
 from nearkin.search.segments import Segment, Snapshot
-from nearkin.utils.containers.arrays import Matrix, as_matrix, check_all, row_blocks, take_rows
+from nearkin.utils.containers.arrays import Matrix, check_all, row_blocks, take_rows
 from nearkin.utils.containers.categories import exact_array
-from nearkin.utils.containers.devices import CPU, unwrapped
-from nearkin.utils.containers.vectors import with_vectors_spread
+from nearkin.utils.containers.devices import CPU
 from nearkin.utils.errors import InputError
 
 _PLAIN_TYPES = (np.float64, np.float32, np.int64, np.uint8, np.bool_)
@@ -100,10 +100,13 @@ def repeats_among(values: Any, threads: int) -> np.ndarray | None:
 
 def matrix_like(snapshot: Snapshot, data: Any, name: str) -> Matrix:
     """Turn the user's rows into numbers with the index's columns."""
-    data = with_vectors_spread(unwrapped(data))
-    values = as_matrix(snapshot.encoding.encode(data, name) if snapshot.encoding else data, name)
+    can = snapshot.settings.metric.capabilities
+    values = as_numbers(snapshot.encoding, with_vectors_for(can, data), name)
+    if can.sequences and not len(values):
+        return snapshot.no_rows
     if values.shape[1] != (width := snapshot.no_rows.shape[1]):
-        raise InputError(f"{name} has {values.shape[1]} columns, but the index has {width}")
+        unit = "channels" if can.sequences else "columns"
+        raise InputError(f"{name} has {values.shape[1]} {unit}, but the index has {width}")
     return values
 
 

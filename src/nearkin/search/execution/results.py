@@ -51,6 +51,7 @@ def check_lists_fit(search: Search) -> None:
     if fits(NEIGHBOR_BYTES * pairs) or metric.capabilities.is_precomputed:
         return
     count = int(np.clip(2e6 / snapshot.no_rows.shape[1] / metric.relative_cost, 100, 20_000))
+    count = 1000 if metric.capabilities.sequences else count
     rows = snapshot.take(sample(snapshot.ids(), count))
     rows = stored_rows(rows, False, None, 1)
     some = metric.as_queries(queries.take(numbers := sample(range(len(queries)), 64)), rows)

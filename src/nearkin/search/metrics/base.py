@@ -1,4 +1,4 @@
-"""A metric, as the engines see it. `catalogue` makes one from a name and parameters."""
+"""A metric, as the engines see it. `registry` makes one from a name and parameters."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +9,12 @@ import scipy
 from nearkin.kernels.codegen.halves import for_kernels
 from nearkin.kernels.distance.formulas import Cosine, Formula, Gower, NanEuclidean, Parameters
 from nearkin.kernels.distance.measure import measure, summarize
-from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread
+from nearkin.kernels.distance.points import Dense, Points, Sequences, Sparse, Spread
 from nearkin.search.metrics.capabilities import Capabilities
 from nearkin.search.metrics.domains import Domain
 from nearkin.search.metrics.geometry import Geometry
 from nearkin.utils.containers.arrays import Matrix, is_sparse, matrix_blocks, query_rows
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.threads import for_each
 
 NO_PARAMETERS = Parameters(np.empty((0, 0)), 0.0)
@@ -79,6 +80,9 @@ class Metric:
 def some_points(points: Points, members: np.ndarray) -> Points:
     if isinstance(points, Dense):
         return Dense(*(part.take(members, axis=0) for part in points))
+    if isinstance(points, Sequences):
+        some = Ragged(points.starts, points.values.reshape(-1, points.channels))[members]
+        return Sequences(some.starts, some.values.reshape(-1), points.channels)
     lengths = np.diff(points.starts)[members]
     starts = np.append(0, np.cumsum(lengths))
     # One more cell, since kernels read some element even where they ignore it.

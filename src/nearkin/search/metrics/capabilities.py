@@ -18,6 +18,7 @@ ALIASES = {
 class Capabilities:
     takes_categories: bool = False
     takes_strings: bool = False  # and asks only whether values are equal, so all are codes
+    sequences: Literal["series", "strings"] | None = None  # if a row is one of those
     takes_p: bool = False
     allows_nan: bool = False
     is_precomputed: bool = False
@@ -31,7 +32,8 @@ class Capabilities:
     @property
     def has_coordinates(self) -> bool:
         """Say whether rows are complete numbers, through which a plane can be fitted."""
-        return not (self.takes_categories or self.allows_nan or self.is_precomputed)
+        is_other = self.takes_categories or self.sequences or self.is_precomputed
+        return not (is_other or self.allows_nan)
 
 
 _ANGULAR = Capabilities(is_similarity=True, is_squared=True, ties_at_zero=True)
@@ -39,6 +41,7 @@ _KNOWN = {
     **dict.fromkeys(BOOLEAN, Capabilities(needs_raw_values=True)),
     "correlation": _ANGULAR,
     "cosine": _ANGULAR,
+    "dtw": Capabilities(sequences="series", needs_raw_values=True),
     "gower": Capabilities(
         takes_categories=True, allows_nan=True, needs_raw_values=True, estimates="ranges"
     ),
@@ -46,6 +49,7 @@ _KNOWN = {
     "haversine": Capabilities(needs_raw_values=True),
     "inner_product": Capabilities(is_signed=True, needs_raw_values=True),
     "jaccard": Capabilities(is_similarity=True, needs_raw_values=True),
+    "levenshtein": Capabilities(sequences="strings", needs_raw_values=True),
     "mahalanobis": Capabilities(estimates="covariance"),
     "minkowski": Capabilities(takes_p=True),
     "nan_euclidean": Capabilities(allows_nan=True),

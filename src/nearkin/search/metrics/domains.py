@@ -52,6 +52,18 @@ class Domain:
         )
 
 
+class SeriesDomain(Domain):
+    def check(self, name: str, block: Matrix, first_row: int) -> None:
+        if block.size and not max(block.values.max(), -block.values.min()) <= self.largest:
+            row = block.row_of((~(np.abs(block.values) <= self.largest)).any(axis=1).argmax())
+            super().check(name, block[[row]].values.T.reshape(1, -1), first_row + row)
+
+
+class StringDomain(Domain):
+    def check(self, name: str, block: Matrix, first_row: int) -> None:
+        """Any code point will do."""
+
+
 class LatLonDomain(Domain):
     """Latitudes and longitudes."""
 

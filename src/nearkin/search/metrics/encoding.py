@@ -1,4 +1,4 @@
-"""Categories and strings as numbers, for the metrics that only ask whether two are equal."""
+"""The caller's rows as numbers: categories, strings, series, and columns in their first order."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.metrics.capabilities import capabilities_of
-from nearkin.utils.containers.arrays import is_sparse
+from nearkin.search.metrics.capabilities import Capabilities, capabilities_of
+from nearkin.utils.containers.arrays import Matrix, as_matrix, is_sparse
 from nearkin.utils.containers.categories import codes_of, is_missing
-from nearkin.utils.containers.devices import GpuMatrix
+from nearkin.utils.containers.devices import GpuMatrix, unwrapped
 from nearkin.utils.containers.frames import as_frame, frame_column
+from nearkin.utils.containers.ragged import Ragged
+from nearkin.utils.containers.sequences import as_series, as_strings
+from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.errors import InputError, listed
 
 
@@ -136,12 +139,43 @@ class ColumnOrder:
         return frame[:, _places(self.names, frame.columns, name)].to_native()
 
 
-Encoding = CategoryEncoding | StringEncoding | ColumnOrder
+@dataclass(frozen=True)
+class SequenceEncoding:
+    """A later frame may be longer or shorter. One with the same names is matched by them."""
+
+    kind: str  # "series" or "strings"
+    names: list[Any] | None = None
+
+    def extended(self, data: Any) -> SequenceEncoding:
+        return self
+
+    def encode(self, data: Any, name: str) -> Ragged:
+        frame = as_frame(data) if self.names else None
+        if self.names and frame is not None and {*frame.columns} == {*self.names}:
+            data = ColumnOrder(self.names).encode(data, name)
+        return (as_series if self.kind == "series" else as_strings)(data, name)
+
+
+Encoding = CategoryEncoding | StringEncoding | ColumnOrder | SequenceEncoding
+
+
+def with_vectors_for(can: Capabilities, data: Any) -> Any:
+    """Spread vectors into columns, unless they are series, or text that only looks like them."""
+    return data if can.sequences else with_vectors_spread(unwrapped(data))
+
+
+def as_numbers(encoding: Encoding | None, data: Any, name: str) -> Matrix:
+    if isinstance(encoding, SequenceEncoding):
+        return encoding.encode(data, name)
+    return as_matrix(encoding.encode(data, name) if encoding else data, name)
 
 
 def encoding_for(metric: Any, data: Any) -> Encoding | None:
     """Learn how to turn the rows into numbers, if they are not and the metric allows that."""
     can = capabilities_of(metric)
+    if can.sequences:
+        frame = as_frame(data)
+        return SequenceEncoding(can.sequences, None if frame is None else frame.columns)
     if not can.takes_categories or is_sparse(data):
         frame = None if isinstance(data, np.ndarray) or can.is_precomputed else as_frame(data)
         return None if frame is None else ColumnOrder(frame.columns)

@@ -15,9 +15,10 @@ from nearkin.kernels.distance.formulas import Parameters
 from nearkin.search.metrics import geometry, whitening
 from nearkin.search.metrics.base import NO_PARAMETERS, GivenDistances, Metric
 from nearkin.search.metrics.capabilities import ALIASES, BOOLEAN, capabilities_of
-from nearkin.search.metrics.domains import Domain, LatLonDomain
+from nearkin.search.metrics.domains import Domain, LatLonDomain, SeriesDomain, StringDomain
 from nearkin.search.metrics.encoding import CategoryEncoding, Encoding
 from nearkin.search.metrics.functions import AllowingNan, FunctionMetric
+from nearkin.search.metrics.sequences import EditDistance, TimeWarping
 from nearkin.utils.containers.arrays import Matrix, as_dense, check_all
 from nearkin.utils.errors import InputError
 from nearkin.utils.moments import (
@@ -171,6 +172,21 @@ def _precomputed(request: _Request) -> Metric:
     )
 
 
+def _time_warping(request: _Request) -> Metric:
+    window = np.inf if request.params.get("window") is None else request.params["window"]
+    is_number = isinstance(window, Real) and not isinstance(window, bool) and float(window) >= 0
+    if not (is_number and (window < 1 or window == np.floor(window))):
+        raise InputError(
+            f"window must be a whole number of steps, a share below 1, or None, not {window!r}"
+        )
+    domain = SeriesDomain(_ROOMY / 1e5)
+    return TimeWarping(request.name, formulas.Formula(), domain=domain, window=float(window))
+
+
+def _edits(request: _Request) -> Metric:
+    return EditDistance(request.name, formulas.Formula(), domain=StringDomain())
+
+
 def _plain(formula: formulas.Formula, **settings: Any) -> Callable[[_Request], Metric]:
     return lambda request: Metric(request.name, formula, **settings)
 
@@ -186,6 +202,7 @@ _METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
         (),
     ),
     "cosine": (_plain(formulas.Cosine(), geometry=geometry.Directions()), ()),
+    "dtw": (_time_warping, ("window",)),
     "gower": (_gower, ("ranges",)),
     "hamming": (_plain(formulas.Hamming()), ()),
     "haversine": (_haversine, ()),
@@ -193,6 +210,7 @@ _METRICS: dict[str, tuple[Callable[[_Request], Metric], tuple[str, ...]]] = {
         _plain(formulas.InnerProduct(), geometry=geometry.Lifted(), domain=Domain(_ROOMY)),
         (),
     ),
+    "levenshtein": (_edits, ()),
     "mahalanobis": (_mahalanobis, ("V", "VI")),
     "minkowski": (_minkowski, ("p", "w")),
     "nan_euclidean": (

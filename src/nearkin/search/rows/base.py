@@ -7,9 +7,10 @@ import numpy as np
 from nearkin.kernels.topk.duplicates import Duplicates
 from nearkin.search import costs
 from nearkin.search.metrics.base import GivenDistances, Metric
+from nearkin.search.metrics.sequences import SequenceMetric
 from nearkin.search.rows.duplicates import first_duplicates, sets_of
 from nearkin.search.rows.space import Space, can_bound
-from nearkin.utils.containers.arrays import Matrix
+from nearkin.utils.containers.arrays import Matrix, is_sparse
 from nearkin.utils.locks import cached_property
 
 
@@ -30,8 +31,11 @@ class Rows:
         if metric.geometry:
             self.points = metric.geometry.as_rows(self.points)
         self.width: int = values.shape[1]
-        self.is_sparse = not isinstance(values, np.ndarray)
-        if self.is_sparse:
+        self.is_sparse = is_sparse(values)
+        if isinstance(metric, SequenceMetric):
+            self.row_bytes = values.values.nbytes // len(ids) + 8
+            cycles = metric.cycles(len(values.values) / len(ids), self.width)
+        elif self.is_sparse:
             cells = values.nnz / len(ids) + 1
             self.row_bytes = int(cells * (4 + values.dtype.itemsize))
             line = (
@@ -52,7 +56,8 @@ class Rows:
         if metric.makes_dense:
             self.row_bytes = 8 * self.width
         self.ahead = min(4 + 1024 // self.row_bytes, 24)  # the rows to fetch early
-        self.query_bytes = 4 * self.row_bytes if self.is_sparse else 16 * self.width  # in a batch
+        is_dense = isinstance(values, np.ndarray)
+        self.query_bytes = 16 * self.width if is_dense else 4 * self.row_bytes  # in a batch
         # One distance, with the row in the cache, and with the row fetched from memory.
         self.measure_cycles = cycles * metric.relative_cost
         self.verify_cycles = max(

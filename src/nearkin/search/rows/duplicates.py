@@ -4,6 +4,7 @@ import numpy as np
 
 from nearkin.kernels.topk.duplicates import Duplicates, find_firsts, gather, hash_rows
 from nearkin.utils.containers.arrays import Matrix, is_sparse, matrix_blocks, row_blocks
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each
 
@@ -14,7 +15,20 @@ def _sparse_hashes(values: Matrix) -> np.ndarray:
     return np.diff(np.append(np.uint64(0), np.cumsum(each))[values.indptr])
 
 
+def _ragged_hashes(rows: Ragged) -> np.ndarray:
+    return rows.sums(row_hashes(np.column_stack([rows.places() + 1.0, rows.values]), 1))
+
+
+def _ragged_differ(one: Ragged, other: Ragged) -> np.ndarray:
+    differs = one.lengths != other.lengths
+    one, other = one[~differs], other[~differs]
+    differs[~differs] = one.sums((one.values != other.values).any(axis=1))
+    return differs
+
+
 def row_hashes(values: Matrix, threads: int) -> np.ndarray:
+    if isinstance(values, Ragged):
+        return np.concatenate([_ragged_hashes(values[rows]) for rows in matrix_blocks(values)])
     if is_sparse(values):
         return np.concatenate([_sparse_hashes(values[rows]) for rows in matrix_blocks(values)])
     hashes = np.empty(len(values), np.uint64)
@@ -31,15 +45,18 @@ def row_hashes(values: Matrix, threads: int) -> np.ndarray:
 def first_duplicates(values: Matrix, threads: int) -> np.ndarray | None:
     """Return, for each row, the first row identical to it; or None if duplicates are rare."""
     count = values.shape[0]
-    width = values.nnz // count + 1 if is_sparse(values) else values.shape[1]
+    width = values.shape[1] if isinstance(values, np.ndarray) else values.size // count + 1
     picks = sample(range(count), max(2, min(int(4 * np.sqrt(count)), (1 << 21) // width)))
     sizes = np.unique(row_hashes(values[picks], 1), return_counts=True)[1]
     # If each of n rows has t duplicates, a sample of s holds about s² t / n ordered pairs of them.
     if (sizes * (sizes - 1)).sum() * count < 2 * len(picks) ** 2:
         return None
-    if is_sparse(values):
+    if not isinstance(values, np.ndarray):
         _, firsts, numbers = np.unique(row_hashes(values, threads), True, True)
-        differs = np.diff((values != values[firsts[numbers]]).indptr) > 0
+        if is_sparse(values):
+            differs = np.diff((values != values[firsts[numbers]]).indptr) > 0
+        else:
+            differs = _ragged_differ(values, values[firsts[numbers]])
         return np.where(differs, np.arange(count), firsts[numbers]).astype(np.int32)
     firsts = np.empty(count, np.int32)
     table = np.full(1 << (count * 3 // 2).bit_length(), -1, np.int32)

@@ -10,10 +10,11 @@ import numpy as np
 import scipy
 
 from nearkin.utils.containers.devices import GpuMatrix, unwrapped
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.errors import InputError
 from nearkin.utils.threads import for_each, spans
 
-type Matrix = Any  # a two-dimensional NumPy array, a SciPy CSR array or a GpuMatrix
+type Matrix = Any  # a two-dimensional NumPy array, a SciPy CSR array, Ragged or GpuMatrix
 Check = Callable[[Matrix, int], None]  # given a block, and the number of its first row
 
 _BLOCK_VALUES = 1 << 17  # small enough that a block stays in the cache between passes
@@ -48,6 +49,8 @@ def matrix_blocks(values: Matrix) -> list[slice]:
     count = values.shape[0]
     if is_sparse(values):
         return row_blocks(count, values.nnz // (8 * max(count, 1)))
+    if isinstance(values, Ragged):
+        return row_blocks(count, values.size // max(count, 1))
     return row_blocks(*values.shape)
 
 
@@ -61,6 +64,8 @@ def is_mapped(values: Any) -> bool:
 
 def as_matrix(data: Any, name: str) -> Matrix:
     """Return a matrix of real numbers, without copying if it already is one."""
+    if isinstance(data, Ragged):
+        raise InputError(f"{name} holds series or strings, which need dtw or levenshtein")
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise InputError(f"{name} has masked cells; fill them in first")
     try:
@@ -125,7 +130,7 @@ def _kernel_dtype(dtype: np.dtype) -> np.dtype:
 
 def stored_rows(values: Matrix, copy: bool, check: Check | None, threads: int) -> Matrix:
     """Return the checked rows, C-contiguous. A copy is made of bytes when that loses nothing."""
-    if is_sparse(values):
+    if not isinstance(values, np.ndarray):
         if check:
             check(values, 0)
         return values.copy() if copy else values
@@ -167,6 +172,8 @@ def as_dense(values: Matrix) -> np.ndarray:
 
 
 def stacked(parts: Sequence[Matrix]) -> Matrix:
+    if isinstance(parts[0], Ragged):
+        return Ragged.joined(parts)
     return scipy.sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.concatenate(parts)
 
 
