@@ -202,7 +202,7 @@ def use(model):
         return model.predict(FRAME.with_columns(x=pl.col("size")))
     if hasattr(model, "recommend_many"):
         return model.recommend_many()
-    queries = np.zeros((2, getattr(model, "n_features_in_", 1)))
+    queries = np.zeros((2, min(getattr(model, "n_features_in_", 1), 1000)))
     for method in ("predict", "transform", "search"):
         if hasattr(model, method):
             return getattr(model, method)(queries, *[1] * (method == "search"))

@@ -187,7 +187,10 @@ def _restore_fit(model: Any, fitted: dict[str, Any]) -> None:
         if fitted[name] is not None:
             setattr(model, attribute, fitted[name])
     if isinstance(model, NeighborsBase):
-        model._set_index(fitted["index"])
+        model._set_index(index := fitted["index"])
+        has_columns = not (index.capabilities.sequences or index.capabilities.takes_strings)
+        if has_columns and fitted["columns"] not in (None, index.n_columns):
+            raise InputError("the number of columns does not match the rows")
     (_restore_targets if isinstance(model, Predictor) else restore_job)(model, fitted)
 
 
