@@ -49,7 +49,9 @@ def _warped(x, q, steps, factor):
 def dtw(x, q, window=None):
     x, q = np.atleast_2d(x), np.atleast_2d(q)
     shorter, longer = sorted([x.shape[1], q.shape[1]])
-    steps = longer if window is None else window if window >= 1 else round(window * longer, 6)
+    steps = (
+        longer if window is None else window if window >= 1 else np.ceil(round(window * longer, 6))
+    )
     steps = max(steps, longer - shorter)
     with np.errstate(over="ignore"):
         distance = _warped(x, q, steps, 1.0)

@@ -4,11 +4,13 @@ import polars as pl
 import pytest
 import reference
 from engines import each_engine
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import nearkin
 from nearkin import Index
+from nearkin.search.engines.sequences.windows import nearest_by_window
+from nearkin.utils.containers.sequences import as_series
 
 RNG = np.random.default_rng(0)
 SERIES = [RNG.normal(size=n).cumsum() for n in RNG.integers(5, 12, 30)]
@@ -61,7 +63,6 @@ def check_engines(index, Q, matrix, k):
         reference.assert_same(index.search(Q, k, allowed), some, engine)
 
 
-@settings(max_examples=100)
 @given(series(), st.sampled_from([None, 0, 1, 3, 0.1, 0.29, 99]), st.integers(1, 20))
 def test_time_warping_matches_the_reference(drawn, window, k):
     (X, Q), params = drawn, {"window": window}
@@ -73,6 +74,29 @@ def test_time_warping_matches_the_reference(drawn, window, k):
 def test_edit_distance_matches_the_reference(drawn, k):
     X, Q = drawn
     check_engines(Index(X, "levenshtein"), Q, reference.pairwise(reference.levenshtein, X, Q), k)
+
+
+@pytest.mark.parametrize("k", [1, 12])
+def test_blocks_of_strings_match_measuring_every_pair(k):
+    rng = np.random.default_rng(k)
+    X = ["".join(rng.choice([*"abcdefg中"], n)) for n in rng.integers(0, 90, 3000)]
+    index = Index(X[40:], "levenshtein")
+    direct, *others = [
+        (index.search(X[:40], k), index.within(X[:40], 20)) for _ in each_engine(index)
+    ]
+    for answers in others:
+        for pair in zip(answers, direct, strict=True):
+            reference.assert_same(*pair)
+
+
+@pytest.mark.parametrize("shortest", [40, 25])
+def test_one_pass_finds_the_nearest_under_every_window(shortest):
+    rng, windows, groups = np.random.default_rng(0), np.arange(41), np.arange(50) // 2
+    X = [rng.normal(size=n).cumsum().round() for n in rng.integers(shortest, 41, 50)]
+    found = nearest_by_window(as_series(X, "X"), windows, np.arange(50), groups, 2)
+    for window in windows:
+        index = Index(X, "dtw", metric_params={"window": window})
+        assert found[window].tolist() == index.search_stored(range(50), 1, groups)[1][:, 0].tolist()
 
 
 def test_known_distances():

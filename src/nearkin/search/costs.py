@@ -52,8 +52,6 @@ TREE_QUERY_AT_BEST = Line(1500, 200)  # for each of up to eight columns
 
 # Sequences
 WARP_CELL = 0.1  # in float32, with some skipped
-COUNT_BIN = 0.05  # to compare one count of one string
-COMPARE_WORD = 3  # 64 characters of a query against one of a row
 
 # Building, for each row
 SETUP = 2e6  # once: the Python around any build and its pilot
@@ -62,7 +60,7 @@ ENCODE_COUNTS = Line(40, 1)
 ENCODE_WITH_NAN = Line(40, 9)
 BUILD_NARROW_TREE = Line(250, 8)
 BUILD_WIDE_TREE = Line(150, 20)
-COUNT_CHARACTERS = Line(100, 25)
+COUNT_CHARACTERS = Line(200, 40)
 INVERT_VALUE = 60  # for each stored value
 SAMPLE = Line(2e6, 10)  # a look at a sample, for each of its values
 

@@ -28,6 +28,7 @@ from nearkin.utils.locks import lock_of
 _ROOM_FOR_TWO = 1 << 23
 # A call with at most so many queries never waits for a build: on any index, and on a prepared one.
 FEW_QUERIES, _MANY_QUERIES = 4, 1000
+_QUERIES_TO_DEDUPLICATE = 20  # Looking for identical rows costs about as much as a few queries.
 
 
 class Plan(NamedTuple):
@@ -58,7 +59,7 @@ class Planner:
         self._has_room_for_two = rows.is_sparse or len(rows) * rows.width <= _ROOM_FOR_TWO
         # The plan for a few queries, which needs no lock and no build. It is `direct` at first.
         self.ready = self._direct(None)
-        if free := registry.without_build(rows):
+        if free := registry.without_build(rows, False):
             self.ready = Plan(free.name, free.build(), free.query_cycles)
         self.is_prepared = False  # If so, `ready` is never given up.
 
@@ -105,6 +106,8 @@ class Planner:
 
     def _cheapest(self, demand: Demand, pilot: Pilot) -> Plan:
         rows, queries, neighbors = self.rows, demand.queries, float(demand.neighbors)
+        if free := registry.without_build(rows, queries > _QUERIES_TO_DEDUPLICATE):
+            return Plan(free.name, free.build(), free.query_cycles)
         best, best_cycles = None, self._direct(None).query_cycles
         untried, tried = registry.exact_candidates(rows, demand), set()
         known = self.learned and self.learned.clustering
@@ -152,8 +155,7 @@ class Planner:
                     best, best_cycles, kept = offer, cycles + alone(offer), self._built
                 untried.extend(registry.follow_ups(offer, rows, demand, work))
         if best is None:
-            # Looking for identical rows costs about as much as a few queries.
-            is_long = queries > 20 and queries * best_cycles > costs.PILOT
+            is_long = queries > _QUERIES_TO_DEDUPLICATE and queries * best_cycles > costs.PILOT
             return self._direct(rows.distinct if is_long else None)
         self._built = kept or self._built
         return self._plan_for(best, best_cycles - alone(best))

@@ -404,6 +404,9 @@ def _stand_in(context: Any, code: Code, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.BaseNamedTuple):
         fields = zip(kind, cgutils.unpack_tuple(code.builder, value), strict=True)
         return kind.instance_class(*(_stand_in(context, code, *field) for field in fields))
+    if isinstance(kind, types.BaseTuple):
+        items = zip(kind, cgutils.unpack_tuple(code.builder, value), strict=True)
+        return tuple(_stand_in(context, code, *item) for item in items)
     if isinstance(kind, types.Array):
         if kind.layout != "C":
             raise TypeError("emitted code needs C-contiguous arrays")

@@ -6,7 +6,7 @@ from numba import types
 from nearkin.kernels.codegen.compiler import kernel
 from nearkin.kernels.codegen.emit import Code, Value, emitted
 from nearkin.kernels.distance.formulas import Formula, Parameters
-from nearkin.kernels.distance.points import Points, Spread, pair_of
+from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread, pair_of
 
 
 @emitted(types.float64)
@@ -23,7 +23,7 @@ def _distance(
 
 
 @emitted()
-def _prefetch(code: Code, rows: Points, row: Value) -> None:
+def _prefetch(code: Code, rows: Dense | Sparse, row: Value) -> None:
     rows.prefetch(code, row)
 
 

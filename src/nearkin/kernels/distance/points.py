@@ -8,6 +8,8 @@ changes no accumulator, so sparse points give the same bits as dense ones.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearkin.kernels.codegen.emit import F64, I8, I32, I64, Array, Buffer, Code, Value, Variable
 from nearkin.kernels.distance.formulas import Formula, Pair, Term
 
@@ -51,6 +53,10 @@ class Sequences(NamedTuple):
     starts: Buffer  # int64
     values: Buffer  # each step's channels in turn
     channels: Any
+
+    @property
+    def summaries(self) -> Buffer:
+        return np.empty((len(self.starts) - 1, 0))
 
 
 Points = Dense | Sparse | Sequences

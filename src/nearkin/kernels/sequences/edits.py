@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.codegen.compiler import helper, kernel
+from nearkin.kernels.codegen.compiler import helper, kernel, shared
 from nearkin.kernels.codegen.emit import I64, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.distance.points import Sequences
 
@@ -31,6 +31,12 @@ class Texts(NamedTuple):
         codes = int(queries.values.max(initial=0)) + 2
         shapes = LANES, LANES, LANES, codes, (longest, LANES), (longest, LANES)
         return cls(*(np.zeros(shape, np.int64) for shape in shapes))
+
+
+@shared
+def compare_cycles(n: float, m: float) -> float:
+    """Return the cost of one pair, with a query of n characters and a row of m."""
+    return 30 + 3 * m * (1 + n // _WORD)
 
 
 @emitted()

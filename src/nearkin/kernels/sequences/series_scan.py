@@ -14,7 +14,7 @@ from nearkin.kernels.codegen.compiler import helper, kernel
 from nearkin.kernels.codegen.emit import F64, Array, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.distance.points import Sequences
 from nearkin.kernels.sequences.leaders import Leaders, offer, propose, restart
-from nearkin.kernels.sequences.warping import Panel, set_query, warp, window_between
+from nearkin.kernels.sequences.warping import Lanes, Panel, set_query, warp, window_between
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
 from nearkin.kernels.topk.ordering import PADDING, kth_or_above
 
@@ -26,7 +26,7 @@ class Scratch(NamedTuple):
     panel: Panel
     envelope: Buffer  # the highest value in reach of each step, and minus the lowest
     waiting: Buffer  # int32: the rows that are yet to be warped
-    floors: Buffer  # of those rows
+    floors: Buffer  # of those rows' totals
     leaders: Leaders
     work: Buffer  # the cells so far, at most
 
@@ -154,21 +154,24 @@ def _keogh(
 
 
 @helper
-def _bring_forward(scratch: Scratch, first: int, stop: int, wanted: int) -> int:
+def _bring_forward(scratch: Scratch, first: int, stop: int, wanted: int, most: float) -> int:
     """Move about so many rows with the lowest floors to the front, and return where they end."""
-    if stop - first <= wanted:
+    floors, rows, left = scratch.floors, scratch.waiting, 0
+    for i in range(np.uint64(first), np.uint64(stop)):
+        left += floors[i] <= most
+    if left <= wanted:
         return stop
-    floors, rows = scratch.floors, scratch.waiting
     level, end = kth_or_above(floors, first, stop - first, wanted), first
-    for i in range(first, stop):
-        if floors[i] <= level:
-            floors[i], floors[end], rows[i], rows[end] = floors[end], floors[i], rows[end], rows[i]
-            end += 1
+    for i in range(np.uint64(first), np.uint64(stop)):
+        j, is_low = np.uint64(end), floors[i] <= level
+        floors[i], floors[j], rows[i], rows[j] = floors[j], floors[i], rows[j], rows[i]
+        end += is_low
     return end
 
 
 @kernel
 def scan(
+    shape: Lanes,
     scratch: Scratch,
     goal: Goal,
     rows: Sequences,
@@ -195,31 +198,34 @@ def scan(
         scaling, count = _center(panel, queries, query, longest), 0
         w = max(window_between(goal.window, n, shortest), window_between(goal.window, n, longest))
         _envelop(scratch.envelope, queries, query, max(n, longest), w)
+        most = _total_within(scaling, cutoff)
         for row in positions:
-            floor = goal.floors[query, row] if remembers else 0.0
-            if floor <= cutoff and not is_excluded(exclusion, query, row):
+            known = goal.floors[query, row] if remembers else 0.0
+            if known <= cutoff and not is_excluded(exclusion, query, row):
                 total = _keogh(scratch.envelope, queries, query, rows, row, scaling.scale)
-                scratch.waiting[count] = row
-                scratch.floors[count] = floor = max(floor, _floor(scaling, total))
-                count += floor <= cutoff
                 if remembers:
-                    goal.floors[query, row] = floor
+                    goal.floors[query, row] = max(known, _floor(scaling, total))
+                    total = max(total, (known * scaling.scale) ** 2)
+                scratch.waiting[count], scratch.floors[count] = row, total
+                count += total <= most
         scratch.work[0] += 4 * len(positions) * longest * rows.channels
         restart(leaders, goal.k)
         at = sorted_end = 0
         while at < count:
-            filled = 0
+            filled, most = 0, _total_within(scaling, cutoff)
             while filled < lanes and at < count:
                 if at == sorted_end:
-                    sorted_end = _bring_forward(scratch, at, count, max(3 * at, lanes, goal.k))
+                    sorted_end = _bring_forward(
+                        scratch, at, count, max(3 * at, lanes, goal.k), most
+                    )
                 panel.rows[filled] = scratch.waiting[at]
-                filled += scratch.floors[at] <= cutoff
+                filled += scratch.floors[at] <= most
                 at += 1
             if not filled:
                 break
             reach = max(cutoff, goal.reaches[query]) if remembers else cutoff
             limit = _total_within(scaling, reach)
-            warp(panel, n, rows, filled, goal.window, scaling.scale, limit, 1.0)
+            warp(shape, panel, n, rows, filled, goal.window, scaling.scale, limit, 1.0)
             scratch.work[0] += lanes * n * min(2 * w + 1, longest) * rows.channels
             for lane in range(filled):
                 row, total = panel.rows[lane], np.float64(panel.totals[lane])
@@ -230,4 +236,5 @@ def scan(
                     goal.floors[query, row] = max(goal.floors[query, row], floor)
         if not propose(leaders, goal.k, cutoff, query, starts, out):
             return query
+        goal.cutoffs[query] = cutoff
     return len(goal.cutoffs)

@@ -27,9 +27,8 @@ class Lanes(Spec):
 
 
 class Panel(NamedTuple):
-    """One thread's scratch. All but the first three are float32 for bounds, or float64."""
+    """One thread's scratch. All but the first two are float32 for bounds, or float64."""
 
-    lanes: Lanes
     rows: Buffer  # int32: the row in each lane
     center: Buffer  # float64: what is subtracted from each step, as many as the longest series has
     query: Buffer  # steps × channels, after `_STRIP` steps that match nothing
@@ -42,7 +41,6 @@ class Panel(NamedTuple):
     def of(cls, dtype: Any, lanes: int, longest: int, channels: int) -> Panel:
         shapes = (_STRIP + longest, channels), (longest * channels, lanes), (longest + 1, lanes)
         return cls(
-            Lanes(lanes, channels > 1),
             np.empty(lanes, np.int32),
             np.zeros(longest * channels),
             *(np.full(shape, -np.inf, dtype) for shape in (*shapes, lanes, lanes)),
@@ -51,9 +49,12 @@ class Panel(NamedTuple):
 
 @helper
 def window_between(window: float, one: int, other: int) -> int:
-    """Return the steps that a window allows. It widens until it joins the two series' ends."""
+    """Return the steps that a window allows. It widens until it joins the two series' ends.
+
+    A share is rounded up, as in the UCR archive's published results.
+    """
     longer = max(one, other)
-    steps = window * longer + 1e-9 if window < 1 else min(window, longer)
+    steps = np.ceil(window * longer - 1e-9) if window < 1 else min(window, longer)
     return max(int(steps), abs(one - other))
 
 
@@ -67,9 +68,12 @@ def _least(one: Value, other: Value) -> Value:
 class _Strip:
     """The cells of a few steps of the query, as they move along the panel a column at a time."""
 
-    def __init__(self, code: Code, panel: Panel, first: Value, start: Value, factor: Value) -> None:
+    def __init__(
+        self, code: Code, lanes: Lanes, panel: Panel, first: Value, start: Value, factor: Value
+    ) -> None:
         self._code, self._panel, self._first, self._factor = code, panel, first, factor
-        self._lanes, self.column = panel.lanes.count, Variable(start)
+        self._lanes, self._has_channels = lanes.count, lanes.has_channels
+        self.column = Variable(start)
         self._corner = Variable(panel.above[start].load(0, self._lanes))
         self._never = never = self._corner.value.like(np.inf)
         panel.above[start][0] = never
@@ -95,7 +99,7 @@ class _Strip:
     def advance(self, is_at_edge: bool) -> None:
         """At the edge of the band, some cells are outside some lanes' windows."""
         panel, j = self._panel, self.column.value
-        costs = self._costs(j) if panel.lanes.has_channels else None
+        costs = self._costs(j) if self._has_channels else None
         diagonal, up = self._corner.value, panel.above[j + 1].load(0, self._lanes)
         self._corner.value = up
         for i, cell in enumerate(self.cells):
@@ -115,6 +119,7 @@ class _Strip:
 @emitted()
 def _fill(
     code: Code,
+    shape: Lanes,
     panel: Panel,
     n: Value,
     m: Value,
@@ -127,7 +132,7 @@ def _fill(
 
     D never falls along a path, so the columns where every lane is beyond the limit are skipped.
     """
-    lanes, limit = panel.lanes.count, limit.to(panel.above.kind)
+    lanes, limit = shape.count, limit.to(panel.above.kind)
 
     def is_live(cells: Value) -> Value:
         return (cells <= limit).mask().differs(0)
@@ -145,7 +150,7 @@ def _fill(
         i = first.value
         start, stop = low.value.maximum(i - widest), m.minimum(i + _STRIP + widest)
         sure = stop.minimum(high.value + _STRIP)
-        strip = _Strip(code, panel, i, start, factor)
+        strip = _Strip(code, shape, panel, i, start, factor)
         column = strip.column
         with code.repeat_while(lambda: column.value < sure.minimum(i + _STRIP - 1 - narrowest)):
             strip.advance(is_at_edge=True)
@@ -180,6 +185,7 @@ def set_query(panel: Panel, queries: Sequences, query: int, scale: float) -> Non
 
 @helper
 def warp(
+    lanes: Lanes,
     panel: Panel,
     n: int,
     rows: Sequences,
@@ -203,7 +209,7 @@ def warp(
             panel.steps[j, np.uint64(lane)] = (rows.values[at + j] - panel.center[j]) * scale
         for j in range(size, np.uint64(m * channels)):
             panel.steps[j, np.uint64(lane)] = np.inf
-    _fill(panel, n, m, narrowest, widest, limit, factor)
+    _fill(lanes, panel, n, m, narrowest, widest, limit, factor)
     for lane in range(count):
         row = panel.rows[lane]
         panel.totals[lane] = panel.above[rows.starts[row + 1] - rows.starts[row], lane]
@@ -211,17 +217,23 @@ def warp(
 
 @kernel
 def measure(
+    lanes: Lanes,
     panel: Panel,
     window: float,
     rows: Sequences,
     queries: Sequences,
     starts: np.ndarray,
     picks: np.ndarray,
+    cutoffs: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Set out[i] to the distance from query q to row picks[i], for i in starts[q]:starts[q + 1]."""
+    """Set out[i] to the distance from query q to row picks[i], for i in starts[q]:starts[q + 1].
+
+    One that is beyond the query's cutoff may be given as infinite.
+    """
     for query in range(len(starts) - 1):
         n = queries.starts[query + 1] - queries.starts[query]
+        most = max((cutoffs[query] * (1 + 1e-9)) ** 2, 2.0**-800)
         if starts[query] < starts[query + 1]:
             set_query(panel, queries, query, 1.0)
         for first in range(starts[query], starts[query + 1], len(panel.rows)):
@@ -229,12 +241,13 @@ def measure(
             for lane in range(count):
                 panel.rows[lane], out[first + lane] = picks[first + lane], 0.0
             # Squares of differences below 1e-154 lose digits. A power of two lifts them, exactly.
-            for factor, limit in ((1.0, np.inf), (_LIFT, 2.0**400)):
-                warp(panel, n, rows, count, window, 1.0, limit, factor)
+            for factor, limit in ((1.0, most), (_LIFT, 2.0**400)):
+                warp(lanes, panel, n, rows, count, window, 1.0, limit, factor)
                 least = np.inf
                 for lane in range(count):
                     if out[first + lane] < 2.0**-450:
-                        out[first + lane] = np.sqrt(panel.totals[lane]) / factor
+                        total = panel.totals[lane]
+                        out[first + lane] = np.sqrt(total) / factor if total <= limit else np.inf
                     least = min(least, out[first + lane])
                 if least >= 2.0**-450:
                     break

@@ -83,7 +83,9 @@ class Batch:
         if starts[-1] == 0:
             return
         ahead = self.rows.ahead if scattered else 0
-        distances = self.rows.metric.measure(self.rows.points, self.queries, starts, picks, ahead)
+        distances = self.rows.metric.measure_within(
+            self.rows.points, self.queries, starts, picks, ahead, self.collector.cutoffs
+        )
         found = Pairs(starts, picks, distances)
         self.collector.add(found, self.rows.ids, self.member_exclusion, self.duplicates)
         self.survivor_cycles += len(distances) * self.rows.verify_cycles

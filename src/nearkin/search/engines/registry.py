@@ -35,9 +35,9 @@ def exact_candidates(rows: Rows, demand: Demand) -> Offers:
     return [offer for engine in _EXACT for offer in engine.candidates(rows, demand)]
 
 
-def without_build(rows: Rows) -> Candidate | None:
+def without_build(rows: Rows, only_distinct: bool) -> Candidate | None:
     """Return an engine that beats measuring every pair from the first query on, if there is one."""
-    return series.candidate(rows, only_distinct=False)
+    return series.candidate(rows, only_distinct)
 
 
 def follow_ups(tried: Candidate, rows: Rows, demand: Demand, work: Work) -> list[Candidate]:

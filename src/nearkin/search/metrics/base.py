@@ -70,6 +70,18 @@ class Metric:
         measure(self.formula, self.parameters, rows, asking, starts, picks, ahead, distances)
         return distances
 
+    def measure_within(
+        self,
+        rows: Points,
+        queries: Points,
+        starts: np.ndarray,
+        picks: np.ndarray,
+        ahead: int,
+        cutoffs: np.ndarray,
+    ) -> np.ndarray:
+        """The same, except that a distance beyond its query's cutoff may be given as infinite."""
+        return self.measure(rows, queries, starts, picks, ahead)
+
     def _quickest_form(self, queries: Points, pairs: int) -> Points | Spread:
         if not (self.formula.multiplies and isinstance(queries, Sparse)):
             return queries

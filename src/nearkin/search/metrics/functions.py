@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from numba.extending import is_jitted
 
-from nearkin.kernels.distance.points import Dense, Points
+from nearkin.kernels.distance.points import Dense, Points, Sparse
 from nearkin.search.metrics.base import Metric
 from nearkin.utils.containers.arrays import Matrix, as_dense
 from nearkin.utils.errors import InputError
@@ -37,6 +37,7 @@ def _compiled_loop(function: Any) -> Any:
 def _matrix(points: Points) -> Matrix:
     if isinstance(points, Dense):
         return points.values
+    assert isinstance(points, Sparse)
     shape = len(points.summaries), points.width
     return scipy.sparse.csr_matrix((points.values, points.columns, points.starts), shape)
 

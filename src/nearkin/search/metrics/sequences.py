@@ -39,18 +39,38 @@ class TimeWarping(SequenceMetric):
     def measure(
         self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int
     ) -> np.ndarray:
+        cutoffs = np.full(len(starts) - 1, np.inf)
+        return self.measure_within(rows, queries, starts, picks, ahead, cutoffs)
+
+    def measure_within(
+        self,
+        rows: Points,
+        queries: Points,
+        starts: np.ndarray,
+        picks: np.ndarray,
+        ahead: int,
+        cutoffs: np.ndarray,
+    ) -> np.ndarray:
         assert isinstance(rows, Sequences) and isinstance(queries, Sequences)
         longest = max(longest_of(rows, picks[: starts[-1]]), longest_of(queries))
         panel = warping.Panel.of(np.float64, _EXACT_LANES, longest, rows.channels)
         warping.measure(
-            panel, self.window, rows, queries, starts, picks, out := np.empty(starts[-1])
+            warping.Lanes(_EXACT_LANES, rows.channels > 1),
+            panel,
+            self.window,
+            rows,
+            queries,
+            starts,
+            picks,
+            cutoffs,
+            out := np.empty(starts[-1]),
         )
         return out
 
 
 class EditDistance(SequenceMetric):
     def cycles(self, length: float, channels: int) -> float:
-        return 25 + 3 * length * (1 + length // 64)
+        return edits.compare_cycles(length, length)
 
     def measure(
         self, rows: Points, queries: Points, starts: np.ndarray, picks: np.ndarray, ahead: int

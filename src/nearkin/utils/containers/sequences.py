@@ -1,5 +1,6 @@
 """The caller's series or strings as `Ragged` rows, and back."""
 
+from itertools import pairwise
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -66,7 +67,7 @@ def _word(word: Any, row: int, name: str) -> str:
 
 
 def as_series(data: Any, name: str) -> Ragged:
-    """Take rows × steps, rows × channels × steps, or a list of such rows. NaN may pad their ends."""
+    """Take rows × steps, rows × channels × steps, or a list of rows. NaN may pad their ends."""
     if isinstance(data, Ragged) and data.dtype == np.float64:
         return data
     if is_sparse(data):
@@ -127,4 +128,4 @@ def as_given(rows: Ragged) -> np.ndarray:
     if rows.dtype == np.float64:
         return rows.padded()[:, 0] if rows.shape[1] == 1 else rows.padded()
     text, edges = rows.values.tobytes().decode(*_CODES), rows.starts.tolist()
-    return np.array([text[a:b] for a, b in zip(edges, edges[1:], strict=False)], object)
+    return np.array([text[a:b] for a, b in pairwise(edges)], object)

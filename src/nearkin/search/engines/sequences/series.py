@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.kernels.codegen.targets import best_target
 from nearkin.kernels.distance.points import Sequences
 from nearkin.kernels.sequences.series_scan import Goal, Scratch, scan
+from nearkin.kernels.sequences.warping import Lanes
 from nearkin.search import costs
 from nearkin.search.engines.base import Batch, Engine
 from nearkin.search.engines.candidates import Candidate, Demand, Offers
@@ -19,7 +20,7 @@ _MOST_ROWS = 1 << 18  # at a time, which limits the scratch
 
 
 class SeriesScan(Engine):
-    batch_size = 64
+    batch_size = 512
     is_small = True
 
     def __init__(self, rows: Rows, only_distinct: bool = True) -> None:
@@ -42,7 +43,16 @@ class SeriesScan(Engine):
         for part in spans(len(positions), size):
             searched = rows.points, positions[part], self._length_range
             batch.verify_proposals(
-                partial(scan, scratch, goal, *searched, queries, batch.exclusion, _MOST_CELLS)
+                partial(
+                    scan,
+                    Lanes(lanes, rows.width > 1),
+                    scratch,
+                    goal,
+                    *searched,
+                    queries,
+                    batch.exclusion,
+                    _MOST_CELLS,
+                )
             )
         batch.bound_cycles += scratch.work[0] * costs.WARP_CELL
 

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from nearkin.kernels.distance.points import Sequences
+from nearkin.kernels.sequences.sliced import BINS, BLOCK, Planes, slice_strings
 from nearkin.kernels.sequences.string_scan import (
-    BINS,
-    BLOCK,
+    RUN,
     Counted,
     Scratch,
     count_characters,
@@ -22,7 +22,7 @@ from nearkin.search.rows.base import Rows
 from nearkin.utils.containers.ragged import starts_of
 
 _CODES = 1 << 16  # Rarer code points share these.
-_MOST_WORDS = 5e7  # between returns to Python, so that Ctrl-C is heard
+_MOST_CYCLES = 2e8  # between returns to Python, so that Ctrl-C is heard
 
 
 def _bins_of(codes: np.ndarray) -> np.ndarray:
@@ -46,9 +46,13 @@ class StringScan(Engine):
         lengths = rows.values.lengths[positions].astype(np.uint16)
         positions = positions[np.argsort(lengths, kind="stable")]
         strings = some_points(rows.points, positions)
-        counts = np.zeros((BINS, len(positions) + BLOCK), np.uint8)
+        assert isinstance(strings, Sequences)
+        counts = np.zeros((BINS, len(positions) + RUN), np.uint8)
         firsts = starts_of(np.bincount(lengths))
-        self._counted = Counted(strings, positions, firsts, _bins_of(strings.values), counts)
+        bins, planes = _bins_of(strings.values), Planes.empty(np.diff(strings.starts))
+        slice_strings(strings, bins, planes)
+        earliest = np.minimum.reduceat(positions, np.arange(0, len(positions), BLOCK))
+        self._counted = Counted(strings, positions, firsts, bins, counts, planes, earliest)
         count_characters(self._counted)
 
     def search(self, batch: Batch) -> None:
@@ -58,9 +62,9 @@ class StringScan(Engine):
         keeps_ties |= self.duplicates is not None and len(batch.exclusion.row_tags) > 0
         scratch, goal = Scratch.of(self._counted, queries), (k, keeps_ties, batch.collector.cutoffs)
         batch.verify_proposals(
-            partial(scan, scratch, self._counted, queries, batch.exclusion, *goal, _MOST_WORDS)
+            partial(scan, scratch, self._counted, queries, batch.exclusion, *goal, _MOST_CYCLES)
         )
-        batch.bound_cycles += scratch.work @ (costs.COUNT_BIN, costs.COMPARE_WORD)
+        batch.bound_cycles += scratch.work[0]
 
 
 def candidates(rows: Rows, demand: Demand) -> Offers:
