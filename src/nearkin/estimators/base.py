@@ -22,6 +22,7 @@ from nearkin.rules.batches import count_rows
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.metrics.capabilities import Capabilities, capabilities_of
+from nearkin.search.metrics.encoding import SequenceEncoding
 from nearkin.utils.checks import check_count
 from nearkin.utils.containers.arrays import is_mapped
 from nearkin.utils.containers.devices import (
@@ -34,7 +35,8 @@ from nearkin.utils.containers.devices import (
     to_device,
     unwrapped,
 )
-from nearkin.utils.containers.frames import number_types
+from nearkin.utils.containers.frames import as_frame, number_types
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.containers.vectors import with_vectors_spread
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
@@ -145,9 +147,10 @@ class NeighborsBase(Transactional, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = not self._can.sequences
+        tags.input_tags.string = self._can.sequences == "strings"
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._can.is_precomputed
-        tags.input_tags.allow_nan = self._can.allows_nan
+        tags.input_tags.allow_nan = self._can.allows_nan or self._can.sequences == "series"
         return tags
 
     def _check_parameters(self) -> None:
@@ -167,6 +170,8 @@ class NeighborsBase(Transactional, BaseEstimator):
             warnings.warn(message, SyntaxWarning, stacklevel=4)
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if self._can.sequences:
+            return self._sequences(X, reset)
         if is_dask(X) and self._takes_shards:
             from nearkin.search.distributed.blocks import example_of
 
@@ -194,6 +199,23 @@ class NeighborsBase(Transactional, BaseEstimator):
         # `Index` looks for NaN and infinity as it copies.
         checked = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         return X if is_mapped(X) else checked
+
+    def _sequences(self, X: Any, reset: bool) -> Ragged:
+        """Queries may have any length, so `n_features_in_` is only that of the longest series."""
+        if not reset:
+            return self._encoding.encode(X, "X")
+        self.__dict__.pop("feature_names_in_", None)
+        if (frame := as_frame(X)) is not None and all(isinstance(n, str) for n in frame.columns):
+            self.feature_names_in_ = np.array(frame.columns, object)
+        if not len(rows := self._encoding.encode(X, "X")):
+            raise InputError("X has no rows")
+        self.n_features_in_ = int(rows.lengths.max()) if self._can.sequences == "series" else 1
+        return rows
+
+    @property
+    def _encoding(self) -> SequenceEncoding:
+        names = getattr(self, "feature_names_in_", None)
+        return SequenceEncoding(self._can.sequences or "", None if names is None else [*names])
 
     def _fit_index(self, X: Any) -> None:
         """Index validated rows."""

@@ -36,7 +36,9 @@ def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
     """Return a number for each id, the same for copies. With too few copies, all differ."""
     ids, alone = index.ids, np.arange(index.next_id)
     blocks = row_blocks(len(ids), min(index.n_columns, 1000))
-    firsts = _firsts(np.concatenate([row_hashes(index.rows(ids[part]), 1) for part in blocks]))
+    firsts = _firsts(
+        np.concatenate([row_hashes(index._backend.rows(ids[part]), 1) for part in blocks])
+    )
     sizes = np.bincount(firsts, minlength=len(ids))
     largest = min(_LARGEST_SET, max(3, len(ids) // 20))
     repeated = np.flatnonzero(sizes > 1)
@@ -88,7 +90,7 @@ def _surprises(index: Index, columns: np.ndarray, ids: np.ndarray) -> np.ndarray
 
 def _sorted_columns(index: Index) -> np.ndarray | None:
     """Return a sample of each column, unless the rows are wide, as documents and images are."""
-    if index.n_columns > _WIDEST_TABLE:
+    if index.n_columns > _WIDEST_TABLE or index.capabilities.sequences:
         return None
     some = index.rows(sample(index.ids, (1 << 21) // index.n_columns))
     return np.sort(as_dense(some).T, axis=1)

@@ -20,6 +20,8 @@ _SEARCH = {
         - For booleans, where any value but 0 is true: "jaccard", "dice", "rogerstanimoto" (or
           "sokalmichener"), "russellrao", "sokalsneath" and "yule".
         - For categories, or strings of equal length: "hamming".
+        - For time series, of any lengths and with one channel or several: "dtw".
+        - For strings of any lengths: "levenshtein".
         - With missing values: "nan_euclidean" for numbers, and "gower" for a mixture of
           numbers, dates and categories.
         - "precomputed": `X` holds the distances between the rows, and a query holds its
@@ -40,7 +42,8 @@ _SEARCH = {
             The metric's other parameters. "minkowski", "euclidean", "manhattan" and "chebyshev"
             take feature weights `w`. "seuclidean" takes variances `V`, "mahalanobis" a covariance
             matrix `V` or its inverse `VI`, and "gower" the features' `ranges`; these are estimated
-            from the rows if not given. A function gets the entries as further arguments.""",
+            from the rows if not given. "dtw" takes a `window`, in steps or as a share below 1. A
+            function gets the entries as further arguments.""",
     "algorithm": """
         algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "lsh"}, default="auto"
             How to search.
@@ -266,7 +269,10 @@ _CROSS_VALIDATION = {
     "cv_search_parameters": """
         %(include_ties)s
         %(p)s
-        %(metric_params)s
+        metric_params : dict or list of dicts, default=None
+            The metric's other parameters, or several sets to choose among. For "dtw",
+            ``{"window": "auto"}`` takes the window under which each training row's nearest other
+            one is right most often.
         %(recall)s
         %(n_jobs)s
         %(device)s""",

@@ -28,16 +28,23 @@ from nearkin.estimators.model_selection.trials import SPACE, Trials
 from nearkin.rules import k_grid
 from nearkin.rules.batches import some_rows
 from nearkin.rules.tables.vocabulary import Vocabulary
+from nearkin.rules.warping import best_window
 from nearkin.utils.checks import check_choice, check_count
 from nearkin.utils.containers.categories import exact_array
 from nearkin.utils.containers.devices import all_on_host, on_host
 from nearkin.utils.containers.frames import as_frame, new_frame
+from nearkin.utils.containers.sequences import as_series
 from nearkin.utils.docstrings import fill_docstring
 from nearkin.utils.errors import InputError
+from nearkin.utils.threads import thread_count
 
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | dict)
+
+
+def _is_auto(params: Any) -> bool:
+    return isinstance(params, dict) and str(params.get("window")) == "auto"
 
 
 def _largest_share_of_a_class(classes: np.ndarray, groups: np.ndarray) -> float:
@@ -58,7 +65,7 @@ class NeighborsCV(MultiOutputMixin, BaseEstimator):
     select: str = "best"
     include_ties: bool = False
     p: float = 2
-    metric_params: dict[str, Any] | None = None
+    metric_params: Any = None
     n_jobs: int | None = None
     recall: float = 1.0
     device: str = "cpu"
@@ -120,6 +127,10 @@ class NeighborsCV(MultiOutputMixin, BaseEstimator):
             None if step == "passthrough" else step for step in lists["preprocessor"]
         ]
         problem, estimator = self._problem(X, y, groups, lists["preprocessor"] + lists["sampler"])
+        lists["metric_params"] = [
+            self._with_window(each, problem) for each in lists["metric_params"]
+        ]
+        listed = sorted({*listed, *["metric_params"] * _is_auto(self.metric_params)})
         odd = problem.scorer.labels is not None and len(problem.scorer.labels) == 2
         trials = Trials(problem, estimator, lists, self._ks(problem, lists, odd))
         if self.n_neighbors is None:
@@ -140,6 +151,16 @@ class NeighborsCV(MultiOutputMixin, BaseEstimator):
         curve = np.argsort(order)[trials.curve(chosen)]
         self._set_results(results, order.index(chosen), baseline, curve, len(problem.splits or [0]))
         return self
+
+    def _with_window(self, params: Any, problem: Problem) -> Any:
+        """Replace the window "auto" by the best for each training row's nearest other one."""
+        if not _is_auto(params):
+            return params
+        if self.metric != "dtw" or self.preprocessor is not None:
+            raise InputError('the window "auto" needs metric="dtw", and no preprocessor')
+        series, threads = as_series(problem.X, "X"), thread_count(self.n_jobs)
+        window = best_window(series, problem.y, is_classifier(self), problem.groups, threads)
+        return params | {"window": window}
 
     def _set_best(self, preprocessor: Any, model: Any) -> None:
         steps = [("preprocessor", preprocessor), ("model", model)]
@@ -168,7 +189,8 @@ class NeighborsCV(MultiOutputMixin, BaseEstimator):
         X, y, groups = indexable(X, y.toarray() if sparse.issparse(y) else exact_array(y), groups)
         estimator, labels = self._estimator(), None
         # A tiny fit checks and reshapes the targets just as the final one will.
-        checked = clone(estimator).set_params(metric_params=None).fit(np.zeros((len(y), 1)), y)
+        plain = {"metric": "euclidean", "metric_params": None}
+        checked = clone(estimator).set_params(**plain).fit(np.zeros((len(y), 1)), y)
         if is_classifier(self) and not checked.outputs_2d_:
             labels, y = checked._labels[0]
             for weights in self._values(

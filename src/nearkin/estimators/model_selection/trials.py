@@ -11,11 +11,8 @@ from sklearn.base import clone
 from nearkin.estimators.model_selection.folds import Fold, Problem, Steps
 from nearkin.rules import k_grid
 
-SPACE = (
-    "metric",
-    "preprocessor",
-    "sampler",
-)  # The other parameters can change without a new search.
+# The other parameters can change without a new search.
+SPACE = ("metric", "metric_params", "preprocessor", "sampler")
 _KEPT_VALUES = 1 << 24  # Folds are kept for refining k only if they hold less than this.
 
 Choice = dict[str, int]  # for each parameter, a place in its list; for n_neighbors, k itself
@@ -57,8 +54,8 @@ class Trials:
     def _folds(self, place: int) -> Iterable[Fold]:
         if (key := tuple(self.choices[place][name] for name in SPACE)) in self._kept:
             return self._kept[key]
-        metric, *steps = self.settings(place, SPACE).values()
-        estimator = clone(self._estimator).set_params(metric=metric)
+        metric, params, *steps = self.settings(place, SPACE).values()
+        estimator = clone(self._estimator).set_params(metric=metric, metric_params=params)
         folds: Iterable[Fold] = self._problem.folds(estimator, Steps(*steps), self._most_k)
         if self._keeps:
             folds = self._kept[key] = list(folds)

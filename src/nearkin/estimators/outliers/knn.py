@@ -71,6 +71,8 @@ class KNNOutlierDetector(Detector):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("method", self.method, ("kth", "mean", "mahalanobis"))
+        if self.method == "mahalanobis" and self._can.sequences:
+            raise InputError(f"method='mahalanobis' needs columns, and {self.metric} has none")
         check_between("contamination", self.contamination, 0, np.nextafter(0.5, 1))
 
     def _fit_scores(self) -> None:
