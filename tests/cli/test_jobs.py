@@ -1,4 +1,3 @@
-import io
 import subprocess
 import sys
 from pathlib import Path
@@ -19,16 +18,6 @@ def in_a_folder_with_a_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     columns = {"id": range(60), "a": X[:, 0], "b": X[:, 1], "c": ["x", "y"] * 30, "label": LABELS}
     pl.DataFrame(columns).write_csv("t.csv")
-
-
-@pytest.fixture
-def run(capsysbinary):
-    def run(command, **options):
-        capsysbinary.readouterr()
-        assert main(command.split()) == 0
-        return pl.read_csv(io.BytesIO(capsysbinary.readouterr().out), **options)
-
-    return run
 
 
 def test_predict(run, capsysbinary):

@@ -189,7 +189,7 @@ def neighbors(
     k
         Number of neighbours. By default 5.
     metric
-        Distance between rows. By default euclidean, or cosine for text.
+        Distance between rows. By default euclidean, cosine for text, or dtw for a .ts file.
     scale
         How numbers are scaled. By default they are not.
     """
@@ -241,7 +241,7 @@ def outliers(
     contamination
         Share of the rows to flag. By default 0.1.
     metric
-        Distance between rows. By default euclidean, or cosine for text.
+        Distance between rows. By default euclidean, cosine for text, or dtw for a .ts file.
     scale
         How numbers are scaled. By default they are standardised.
     """

@@ -11,6 +11,7 @@ from nearkin.features.steps.categorical import MOST_CATEGORIES
 from nearkin.readers.cells import are_dates, unify_spellings
 from nearkin.readers.inference.times import read_dates
 from nearkin.readers.table import Table
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.errors import InputError, counted, listed, quoted
 
 CONSTANT, EMPTY, ROW_NUMBER = "It is constant.", "It is empty.", "It looks like a row number."
@@ -36,6 +37,7 @@ class ColumnUse:
         "text",
         "date",
         "sparse",
+        "series",
         "left out",
     ]
     reason: str
@@ -53,6 +55,8 @@ def use_of(table: Table, name: str, keep: bool = False) -> ColumnUse:
     """Decide what a column is. `keep` makes it a feature even if it looks like an id or a date."""
     if table.type_of(name) == "other":
         return left_out(name, "It holds neither numbers, text nor complete vectors of one length.")
+    if isinstance(series := table.matrices.get(name), Ragged):
+        return ColumnUse(name, "series", f"Series with {counted(series.shape[1], 'channel')}.")
     if name in table.matrices:
         return ColumnUse(name, "sparse", f"{table.matrices[name].shape[1]:,} sparse features.")
     if not keep and is_id(table, name):

@@ -11,6 +11,11 @@ _PARTS = {
     "letters": "TF-IDF of runs of letters",
     "encoded": "what words and rare categories say of the target",
     "sparse": "the sparse features",
+    "series": "the series",
+    "normalised": "z-normalised series",
+    "differences": "the series' differences",
+    "slopes": "z-normalised differences",
+    "strings": "the strings",
     "grey": "grey pixels",
     "pixels": "colour pixels at 28 × 28",
     "descriptors": "colour and texture descriptors",
@@ -51,6 +56,7 @@ class PipelineConfig:
     reduce: Reduction = "none"
     amount: float | None = None  # of features to keep, or of shrinkage
     metric: str = "euclidean"
+    window: float | None = None  # of time warping
 
     @property
     def is_sparse(self) -> bool:
@@ -71,15 +77,23 @@ class PipelineConfig:
         """With 0/1 features, these metrics would count a mismatch twice."""
         return capabilities_of(self.metric).takes_categories
 
+    @property
+    def takes_sequences(self) -> bool:
+        return bool(capabilities_of(self.metric).sequences)
+
     def unreduced(self) -> PipelineConfig:
         """Return the pipeline of the features alone, which many candidates share."""
         if self.learns_space:
             return replace(self, metric="euclidean")
-        metric = self.metric if self.compares_codes else "euclidean"
+        metric = self.metric if self.compares_codes or self.takes_sequences else "euclidean"
         return replace(self, reduce="none", amount=None, metric=metric)
 
     def in_words(self) -> list[str]:
         words = [" and ".join(_PARTS[part] for part in self.features)]
+        if self.takes_sequences:
+            unit = "" if self.window is None or 0 < self.window < 1 else " steps"
+            within = "" if self.window is None else f" with a window of {self.window:g}{unit}"
+            return [*words, f"{self.metric} distance{within}"]
         if set(self.features) - {"words", "letters"} and not self.learns_space:
             words.append(SCALES[self.scale])
         if self.impute != "median":

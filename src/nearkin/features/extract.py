@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from nearkin.features.series import FORMS, read_series
 from nearkin.readers.cells import without_point_zero
 from nearkin.readers.inference.times import read_dates
 from nearkin.readers.media.descriptors import describe, describe_finely
@@ -23,6 +24,7 @@ from nearkin.readers.media.images import (
 )
 from nearkin.readers.table import Table
 from nearkin.search.rows.duplicates import row_hashes
+from nearkin.utils.containers.sequences import as_strings
 from nearkin.utils.errors import InputError, quoted
 from nearkin.utils.progress import Progress
 
@@ -47,7 +49,11 @@ class Source(NamedTuple):
     kind: str  # "number", "loose number", "category", or one of the kinds above
     column: str
     model: str | None = None  # for an embedding
-    detail: Any = None  # its pooling, or the order of a date's parts
+    detail: Any = None  # its pooling, the order of a date's parts, or the columns of a series
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.detail if self.kind in FORMS and self.detail else (self.column,)
 
 
 Parts = dict[str, list[Source]]  # by the names in `PipelineConfig.features`
@@ -66,7 +72,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class Values:
-    """Some rows of a table. `values[source]` is an array, a polars series or `Counts`."""
+    """Some rows of a table. `values[source]` is an array, a polars series, `Counts` or `Ragged`."""
 
     table: Table
     read: dict[Source, Any]
@@ -95,6 +101,8 @@ class Values:
         for source, cells in self.read.items():
             if source.kind in IMAGE_KINDS:
                 columns.setdefault(source.column, pl.Series([hash(row.tobytes()) for row in cells]))
+            elif source.kind in FORMS:
+                columns.setdefault(" series", row_hashes(cells, 1))
             elif source.kind == "sparse":
                 columns[source.column] = row_hashes(cells, 1)
             elif source.kind.endswith(("number", "date")):
@@ -114,8 +122,9 @@ def read_values(
 ) -> Values:
     plain = {"many categories": "category", "telling words": "words"}
     sources = list(dict.fromkeys(s._replace(kind=plain.get(s.kind, s.kind)) for s in sources))
-    names, read = {s: table.named(s.column) for s in sources}, dict[Source, Any]()
-    if renamed := {names[s]: s.column for s in sources if names[s] != s.column}:
+    names = {s: table.named(s.column) for s in sources if s.kind not in FORMS}
+    read, series = dict[Source, Any](), None
+    if renamed := {names[s]: s.column for s in names if names[s] != s.column}:
         table = table.renamed(renamed)
     # What is quick to fail goes first.
     for source in sources:
@@ -123,8 +132,13 @@ def read_values(
             read[source] = read_numbers(table, source.column, source.kind == "number")
         elif source.kind == "date":
             read[source] = read_dates(table, source.column, source.detail)
+        elif source.kind in FORMS:
+            series = series or read_series(table, source.column, source.detail)
+            read[source] = FORMS[source.kind](series)
+        elif source.kind == "strings":
+            read[source] = as_strings(table.cells(source.column), table.name)
         elif source.kind == "sparse":
-            if source.column not in table.matrices:
+            if not sparse.issparse(table.matrices.get(source.column)):
                 raise InputError(f"The model needs a sparse matrix, and {table.name} has none.")
             read[source] = table.matrices[source.column][table.frame[source.column].to_numpy()]
         elif source.kind == "category":

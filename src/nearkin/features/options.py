@@ -52,13 +52,17 @@ class FeatureOptions(ColumnOptions):
     embedding
         Pretrained encoder for the images or the text: a Hugging Face name, or a folder.
     features
-        Any of columns, words, letters, pixels, descriptors, grey and embedding, joined by +.
+        Any of columns, words, letters, pixels, descriptors, grey and embedding, joined by +. For
+        series, one of series, normalised, differences and slopes.
+    window
+        How far time warping may shift a step: a number of steps, or a share below 1.
     """
 
     images: Path | None = None
     image_column: str | None = None
     embedding: str | None = None
     features: str | None = None
+    window: float | None = None
 
 
 def option(name: str) -> str:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Parts, Source, Values, read_values
+from nearkin.features.series import FORMS
 from nearkin.features.steps.base import Encoder, Step, Task, Transform
 from nearkin.features.steps.categorical import Categories
 from nearkin.features.steps.dates import Dates
@@ -27,6 +28,7 @@ from nearkin.features.steps.matrices import (
 from nearkin.features.steps.numeric import Number
 from nearkin.features.steps.projection import Projected, principal_axes
 from nearkin.features.steps.selection import Selected
+from nearkin.features.steps.sequences import Series, Strings
 from nearkin.features.steps.target_encoding import TargetEncoding
 from nearkin.features.steps.text import Terms
 from nearkin.readers.table import Table
@@ -45,6 +47,8 @@ _ENCODERS: dict[str, type[Encoder]] = {
     **dict.fromkeys(("words", "letters"), Terms),
     **dict.fromkeys(("image embedding", "text embedding"), Embedding),
     **dict.fromkeys(("many categories", "telling words"), TargetEncoding),
+    **dict.fromkeys(FORMS, Series),
+    "strings": Strings,
     "category": Categories,
     "date": Dates,
     "sparse": SparseBlock,
@@ -90,7 +94,7 @@ def fit_features(
     if config.learns_space and (sparse.issparse(matrix) or matrix.shape[1] > 2500):
         # Principal components come first, and those take neither gaps nor codes.
         return fit_features(replace(config, reduce="pca", scale="standard"), parts, values, task)
-    if config.impute == "knn":
+    if config.impute == "knn" and not config.takes_sequences:
         steps.append(imputed := Imputed.fit(matrix, config, task))
         matrix = imputed.transform(matrix)
     return steps, matrix
@@ -176,6 +180,8 @@ def read_for(
 
 def metric_params(metric: str, steps: Sequence[Step], matrix: Matrix) -> dict[str, Any] | None:
     """Gower's distance needs to be told which features are codes: they have a range of 0."""
+    if isinstance(steps[0], Series) and steps[0].length is None:
+        return {"window": steps[0].window}
     if capabilities_of(metric).estimates != "ranges" or any(
         isinstance(step, Selected | Projected) for step in steps
     ):

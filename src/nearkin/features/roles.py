@@ -6,12 +6,15 @@ from pathlib import Path
 from nearkin.features.column_types import ColumnUse, left_out, use_of, with_a_target
 from nearkin.features.extract import Parts, Source
 from nearkin.features.options import ColumnOptions, FeatureOptions, option
+from nearkin.features.sequence_roles import series_parts, string_column, with_only
+from nearkin.features.series import FORMS, held_series
 from nearkin.features.steps.categorical import MOST_CODES
 from nearkin.readers.cells import are_dates
 from nearkin.readers.formats import folders
 from nearkin.readers.inference.times import date_order
 from nearkin.readers.media.images import find_images, is_file_below
 from nearkin.readers.table import Table
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.errors import InputError, counted, listed, quoted
 
 View = tuple[str, ...]  # the names of some parts
@@ -49,6 +52,7 @@ def assign_roles(
     settled: list[ColumnUse],
     finds_images: bool = True,
     textbook: bool = False,
+    metric: str | None = None,
 ) -> Roles:
     """`settled` has the columns that are no features: the target, the group and the time."""
     named, uses = named_columns(table, options), {use.name: use for use in reversed(settled)}
@@ -75,9 +79,22 @@ def assign_roles(
         else:
             uses[name] = use_of(table, name, keep=role == "keep")
     ordered = [uses[name] for name in table.columns]
+    kind, taken = capabilities_of(metric).sequences, {use.name for use in settled}
+    if kind == "strings":
+        return _string_roles(table, [u for u in ordered if u.name not in taken], ordered, named)
+    is_asked = bool(kind or options.window is not None or options.features in FORMS)
+    free = [
+        use.name
+        for use in ordered
+        if use.name not in taken and named.get(use.name) != "ignore" and not use.identifies
+    ]
+    may_look = bool(targets) and not (textbook or listing or options.features)
+    series = series_parts(table, free, is_asked) if is_asked or may_look or table.matrices else {}
+    if series and (is_asked or held_series(table)):
+        return _series_roles(table, ordered, series, options, metric)
     if learns := bool(targets) and not textbook:
         ordered = [with_a_target(table, use) for use in ordered]
-    parts = _parts(table, ordered, named, options)
+    parts = _parts(table, ordered, named, options) | series
     if learns:
         _add_learned_parts(parts, table, ordered)
     views = _views(parts, options, textbook)
@@ -89,6 +106,32 @@ def assign_roles(
     return Roles(
         ordered, parts, views, [] if listing or table.holds else _notes(table, ordered, named)
     )
+
+
+def _string_roles(
+    table: Table, free: list[ColumnUse], uses: list[ColumnUse], named: dict[str, str]
+) -> Roles:
+    """The words and letters are for finding copies, and for a study's rivals."""
+    column = string_column(table, free, named)
+    uses = with_only(uses, [column], "text", "Compared letter for letter.")
+    parts = {kind: [Source(kind, column)] for kind in ("strings", "words", "letters")}
+    return Roles(uses, parts, [("strings",)], [] if table.holds else _notes(table, uses, named)[:1])
+
+
+def _series_roles(
+    table: Table, uses: list[ColumnUse], parts: Parts, options: FeatureOptions, metric: str | None
+) -> Roles:
+    if options.window is not None and metric not in (None, "dtw"):
+        raise InputError(f"--window is for --metric dtw, and not for {metric}.")
+    if options.features not in (None, *FORMS):
+        raise InputError(f"For series, --features takes one of {listed([*FORMS])}.")
+    if (source := parts["series"][0]).detail:
+        uses = with_only(uses, source.detail, "number", "A step of the series.")
+    elif not held_series(table):
+        uses = with_only(uses, [source.column], "series", "A series in each cell.")
+    forms = [options.features] if options.features else [*FORMS]
+    parts = {form: parts[form] for form in forms}
+    return Roles(uses, parts, [(form,) for form in forms], _notes(table, uses, {}))
 
 
 def _image_column(
@@ -217,7 +260,8 @@ def _views(parts: Parts, options: FeatureOptions, textbook: bool) -> list[View]:
         return views
     joined = [("columns", *view) for view in views]
     # Beside images, the user has named the columns, and so they stay.
-    return joined if "pixels" in parts else [("columns",), *views, *joined]
+    forms = [(form,) for form in FORMS if form in parts]
+    return joined if "pixels" in parts else [("columns",), *views, *joined, *forms]
 
 
 def _notes(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> list[str]:

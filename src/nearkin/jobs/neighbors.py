@@ -12,6 +12,7 @@ from nearkin.features.extract import read_values
 from nearkin.features.options import FeatureOptions, Scale
 from nearkin.features.pipeline import fit_features, metric_params, read_for, sources_of, transformed
 from nearkin.features.roles import assign_roles
+from nearkin.features.series import FORMS
 from nearkin.features.steps.base import Step
 from nearkin.features.steps.categorical import Categories
 from nearkin.features.steps.numeric import Number
@@ -55,17 +56,19 @@ def vectors_of(
         if table.holds or (table.matrices and folders.LABEL in table.columns)
         else []
     )
-    roles = assign_roles(table, feature_options, settled)
+    roles = assign_roles(table, feature_options, settled, metric=metric)
+    is_sequence = roles.views[0][0] in (*FORMS, "strings")
     rich = ("embedding",) if "embedding" in roles.parts else ("descriptors", "words", "sparse")
     view = (
         roles.views[0]
-        if feature_options.features
+        if feature_options.features or is_sequence
         else tuple(p for p in roles.parts if p in ("columns", *rich))
     )
     config = PipelineConfig(
         view, "standard" if "descriptors" in view and scale == "none" else scale
     )
-    config = replace(config, metric=metric or ("cosine" if config.has_terms else "euclidean"))
+    usual = "dtw" if is_sequence else "cosine" if config.has_terms else "euclidean"
+    config = replace(config, metric=metric or usual, window=feature_options.window)
     values = read_values(
         table,
         [s for part in view for s in roles.parts[part]],

@@ -7,6 +7,7 @@ from nearkin.jobs import Output
 from nearkin.jobs.neighbors import Vectors, named
 from nearkin.rules.outliers import knn_distance, lof
 from nearkin.search.execution.queries import Stored
+from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.errors import InputError, counted
 
 
@@ -37,6 +38,8 @@ def outliers(vectors: Vectors, method: str, k: int | None, share: float, device:
 
 def _scores(vectors: Vectors, method: str, k: int | None, device: str) -> np.ndarray:
     if method == "mahalanobis":
+        if capabilities_of(vectors.metric).sequences:
+            raise InputError(f"--method mahalanobis needs columns, and {vectors.metric} has none.")
         return knn_distance.center_of(vectors.matrix).search(vectors.matrix, 1)[0][:, 0]
     index = vectors.index(device)
     if index.capabilities.is_signed:

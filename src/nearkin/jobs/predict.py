@@ -15,6 +15,7 @@ from nearkin.features.extract import read_numbers
 from nearkin.features.pipeline import notes_on, transformed
 from nearkin.features.steps.base import Transform
 from nearkin.features.steps.numeric import Number
+from nearkin.features.steps.sequences import Series, Strings
 from nearkin.jobs import Output
 from nearkin.jobs.options import PredictOptions
 from nearkin.readers.cells import respelt_like
@@ -53,7 +54,11 @@ def load_model(path: Path, device: str) -> StudyModel:
     names = list(
         getattr(parts[0], "feature_names_in_", unique_names([""] * parts[0].n_features_in_))
     )
-    steps = *(Number(name, np.nan, 0, 1) for name in names), *map(_Preprocessor, parts[:-1])
+    encoders: list[Any] = [Number(name, np.nan, 0, 1) for name in names]
+    if (kind := parts[-1]._can.sequences) and not parts[1:]:
+        series = Series(names[0], "series", (*names,), parts[-1]._index.n_columns)
+        encoders = [series if kind == "series" else Strings(names[0])]
+    steps = *encoders, *map(_Preprocessor, parts[:-1])
     parts[-1].__dict__.pop("feature_names_in_", None)
     return StudyModel("", [], steps, parts[-1], names)
 

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from nearkin.readers.formats import folders, frames, jsons, matrices, parquet, weka
+from nearkin.readers.formats import archive, folders, frames, jsons, matrices, parquet, weka
 from nearkin.readers.formats.decoding import as_text, encoding_of, is_npz, read_bytes
 from nearkin.readers.formats.delimited import read_baskets, read_delimited
 from nearkin.readers.formats.sheets import read_sheet
@@ -105,6 +105,8 @@ def _read_content(
         return jsons.read_json(text, name)
     if weka.is_arff(text):
         return weka.read_arff(text, name)
+    if archive.is_ts(text):
+        return archive.read_ts(text, name)
     if matrices.is_libsvm(text):
         return matrices.read_libsvm(text, name)
     if may_be_baskets and (baskets := read_baskets(text, name)):

@@ -13,7 +13,9 @@ from PIL import Image
 
 from nearkin.plots.decision_surface import colors_for
 from nearkin.plots.error_curve import ErrorCurveDisplay
-from nearkin.studies.results import Results
+from nearkin.studies.results import Example, Results
+
+_LINE_COLORS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 
 
 def _svg(draw: Callable[[Figure], object], width: float, height: float) -> str:
@@ -69,6 +71,19 @@ def calibration(results: Results) -> str:
         ax.set(xlabel="Stated probability", ylabel="Share that came true")
 
     return _svg(draw, 3.2, 3)
+
+
+def sparkline(example: Example, beside: list[Example]) -> str:
+    """Draw a row's series, on the scales of all the rows that it is shown with."""
+    channels = [channel for each in beside for channel in each.series or []]
+    low, high = min(map(min, channels)), max(map(max, channels))
+    lines = []
+    for channel, color in zip(example.series or [], _LINE_COLORS, strict=False):
+        heights = 98 - 96 * (np.array(channel) - low) / (high - low or 1)
+        points = " ".join(f"{x},{y:.1f}" for x, y in enumerate(heights))
+        lines.append(f'<polyline stroke="{color}" points="{points}"/>')
+    box = f'viewBox="0 0 {max(map(len, channels))} 100" preserveAspectRatio="none"'
+    return f'<svg role="img" aria-label="The series" {box}>{"".join(lines)}</svg>'
 
 
 class Palette:

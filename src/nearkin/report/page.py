@@ -25,7 +25,12 @@ def render_page(results: Results) -> str:
     )
     templates.filters["grouped"] = "{:,}".format
     templates.globals.update(
-        formatted=formatted, signed=signed, score_names=NAMES, meanings=MEANINGS, counted=counted
+        formatted=formatted,
+        signed=signed,
+        score_names=NAMES,
+        meanings=MEANINGS,
+        counted=counted,
+        sparkline=figures.sparkline,
     )
     fits = len(results.classes) <= MOST_CLASSES_IN_A_MATRIX
     return templates.get_template("page.html").render(

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags, check_random_state
@@ -16,10 +15,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from nearkin.estimators.base import Transactional, estimator_dataclass
 from nearkin.features.identifiers import is_id, is_row_number, names_a_row_number
-from nearkin.readers.formats.frames import from_cells, from_records
+from nearkin.features.steps.sequences import Series
+from nearkin.readers.formats.frames import from_records
 from nearkin.readers.sources import read_table
-from nearkin.readers.table import Table, new_table
+from nearkin.readers.table import Table
 from nearkin.rules.tables.vocabulary import Vocabulary
+from nearkin.studies.data.arrays import array_table, width_of
 from nearkin.studies.data.dataset import training_dataset
 from nearkin.studies.data.target import Target
 from nearkin.studies.fitting import choose_and_fit
@@ -48,20 +49,6 @@ def _has_names(data: Any) -> bool:
     return isinstance(data, dict | str | PathLike | Table) or as_frame(data) is not None
 
 
-def _array_table(X: Any) -> Table:
-    """An array's columns go by their place."""
-    is_mixed = getattr(X, "dtype", np.dtype(float)).kind in "OU" and X.ndim == 2
-    if is_mixed and any(isinstance(cell, str) for cell in X.flat):
-        columns = [from_cells(f"column {j}", c.tolist()) for j, c in enumerate(X.T, 1)]
-        return new_table("X", pl.DataFrame(columns), header=())
-    X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan")
-    if sparse.issparse(X):
-        places = pl.DataFrame({"column 1": np.arange(X.shape[0])})
-        return new_table("X", places, header=(), matrices={"column 1": sparse.csr_array(X)})
-    names = [f"column {j + 1}" for j in range(X.shape[1])]
-    return new_table("X", pl.DataFrame(X, names, orient="row"), header=())
-
-
 def _is_surely_a_number(table: Table, name: str) -> bool:
     """The caller chose these columns, so 0, 1, 2 and so on is a feature unless its name says
     not."""
@@ -71,10 +58,6 @@ def _is_surely_a_number(table: Table, name: str) -> bool:
         return True
     says_not = names_a_row_number(name) or is_id(table, name)
     return not says_not and is_row_number(name, table.numbers(name)[0])
-
-
-def _width(table: Table) -> int:
-    return sum(table.matrices[n].shape[1] if n in table.matrices else 1 for n in table.columns)
 
 
 @estimator_dataclass
@@ -97,7 +80,8 @@ class _AutoKNN(Transactional, BaseEstimator):
         Parameters
         ----------
         X : frame, array, list of dicts, or path, with n_samples rows
-            Numbers, categories, dates and text, with or without missing values.
+            Numbers, categories, dates and text, with or without missing values. Series may also be
+            rows × channels × steps, or a list of arrays.
         y : array of shape (n_samples,)
             The targets.
         groups : array of shape (n_samples,), optional
@@ -116,7 +100,7 @@ class _AutoKNN(Transactional, BaseEstimator):
         """
         started = time.monotonic()
         table = (
-            _array_table(X)
+            array_table(X)
             if not _has_names(X)
             else from_records(X)
             if isinstance(X, list)
@@ -149,7 +133,7 @@ class _AutoKNN(Transactional, BaseEstimator):
             frame.columns if frame is not None else table.given.columns if table.has_names else None
         )
         with self._changed() as fresh:
-            fresh._set_model(replace(model, classes=classes), names, _width(table))
+            fresh._set_model(replace(model, classes=classes), names, width_of(table))
         return self
 
     def _checked_targets(self, y: Any, count: int) -> np.ndarray:
@@ -193,7 +177,9 @@ class _AutoKNN(Transactional, BaseEstimator):
             raise InputError("there are no rows")
         if _has_names(data):
             return data
-        if (width := _width(table := _array_table(data))) != self.n_features_in_:
+        if isinstance(step := self._model.steps[0], Series) and step.steps is None:
+            return array_table(data, are_series=True)
+        if (width := width_of(table := array_table(data))) != self.n_features_in_:
             raise InputError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"

@@ -57,7 +57,9 @@ def fit_chosen(
     estimator.metric_params = metric_params(best.config.metric, trained.steps, trained.matrix)
     estimator.fit(trained.matrix, trained.y)
     roles = {use.name: use.role for use in data.columns}
-    shown = [n for n, share in shares.items() if share >= 0.01 and roles[n] != "sparse"]
+    shown = [
+        n for n, share in shares.items() if share >= 0.01 and roles[n] not in ("sparse", "series")
+    ]
     ids = [use.name for use in data.columns if use.identifies][:_IDS_KEPT]
     shown = [name for name in shown[:_COLUMNS_SHOWN] if not table.holds and name not in ids]
     positions = rows.values.positions[trained.origins]

@@ -29,6 +29,7 @@ class Best:
     reduce: str
     amount: float | None
     metric: str
+    window: float | None
     dimensions: int
     validation_score: float
     description: str
@@ -115,6 +116,7 @@ class Example:
     thumbnail: str | None
     distance: float | None = None
     file: str | None = None
+    series: list[list[float]] | None = None  # some steps of each of the first channels
 
 
 @dataclass(frozen=True)

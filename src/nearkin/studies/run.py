@@ -93,4 +93,8 @@ def _check_search_options(settings: Settings) -> None:
     metrics = [name for name, can in known.items() if not (can.is_precomputed or can.is_signed)]
     if settings.metric not in (None, *metrics):
         raise InputError(f"--metric must be one of {listed(metrics, 99)}, not {settings.metric!r}.")
+    if settings.window is not None or capabilities_of(settings.metric).sequences:
+        for name in ("scale", "reduce", "resample"):
+            if getattr(settings, name) not in (None, "none"):
+                raise InputError(f"--{name} does not go with {settings.metric or 'a window'}.")
     weighting.parse(settings.weights, capabilities_of(settings.metric or "cosine"))

@@ -45,7 +45,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> Samples:
+    def take(self, rows: np.ndarray | slice) -> Samples:
         times = None if self.times is None else self.times[rows]
         return Samples(
             self.values.take(rows), self.y[rows], self.groups[rows], self.identities[rows], times
@@ -83,7 +83,9 @@ def build_dataset(table: Table, settings: Settings, progress: Progress) -> Datas
     settled = [ColumnUse(column, "target", target.reason)]
     settled += [ColumnUse(groups.column, "group", "Not a feature.")] if groups.column else []
     settled += [ColumnUse(time, "time", "It orders the split and the folds.")] if time else []
-    roles = assign_roles(table, settings, settled, textbook=settings.textbook)
+    roles = assign_roles(
+        table, settings, settled, textbook=settings.textbook, metric=settings.metric
+    )
     notes = [
         *([] if table.holds else notes),
         target.reason,

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.features.extract import read_numbers
+from nearkin.features.series import has_label_first
 from nearkin.readers.cells import fold, respelt_like, unify_spellings, without_point_zero
 from nearkin.readers.table import Table
 from nearkin.rules.scores import Score
@@ -49,7 +50,7 @@ def choose_target(table: Table, wanted: str | None) -> tuple[str, list[str]]:
     if wanted is not None:
         return table.column(wanted), []
     named = (name for usual in _USUAL_NAMES for name in table.columns if fold(name) == usual)
-    column = next(named, table.columns[-1])
+    column = next(named, table.columns[0 if has_label_first(table) else -1])
     return column, [f"No --target was given, so the labels come from column {quoted(column)}."]
 
 

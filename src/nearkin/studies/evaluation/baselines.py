@@ -40,6 +40,8 @@ def rival_predictions(
     data: Dataset, config: PipelineConfig, validation: Validation
 ) -> tuple[tuple[str, Answers], tuple[str, Answers] | None]:
     """Fit the linear model and gradient boosting side by side, since each uses one core."""
+    if config.features == ("strings",):
+        config = PipelineConfig(("letters",))
     jobs: list[Any] = [
         partial(linear_predictions, data, config, validation),
         partial(boosting_predictions, data, config),

@@ -163,7 +163,7 @@ def without_columns(data: Dataset, columns: set[str]) -> Dataset | None:
     parts = {
         name: kept
         for name, sources in data.parts.items()
-        if (kept := [source for source in sources if source.column not in columns])
+        if (kept := [source for source in sources if columns.isdisjoint(source.columns)])
     }
     views = [tuple(part for part in view if part in parts) for view in data.views]
     views = [view for view in dict.fromkeys(views) if view]

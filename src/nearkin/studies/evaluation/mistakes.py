@@ -5,16 +5,19 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from nearkin.features.series import FORMS
 from nearkin.readers.formats.folders import FILE
 from nearkin.readers.media.images import thumbnail
 from nearkin.rules.scores import formatted
 from nearkin.studies.data.dataset import Dataset, Samples
 from nearkin.studies.evaluation.intervals import Tested
 from nearkin.studies.results import Example, Mistake
+from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.errors import counted
 
 _MISTAKES, _CANDIDATES = 6, 2000
 _CELLS, _CHARACTERS = 8, 240
+_STEPS, _CHANNELS = 500, 6
 
 
 def worst_mistakes(data: Dataset, tested: Tested, importances: dict[str, float]) -> list[Mistake]:
@@ -67,6 +70,8 @@ def _example(
 ) -> Example:
     table, paths, position = rows.values.table, rows.values.paths, int(rows.values.positions[row])
     uses = {use.name: use for use in data.columns}
+    series = next((sources[0] for part, sources in data.parts.items() if part in FORMS), None)
+    columns = [name for name in columns if series is None or name not in series.columns]
     shown = [uses[name] for name in columns if uses[name].role != "sparse"]
     cells = [
         ("" if use.role in ("text", "image") else f"{use.name}: ")
@@ -84,4 +89,10 @@ def _example(
         preview=preview if len(preview) <= _CHARACTERS else preview[: _CHARACTERS - 1] + "…",
         thumbnail=thumbnail(paths[position], rows.values.white) if paths else None,
         distance=distance if distance is None or np.isfinite(distance) else None,
+        series=_outline(rows.values.take([row])[series]) if series else None,
     )
+
+
+def _outline(series: Ragged) -> list[list[float]]:
+    steps = series.values[:: 1 + len(series.values) // _STEPS, :_CHANNELS]
+    return [[float(f"{value:.6g}") for value in channel] for channel in steps.T]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.features.pipeline import metric_params
 from nearkin.features.steps.projection import principal_axes
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
@@ -21,6 +22,7 @@ from nearkin.utils.threads import for_each, thread_count
 MOST_CLASSES_IN_A_MATRIX = 30
 _TRAINING_ROWS, _TEST_ROWS, _ROWS_FOR_PLANES = 2000, 5000, 1000
 _SLIDER_KS = (1, 3, 5, 9, 15, 25, 50, 100, 200, 500)
+_LANDMARKS = 24
 _GRID, _ROWS_IN_THE_PLANE, _POINTS = 72, 3000, 500
 
 
@@ -78,7 +80,14 @@ def slider(data: Dataset, search: GreedySearch, trained: Trained, ks: list[int])
         np.arange(len(trained.y)),
         min(_ROWS_IN_THE_PLANE, 3 + 20_000_000 // min(trained.matrix.shape[1], 30_000)),
     )
-    points, axes = _plane(trained.matrix[shown])
+    matrix = trained.matrix[shown]
+    if best.config.takes_sequences:  # Their distances to a few of them stand in for features.
+        params = metric_params(best.config.metric, trained.steps, matrix)
+        distances, ids = Index(matrix[:_LANDMARKS], best.config.metric, 2, params).search(
+            matrix, _LANDMARKS
+        )
+        matrix = np.take_along_axis(distances, ids.argsort(axis=1), axis=1)
+    points, axes = _plane(matrix)
     low, high = np.quantile(points, [0.002, 0.998], axis=0)
     margins = np.where(high > low, 0.05 * (high - low), 1)
     low, high = low - margins, high + margins

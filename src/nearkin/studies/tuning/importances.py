@@ -21,7 +21,7 @@ def importances(data: Dataset, search: GreedySearch) -> dict[str, float]:
     encoders = [step for step in trained.steps if isinstance(step, Encoder)]
     names = list(dict.fromkeys(step.column for step in encoders))
     if len(names) == 1:
-        return {names[0]: 1.0}
+        return dict.fromkeys(columns := encoders[0].source.columns, 1 / len(columns))
     rows = validation.rows.take(fold.test[: int(np.clip(_ROWS // len(names), 60, 600))])
     matrix = transformed(encoders, rows.values)
     places = {name: place for place, name in enumerate(names)}

@@ -10,12 +10,14 @@ import numpy as np
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.options import Reduction, Scale
+from nearkin.features.series import FORMS
 from nearkin.features.steps.imputation import MOST_DONORS
 from nearkin.features.steps.numeric import knee_of
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.settings import Settings
 from nearkin.studies.tuning.vote_params import VoteParams
+from nearkin.studies.tuning.warping import warped
 
 _MOST_IMPUTED_PAIRS = 2e8
 _WIDEST_LOCAL_LINEAR = 40  # for a local linear fit
@@ -57,8 +59,15 @@ class SearchSpace:
         has_units = {"columns", "descriptors"} & set(features)
         return self._config(features, "standard" if has_units else "none")
 
+    @property
+    def _must_warp(self) -> bool:
+        is_named = capabilities_of(self.settings.metric).sequences == "series"
+        return is_named or self.settings.window is not None
+
     def first(self) -> PipelineConfig:
         config = self._config(self.data.views[0], "none")
+        if self._must_warp:
+            return warped(self.data, self.settings, config.features[0]) or config
         if config.learns_space:
             view = space_config(self.data, self.settings.features is None).features
             return replace(config, features=view)
@@ -66,6 +75,8 @@ class SearchSpace:
 
     def each(self) -> list[tuple[str, Callable[[PipelineConfig, int], Iterator[PipelineConfig]]]]:
         """A stage is given the best pipeline, and the number of its features before reduction."""
+        if self._must_warp and not self.settings.textbook:
+            return [("Warping", self._warping)]
         if (
             self.settings.textbook
             or self.first().learns_space
@@ -85,7 +96,18 @@ class SearchSpace:
             if len(self.data.train) < _ROWS_FOR_SPACES_ALONE or not self._may_learn_space
             else []
         )
-        return [*stages, ("Distance", self._distances), ("Learned space", self._spaces)]
+        stages += [("Distance", self._distances), ("Warping", self._warping)]
+        return [*stages, ("Learned space", self._spaces)]
+
+    def _warping(self, best: PipelineConfig, width: int) -> Iterator[PipelineConfig]:
+        given = self.settings
+        is_free = not (given.metric or given.reduce or given.scale or given.resample)
+        is_free &= given.aggregate != "linear" and not (given.weights or "").startswith(
+            "similarity"
+        )
+        for form in FORMS if is_free or self._must_warp else ():
+            if form in self.data.parts and (config := warped(self.data, given, form)):
+                yield config
 
     @property
     def _may_learn_space(self) -> bool:
