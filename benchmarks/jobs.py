@@ -11,16 +11,12 @@ from sklearn.metrics import roc_auc_score
 
 import nearkin
 from benchmarks import data
-from benchmarks.timing import best_seconds, peak_megabytes
+from benchmarks.timing import best_seconds, peak_megabytes, race
 
 
 def _race(ours, peers, runs=3):
-    """Peers that take long are run once."""
     ours()
-    fast = best_seconds(ours, runs)
-    times = {name: best_seconds(call, 1) for name, call in peers.items()}
-    name = min(times, key=times.get)
-    slow = times[name] if times[name] > 2 else best_seconds(peers[name], runs)
+    fast, (name, slow) = best_seconds(ours, runs), race(peers, runs)
     return f"{fast:.3g} s; {name} {slow:.3g} s; {slow / fast:.1f}x"
 
 

@@ -34,6 +34,13 @@ def best_seconds(call, runs=3):
     return min(times)
 
 
+def race(peers, runs=3):
+    """Return the fastest peer's name and seconds. One that takes long is run once."""
+    times = {name: best_seconds(call, 1) for name, call in peers.items()}
+    name = min(times, key=times.get)
+    return name, times[name] if times[name] > 2 else best_seconds(peers[name], runs)
+
+
 def peak_megabytes(run):
     process, done = psutil.Process(), threading.Event()
     readings = [process.memory_info().rss]
