@@ -103,3 +103,27 @@ def test_edit_distance_in_the_commands(run):
     nearkin.save(model.fit(pl.DataFrame({"name": names}), Y[:40]), "own")
     for path in ("o/model.nearkin", "own"):
         assert run(f"predict {path} new.csv")["prediction"].to_list() == [2, 1]
+
+
+def test_steps_are_found_by_their_names(run):
+    """Two channels, sorted as text, beside a number that is no step."""
+    steps = {f"{name}{j}": X[:, j + at] for name, at in (("x", 0), ("y", 20)) for j in range(20)}
+    frame = pl.DataFrame({"area": 1e3 * X[:, 0], **dict(sorted(steps.items()))})
+    frame.write_csv("wide.csv")
+    expected = nearkin.Index(X.reshape(-1, 2, 20), "dtw").search(None, 1)[0].ravel()
+    assert run("neighbors wide.csv --metric dtw --k 1")["distance"].to_list() == [*expected]
+    frame.drop("x7").write_csv("lacking.csv")
+    assert main(["neighbors", "wide.csv", "--metric", "dtw", "--queries", "lacking.csv"]) == 2
+
+
+@pytest.mark.parametrize("padding", [0, 1, 9])
+def test_an_unlabelled_file_keeps_its_first_step(run, padding):
+    np.savetxt("bare.tsv", np.pad(X[:3], ((0, 0), (0, padding)), constant_values=np.nan), "%g")
+    assert main(["study", "s.tsv", "--metric", "dtw", "--textbook", "--out", "o"]) == 0
+    assert run("predict o/model.nearkin bare.tsv --neighbors 1")["distance_1"].min() == 0
+
+
+def test_a_column_of_lists_is_series():
+    column = pl.Series("trace", [row[: 40 - i % 3].tolist() for i, row in enumerate(X)])
+    for rows in (column.to_pandas(), column.to_frame()):
+        assert nearkin.AutoKNNClassifier().fit(rows[:45], Y[:45]).score(rows[45:], Y[45:]) == 1

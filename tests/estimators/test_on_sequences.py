@@ -59,7 +59,8 @@ def test_the_window_is_chosen():
 def test_a_frame_of_steps_is_matched_by_name():
     frame = pd.DataFrame([row[:10] for row in SERIES]).add_prefix("t")
     model = nearkin.NearestNeighbors(n_neighbors=1, metric="dtw").fit(frame)
-    assert not model.kneighbors(frame.iloc[:, ::-1])[0].any()
+    for queries in (frame.iloc[:, ::-1], frame.assign(meter=900), frame.assign(t10=frame.t9)):
+        assert not model.kneighbors(queries)[0].any()
 
 
 def test_what_needs_columns_says_so():

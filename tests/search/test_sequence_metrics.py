@@ -162,6 +162,7 @@ def test_every_form_of_strings_gives_one_answer():
         ([[1], [2, np.inf]], "dtw", "infinity in row 1"),
         ([1, 2, 3], "dtw", "Put a single series in a list"),
         ([np.ones((2, 3)), np.ones((3, 3))], "dtw", "2 channels, some 3"),
+        (np.ones((2, 9, 1)), "dtw", "9 channels of one step"),
         (["abc"], "dtw", "must hold real numbers"),
         (np.ones((1, 50_001)), "dtw", "50,001 steps, and the limit is 50,000"),
         (["a", "b" * 50_001], "levenshtein", "row 1 of X has 50,001 characters"),

@@ -6,8 +6,16 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from nearkin.features.extract import IMAGE_KINDS, TEXT_KINDS, Source
-from nearkin.features.series import FORMS, held_series, with_series_held
+from nearkin.features.series import (
+    FORMS,
+    has_label_first,
+    held_series,
+    is_list_of_numbers,
+    with_series_held,
+)
 from nearkin.readers.cells import fold
 from nearkin.readers.formats import folders
 from nearkin.readers.formats.decoding import as_text, read_bytes
@@ -37,17 +45,10 @@ def read_matching(
     table = read_table(data, replace(read_options, header=header), only)
     if table.holds:
         return _as_listing(table, target, sources)
-    if sources and sources[0].kind in FORMS:
-        is_alike = sources[0].detail and len(columns) - len(table.columns) in (0, 1)
-        has_steps = table.has_names and {*sources[0].columns} <= {
-            *table.columns,
-            *table.given.columns,
-        }
-        if not (has_steps or held_series(table) or (is_alike and not table.has_names)):
-            table = with_series_held(table, sources[0].column, target)
-        if held_series(table):  # An archive's file has no name for its labels.
-            is_unnamed = target and target not in table.columns and folders.LABEL in table.columns
-            return table.renamed({folders.LABEL: target}) if is_unnamed else table
+    if (series := next((s for s in sources if s.kind in FORMS), None)) is not None:
+        table = _with_series(table, columns, target, series, all(s.kind in FORMS for s in sources))
+        if held_series(table):
+            return table
     if table.has_names and (not was_nameless or set(needed) <= set(table.columns)):
         return table
     for names in (
@@ -60,6 +61,27 @@ def read_matching(
     raise InputError(
         f"{table.name} has {counted(len(table.columns), 'column')} and the training data had "
         f"{len(columns)}. Without names on both sides, they are matched by place."
+        + " For series of other lengths, study with --metric dtw."
+        * (series is not None)
+    )
+
+
+def _with_series(
+    table: Table, columns: list[str], target: str, source: Source, is_alone: bool
+) -> Table:
+    """Series may have other lengths than in training, unless their steps go by name."""
+    is_archive = not table.has_names and (columns[0] == target or target not in columns)
+    has_lists = source.column in table.given.columns and is_list_of_numbers(table, source.column)
+    if is_alone and not (held_series(table) or has_lists) and (is_archive or not source.detail):
+        is_as_wide = len(table.columns) == len(columns) > len(source.columns) and is_archive
+        is_whole = is_as_wide and not np.any(table.numbers(table.columns[0])[0] % 1)
+        table = with_series_held(table, source.column, is_whole or has_label_first(table))
+    # An archive's file has no name for its labels.
+    is_unnamed = held_series(table) and target not in ("", *table.columns)
+    return (
+        table.renamed({folders.LABEL: target})
+        if is_unnamed and folders.LABEL in table.columns
+        else table
     )
 
 

@@ -7,7 +7,7 @@ from nearkin.features.column_types import ColumnUse, left_out, use_of, with_a_ta
 from nearkin.features.extract import Parts, Source
 from nearkin.features.options import ColumnOptions, FeatureOptions, option
 from nearkin.features.sequence_roles import series_parts, string_column, with_only
-from nearkin.features.series import FORMS, held_series
+from nearkin.features.series import FORMS, held_series, in_words, is_list_of_numbers
 from nearkin.features.steps.categorical import MOST_CODES
 from nearkin.readers.cells import are_dates
 from nearkin.readers.formats import folders
@@ -83,6 +83,11 @@ def assign_roles(
     if kind == "strings":
         return _string_roles(table, [u for u in ordered if u.name not in taken], ordered, named)
     is_asked = bool(kind or options.window is not None or options.features in FORMS)
+    # Lists of unequal lengths may be anything. With no other feature, they must be series.
+    unsettled = [use for use in ordered if use.name not in taken]
+    is_asked |= all(use.role == "left out" for use in unsettled) and any(
+        is_list_of_numbers(table, use.name) for use in unsettled
+    )
     free = [
         use.name
         for use in ordered
@@ -131,7 +136,8 @@ def _series_roles(
         uses = with_only(uses, [source.column], "series", "A series in each cell.")
     forms = [options.features] if options.features else [*FORMS]
     parts = {form: parts[form] for form in forms}
-    return Roles(uses, parts, [(form,) for form in forms], _notes(table, uses, {}))
+    notes = [*_notes(table, uses, {}), *([in_words(source.detail)] if source.detail else [])]
+    return Roles(uses, parts, [(form,) for form in forms], notes)
 
 
 def _image_column(

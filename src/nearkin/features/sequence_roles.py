@@ -18,6 +18,8 @@ def series_parts(table: Table, free: list[str], is_asked: bool) -> Parts:
     """`free` are the columns with no other role. If series are asked for, any numbers will do."""
     free = [name for name in free if name != table.columns[0] or not has_label_first(table)]
     lists = [name for name in free if is_asked and is_list_of_numbers(table, name)]
+    if lists[1:]:
+        raise InputError(f"Any of {listed(lists)} could be the series. --ignore the others.")
     if column := held_series(table) or next(iter(lists), None):
         return {form: [Source(form, column)] for form in FORMS if column in free}
     steps = step_columns(table, free)
@@ -25,7 +27,8 @@ def series_parts(table: Table, free: list[str], is_asked: bool) -> Parts:
         steps = [name for name in free if step_columns(table, [name])]
     if is_asked and not steps:
         raise InputError(
-            f"{table.name} has no series: no columns of numbers, and no lists of them."
+            f"{table.name} has no series: no columns of numbers, and no lists of them as"
+            " Parquet or JSON has."
         )
     if not (is_asked or looks_like_a_series(table, steps)):
         return {}

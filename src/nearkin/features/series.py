@@ -1,11 +1,13 @@
 """Find the series in a table, read them, and give them in the forms that a study tries."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from nearkin.readers.formats.folders import LABEL
 from nearkin.readers.table import Table
 from nearkin.utils.containers.ragged import Ragged, starts_of
 from nearkin.utils.containers.sequences import check_lengths
@@ -37,14 +39,38 @@ def has_label_first(table: Table) -> bool:
     return bool(is_class and is_continuous and not is_last_a_class)
 
 
-def step_columns(table: Table, names: list[str]) -> list[str]:
-    """Return the largest set of columns of numbers whose names differ only in their digits."""
+def _by_stem(names: Sequence[str]) -> list[list[str]]:
     alike: dict[str, list[str]] = {}
     for name in names:
-        alike.setdefault(re.sub(r"-?\d+([.,]\d+)?", "0", name), []).append(name)
-    steps = max(alike.values(), key=len, default=[])
+        alike.setdefault(re.sub(r"(?i)-?\d+([.,]\d+)?( ?[ap]m)?", "0", name), []).append(name)
+    return list(alike.values())
+
+
+def _channels(steps: Sequence[str]) -> list[list[str]]:
+    """Columns such as x1, x2, x3, y1, y2 and y3 are two channels."""
+    groups = _by_stem(steps)
+    return groups if {*map(len, groups)} == {len(groups[0])} - {1, 2} else [[*steps]]
+
+
+def _in_order(names: list[str]) -> list[str]:
+    """Sorting as text, which a pivot does, puts t10 before t2."""
+    if names != sorted(names):
+        return names
+    return sorted(names, key=lambda name: [*map(float, re.findall(r"\d+(?:\.\d+)?", name))])
+
+
+def step_columns(table: Table, names: list[str]) -> list[str]:
+    """Return the largest sets of columns of numbers whose names differ only in their digits."""
+    groups = _by_stem(names)
+    most = max(map(len, groups), default=0)
+    steps = [name for group in groups if len(group) == most for name in _in_order(group)]
     steps = [name for name in steps if table.type_of(name) in ("int", "float", None)]
     return [name for name in steps if not len(table.numbers(name)[1])]
+
+
+def in_words(steps: Sequence[str]) -> str:
+    spans = [f"{quoted(each[0])} to {quoted(each[-1])}" for each in _channels(steps)]
+    return f"The series are the columns from {', and '.join(spans[:6])}."
 
 
 def looks_like_a_series(table: Table, names: list[str]) -> bool:
@@ -77,12 +103,15 @@ def _given_series(table: Table, column: str, steps: tuple[str, ...] | None) -> R
         lengths = lists.list.len().to_numpy()
         values = lists.filter(lengths > 0).explode().to_numpy(writable=True)
         return Ragged(starts_of(lengths), values.reshape(-1, 1))
-    for name in (names := [table.named(name) for name in steps]):
+    for name in map(table.named, steps):
         if len(wrong := table.numbers(name)[1]):
             cell = quoted(table.cell(name, at := int(wrong[0])))
             raise InputError(f"{table.place(name, at)}: {cell} is not a number.")
-    cells = np.column_stack([table.numbers(name)[0] for name in names])
-    return Ragged(np.arange(len(cells) + 1) * len(names), cells.reshape(-1, 1))
+    cells = np.array(
+        [[table.numbers(table.named(n))[0] for n in each] for each in _channels(steps)]
+    )
+    starts = np.arange(len(table) + 1) * cells.shape[1]
+    return Ragged(starts, np.ascontiguousarray(cells.T).reshape(-1, len(cells)))
 
 
 def read_series(table: Table, column: str, steps: tuple[str, ...] | None) -> Ragged:
@@ -104,11 +133,10 @@ def read_series(table: Table, column: str, steps: tuple[str, ...] | None) -> Rag
     return series
 
 
-def with_series_held(table: Table, column: str, target: str) -> Table:
+def with_series_held(table: Table, column: str, has_label: bool) -> Table:
     """Gather a table's steps in one column, for a model whose own series had another length."""
-    if has_label_first(table):
-        table = table.renamed({table.columns[0]: target or "label"})
-    steps = step_columns(table, [name for name in table.columns if name != target])
+    table = table.renamed({table.columns[0]: LABEL}) if has_label else table
+    steps = step_columns(table, table.columns)
     if len(steps) < 2:
         return table
     frame = table.frame.drop(steps).with_columns(pl.Series(column, np.arange(len(table))))

@@ -78,6 +78,8 @@ def vectors_of(
     )
     steps, matrix = fit_features(config, roles.parts, values)
     notes, numbers = [*table.notes, *roles.notes], [s for s in steps if isinstance(s, Number)]
+    if config.metric == "dtw" and scale != "none":
+        notes.append("Series are not scaled. --features normalised z-normalises each.")
     if capabilities_of(metric).allows_nan:
         steps = [replace(s, fill=np.nan) if isinstance(s, Number) else s for s in steps]
         steps = [replace(s, keeps_missing=True) if isinstance(s, Categories) else s for s in steps]

@@ -74,15 +74,14 @@ def calibration(results: Results) -> str:
 
 
 def sparkline(example: Example, beside: list[Example]) -> str:
-    """Draw a row's series, on the scales of all the rows that it is shown with."""
-    channels = [channel for each in beside for channel in each.series or []]
-    low, high = min(map(min, channels)), max(map(max, channels))
-    lines = []
-    for channel, color in zip(example.series or [], _LINE_COLORS, strict=False):
-        heights = 98 - 96 * (np.array(channel) - low) / (high - low or 1)
+    """Draw a row's series. Each channel has one scale in all the rows that are shown together."""
+    channels, lines = list(zip(*(each.series or [] for each in beside), strict=True)), []
+    for own, alike, color in zip(example.series or [], channels, _LINE_COLORS, strict=False):
+        low, high = min(map(min, alike)), max(map(max, alike))
+        heights = 98 - 96 * (np.array(own) - low) / (high - low or 1)
         points = " ".join(f"{x},{y:.1f}" for x, y in enumerate(heights))
         lines.append(f'<polyline stroke="{color}" points="{points}"/>')
-    box = f'viewBox="0 0 {max(map(len, channels))} 100" preserveAspectRatio="none"'
+    box = f'viewBox="0 0 {max(map(len, channels[0]))} 100" preserveAspectRatio="none"'
     return f'<svg role="img" aria-label="The series" {box}>{"".join(lines)}</svg>'
 
 

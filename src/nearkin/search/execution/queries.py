@@ -105,8 +105,10 @@ def matrix_like(snapshot: Snapshot, data: Any, name: str) -> Matrix:
     if can.sequences and not len(values):
         return snapshot.no_rows
     if values.shape[1] != (width := snapshot.no_rows.shape[1]):
-        unit = "channels" if can.sequences else "columns"
-        raise InputError(f"{name} has {values.shape[1]} {unit}, but the index has {width}")
+        unit, hint = (
+            ("channels", ". Put one series in a list") if can.sequences else ("columns", "")
+        )
+        raise InputError(f"{name} has {values.shape[1]} {unit}, but the index has {width}{hint}")
     return values
 
 

@@ -1,7 +1,9 @@
 """The caller's rows as numbers: categories, strings, series, and columns in their first order."""
 
+import re
 from dataclasses import dataclass
 from numbers import Real
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -141,7 +143,7 @@ class ColumnOrder:
 
 @dataclass(frozen=True)
 class SequenceEncoding:
-    """A later frame may be longer or shorter. One with the same names is matched by them."""
+    """A later frame may be longer or shorter. Any other is matched by its columns' names."""
 
     kind: str  # "series" or "strings"
     names: list[Any] | None = None
@@ -149,9 +151,16 @@ class SequenceEncoding:
     def extended(self, data: Any) -> SequenceEncoding:
         return self
 
+    def _are_steps(self, columns: list[Any]) -> bool:
+        """Say whether a frame has the first of the names, or all and more of their kind."""
+        names = self.names or []
+        known, given = ({re.sub(r"\d+", "0", str(n)) for n in each} for each in (names, columns))
+        is_alone = len(columns) == len(names) == 1
+        return is_alone or (given <= known and all(map(eq, names, columns, strict=False)))
+
     def encode(self, data: Any, name: str) -> Ragged:
         frame = as_frame(data) if self.names else None
-        if self.names and frame is not None and {*frame.columns} == {*self.names}:
+        if self.names and frame is not None and not self._are_steps(frame.columns):
             data = ColumnOrder(self.names).encode(data, name)
         return (as_series if self.kind == "series" else as_strings)(data, name)
 

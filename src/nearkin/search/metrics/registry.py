@@ -178,6 +178,7 @@ def _time_warping(request: _Request) -> Metric:
     if not (is_number and (window < 1 or window == np.floor(window))):
         raise InputError(
             f"window must be a whole number of steps, a share below 1, or None, not {window!r}"
+            + ". Only the ...CV estimators choose one" * (str(window) == "auto")
         )
     domain = SeriesDomain(_ROOMY / 1e5)
     return TimeWarping(request.name, formulas.Formula(), domain=domain, window=float(window))

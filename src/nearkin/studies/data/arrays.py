@@ -14,8 +14,13 @@ from nearkin.utils.containers.sequences import as_series
 
 def _are_series(X: Any) -> bool:
     """Say whether the rows have channels, or unequal lengths."""
-    if isinstance(X, list) and all(isinstance(row, np.ndarray) for row in X):
-        return len({row.shape for row in X}) > 1 or any(row.ndim == 2 for row in X)
+    is_column = isinstance(X, list) or len(getattr(X, "shape", ())) == 1
+    if (
+        is_column
+        and not sparse.issparse(X)
+        and all(np.ndim(row) and (not isinstance(X, list) or type(row) is np.ndarray) for row in X)
+    ):
+        return len({np.shape(row) for row in X}) > 1 or any(np.ndim(row) == 2 for row in X)
     return isinstance(X, np.ndarray) and X.ndim == 3
 
 

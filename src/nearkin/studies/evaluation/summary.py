@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from nearkin import __version__
+from nearkin.features.series import FORMS, in_words
 from nearkin.rules.groups import merged_groups
 from nearkin.rules.scores import NAMES, formatted
 from nearkin.studies.data.dataset import Dataset
@@ -190,6 +191,10 @@ def _notes(
         and search.best.rule.k == search.ks[-1] >= settings.k_ends[1]
     ):
         notes.append("The best k is the largest tried. A wider --k-range may do better.")
+    if (form := search.best.config.features[0]) in FORMS and "columns" in data.parts:
+        steps = data.parts[form][0].columns
+        others = [source.column for source in data.parts["columns"] if source.column not in steps]
+        notes.append(in_words(steps) + f" The model does without {listed(others)}." * bool(others))
     if settings.refit:
         notes.append(
             "After the test, the saved model was fitted on the test rows as well (--refit)."

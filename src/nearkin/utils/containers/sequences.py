@@ -13,6 +13,7 @@ from nearkin.utils.errors import InputError
 
 # One pair takes the square of this in steps, which is some seconds.
 LONGEST_SEQUENCE = 50_000
+_TRANSPOSE = "Each series must be channels × steps, so transpose them"
 _CODES = "utf-32-le", "surrogatepass"
 
 
@@ -75,6 +76,8 @@ def as_series(data: Any, name: str) -> Ragged:
     rows = _without_frame(data)
     if isinstance(rows, np.ndarray) and (rows.dtype != object or rows.ndim != 1):
         cells = _with_channels(rows, 3, name)
+        if cells.shape[1] > cells.shape[2] == 1:
+            raise InputError(f"{name} has {cells.shape[1]} channels of one step. {_TRANSPOSE}")
         lengths = np.full(len(cells), cells.shape[2])
         steps = np.array(cells.transpose(0, 2, 1), order="C").reshape(-1, cells.shape[1])
     else:
@@ -82,7 +85,9 @@ def as_series(data: Any, name: str) -> Ragged:
             raise InputError(f"for dtw, {name} must be an array or a list of series")
         each = [_with_channels(row, 2, f"row {i} of {name}").T for i, row in enumerate(rows)]
         if len(counts := sorted({row.shape[1] for row in each})) > 1:
-            raise InputError(f"some series of {name} have {counts[0]} channels, some {counts[1]}")
+            raise InputError(
+                f"some series of {name} have {counts[0]} channels, some {counts[1]}. {_TRANSPOSE}"
+            )
         lengths = np.array([len(row) for row in each], np.int64)
         steps = np.ascontiguousarray(np.concatenate(each or [np.empty((0, 1))]))
     series = _without_padding(Ragged(starts_of(lengths), steps), name)
