@@ -65,7 +65,7 @@ class PipelineConfig:
 
     @property
     def has_terms(self) -> bool:
-        return bool({"words", "letters"} & set(self.features))
+        return bool({"words", "letters", "grams"} & set(self.features))
 
     @property
     def learns_space(self) -> bool:

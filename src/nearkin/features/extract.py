@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from nearkin.features.grams import grams_of
 from nearkin.features.series import FORMS, read_series
 from nearkin.readers.cells import without_point_zero
 from nearkin.readers.inference.times import read_dates
@@ -40,7 +41,7 @@ _TOKENS: dict[str, dict[str, Any]] = {
     "words": {"token_pattern": r"\w{1,40}|[$€£¥%]"},
     "letters": {"analyzer": "char_wb", "ngram_range": (2, 4)},
 }
-TEXT_KINDS = (*_TOKENS, "text embedding")
+TEXT_KINDS = (*_TOKENS, "grams", "text embedding")
 
 
 class Source(NamedTuple):
@@ -135,6 +136,8 @@ def read_values(
         elif source.kind in FORMS:
             series = series or read_series(table, source.column, source.detail)
             read[source] = FORMS[source.kind](series)
+        elif source.kind == "grams":
+            read[source] = grams_of(table.text(source.column))
         elif source.kind == "strings":
             read[source] = as_strings(table.cells(source.column), table.name)
         elif source.kind == "sparse":

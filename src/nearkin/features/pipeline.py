@@ -30,7 +30,7 @@ from nearkin.features.steps.projection import Projected, principal_axes
 from nearkin.features.steps.selection import Selected
 from nearkin.features.steps.sequences import Series, Strings
 from nearkin.features.steps.target_encoding import TargetEncoding
-from nearkin.features.steps.text import Terms
+from nearkin.features.steps.text import Grams, Terms
 from nearkin.readers.table import Table
 from nearkin.rules.spaces.space import KINDS
 from nearkin.search.metrics.capabilities import capabilities_of
@@ -49,6 +49,7 @@ _ENCODERS: dict[str, type[Encoder]] = {
     **dict.fromkeys(("many categories", "telling words"), TargetEncoding),
     **dict.fromkeys(FORMS, Series),
     "strings": Strings,
+    "grams": Grams,
     "category": Categories,
     "date": Dates,
     "sparse": SparseBlock,

@@ -62,6 +62,38 @@ class Terms(Encoder, saved_as="terms"):
         counts = values.matrix.copy()
         counts.data = 1 + np.log(counts.data)
         vectors = (counts @ weighing).tocsc().tocsr()  # in order, so that sums come out the same
-        lengths = np.sqrt(vectors.power(2).sum(axis=1))
-        vectors.data /= lengths.repeat(np.diff(vectors.indptr)) / np.float32(self.length)
-        return vectors
+        return _of_length(vectors, self.length)
+
+
+@dataclass(frozen=True)
+class Grams(Encoder):
+    """Short text by the IDF of its words and runs of characters, with each text of one length."""
+
+    idf: np.ndarray
+    length: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, source: Source, values: Values, config: PipelineConfig, task: Task | None
+    ) -> Self | None:
+        matrix = values[source]
+        documents = np.bincount(matrix.indices, minlength=matrix.shape[1]).astype(np.float32)
+        # What no row has weighs as the rarest do, and so keeps a strange query far from them all.
+        return cls(source.column, 1 + np.log((2 + matrix.shape[0]) / (1 + documents.clip(1))))
+
+    def stretched(self, factor: float, width: int) -> Self:
+        return replace(self, length=factor)
+
+    @property
+    def source(self) -> Source:
+        return Source("grams", self.column)
+
+    def transform(self, values: Matrix) -> Matrix:
+        parts = self.idf[values.indices], values.indices, values.indptr
+        return _of_length(sparse.csr_array(parts, values.shape), self.length)
+
+
+def _of_length(vectors: Matrix, length: float) -> Matrix:
+    lengths = np.sqrt(vectors.power(2).sum(axis=1))
+    vectors.data /= lengths.repeat(np.diff(vectors.indptr)) / np.float32(length)
+    return vectors
