@@ -1,9 +1,9 @@
 """Every column's role, and the sets of features that a study can choose among."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nearkin.features.column_types import ColumnUse, left_out, use_of, with_a_target
+from nearkin.features.column_types import MANY_VALUES, ColumnUse, left_out, use_of, with_a_target
 from nearkin.features.extract import Parts, Source
 from nearkin.features.options import ColumnOptions, FeatureOptions, option
 from nearkin.features.sequence_roles import series_parts, string_column, with_only
@@ -53,8 +53,12 @@ def assign_roles(
     finds_images: bool = True,
     textbook: bool = False,
     metric: str | None = None,
+    takes_names: bool = False,
 ) -> Roles:
-    """`settled` has the columns that are no features: the target, the group and the time."""
+    """`settled` has the columns that are no features: the target, the group and the time.
+
+    With `takes_names`, text of a word or two that seldom repeats is a feature too.
+    """
     named, uses = named_columns(table, options), {use.name: use for use in reversed(settled)}
     for name, use in uses.items():
         is_harmless = named.get(name) == "ignore" and use.role != "target"
@@ -79,6 +83,11 @@ def assign_roles(
         else:
             uses[name] = use_of(table, name, keep=role == "keep")
     ordered = [uses[name] for name in table.columns]
+    if takes_names:
+        ordered = [
+            replace(use, role="text") if use.reason.startswith(MANY_VALUES) else use
+            for use in ordered
+        ]
     kind, taken = capabilities_of(metric).sequences, {use.name for use in settled}
     if kind == "strings":
         return _string_roles(table, [u for u in ordered if u.name not in taken], ordered, named)
@@ -93,7 +102,7 @@ def assign_roles(
         for use in ordered
         if use.name not in taken and named.get(use.name) != "ignore" and not use.identifies
     ]
-    may_look = bool(targets) and not (textbook or listing or options.features)
+    may_look = bool(targets) and not (textbook or listing or options.features or takes_names)
     series = series_parts(table, free, is_asked) if is_asked or may_look or table.matrices else {}
     if series and (is_asked or held_series(table)):
         return _series_roles(table, ordered, series, options, metric)
@@ -117,7 +126,7 @@ def _string_roles(
     table: Table, free: list[ColumnUse], uses: list[ColumnUse], named: dict[str, str]
 ) -> Roles:
     """The words and letters are for finding copies, and for a study's rivals."""
-    column = string_column(table, free, named)
+    column = string_column(table, free, named, "--metric levenshtein")
     uses = with_only(uses, [column], "text", "Compared letter for letter.")
     parts = {kind: [Source(kind, column)] for kind in ("strings", "words", "letters")}
     return Roles(uses, parts, [("strings",)], [] if table.holds else _notes(table, uses, named)[:1])

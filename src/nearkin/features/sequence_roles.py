@@ -1,6 +1,6 @@
 """Which columns are the series or the strings of a table."""
 
-from nearkin.features.column_types import ColumnUse, left_out
+from nearkin.features.column_types import MANY_VALUES, ColumnUse, left_out
 from nearkin.features.extract import Parts, Source
 from nearkin.features.series import (
     FORMS,
@@ -35,8 +35,8 @@ def series_parts(table: Table, free: list[str], is_asked: bool) -> Parts:
     return {form: [Source(form, steps[0], detail=(*steps,))] for form in FORMS}
 
 
-def string_column(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> str:
-    """Return the one column for edit distance: that of --text, or else the only one with words."""
+def string_column(table: Table, uses: list[ColumnUse], named: dict[str, str], option: str) -> str:
+    """Return the column that an option compares: that of --text, or the only one with words."""
     names = [name for name, role in named.items() if role == "text"] or [
         use.name
         for use in uses
@@ -44,11 +44,14 @@ def string_column(table: Table, uses: list[ColumnUse], named: dict[str, str]) ->
         if table.type_of(use.name) in (None, "category") and len(table.numbers(use.name)[1])
     ]
     names = [use.name for use in uses if use.role == "text"] if table.holds else names
+    # Beside names or sentences, ids and categories are not what is meant.
+    varied = [u.name for u in uses if u.role == "text" or u.reason.startswith(MANY_VALUES)]
+    if "text" not in named.values():
+        names = [name for name in names if name in varied] or names
     if len(names) != 1:
         found = f"could use {listed(names)}" if names else "has none"
         raise InputError(
-            f"--metric levenshtein takes one column of text, and {table.name} {found}. "
-            "Name it with --text."
+            f"{option} takes one column of text, and {table.name} {found}. Name it with --text."
         )
     return names[0]
 

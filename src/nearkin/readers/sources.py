@@ -66,6 +66,15 @@ def read_table(
     return replace(table, decimal=read_options.decimal, dates=read_options.dates, origin=origin)
 
 
+def read_list_or_table(source: Any, read_options: ReadOptions) -> Table:
+    """In a .txt file with one column of words, the first line is one of them too."""
+    table = read_table(source, read_options)
+    is_txt = isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".txt"
+    if is_txt and read_options.header is None and len(table.columns) == 1:
+        return read_table(source, replace(read_options, header=False))
+    return table
+
+
 def read_interactions(path: Path, read_options: ReadOptions) -> Table:
     """Read a table, or a file with a basket of items on each line."""
     table = _read_path(path, read_options, None, may_be_baskets=not read_options.header)

@@ -118,6 +118,11 @@ class Table:
             columns[name] = pl.concat([plain, new]).gather(places).cast(dtype)
         return pl.DataFrame(columns)
 
+    def own_cells(self) -> pl.DataFrame:
+        """Return the columns as they were given, without what only guarded a formula."""
+        texts = self.given.select(pl.col(pl.String)) if self.separator else pl.DataFrame()
+        return self.given.with_columns(without_guards(c).alias(c.name) for c in texts)
+
     def renamed(self, names: dict[str, str]) -> Table:
         matrices = {names.get(name, name): matrix for name, matrix in self.matrices.items()}
         return replace(self, frame=self.frame.rename(names), matrices=matrices)

@@ -1,5 +1,7 @@
 """The report: one HTML file that needs nothing else. Each section has its own template."""
 
+from typing import Any
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nearkin.report import figures
@@ -12,7 +14,7 @@ from nearkin.utils.errors import counted
 _CONFUSIONS_LISTED = 10
 
 
-def render_page(results: Results) -> str:
+def render(template: str, values: dict[str, Any], **more: Any) -> str:
     templates = Environment(
         loader=PackageLoader("nearkin.report"),
         autoescape=True,
@@ -32,8 +34,13 @@ def render_page(results: Results) -> str:
         counted=counted,
         sparkline=figures.sparkline,
     )
+    return templates.get_template(template).render(values, **more)
+
+
+def render_page(results: Results) -> str:
     fits = len(results.classes) <= MOST_CLASSES_IN_A_MATRIX
-    return templates.get_template("page.html").render(
+    return render(
+        "page.html",
         vars(results),
         curves_svg=figures.curves(results),
         residual_svgs=figures.residuals(results) if results.residuals else [],

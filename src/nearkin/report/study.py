@@ -75,13 +75,7 @@ def study(
     >>> found.results.verdict.outcome
     'better'
     """
-    kinds = {field.name: field.type for field in fields(Settings)}
-    given = {"target": target, **options}
-    if unknown := sorted(given.keys() - kinds.keys()):
-        raise TypeError(f"study has no option {unknown[0]!r}; it has {', '.join(kinds)}")
-    settings = Settings(
-        **{name: _converted(name, kinds[name], value) for name, value in given.items()}
-    )
+    settings = options_from(Settings, "study", {"target": target, **options})
     data = Path(data) if isinstance(data, str | PathLike) else data
     inputs = tuple(each for each in (data, settings.test) if isinstance(each, Path))
     if out is not None:
@@ -95,6 +89,14 @@ def study(
     if out is not None:
         found.save(out)
     return found
+
+
+def options_from[Options](kind: type[Options], function: str, given: dict[str, Any]) -> Options:
+    """Make a command's options from a Python caller's."""
+    kinds = {field.name: field.type for field in fields(kind)}  # type: ignore[arg-type]
+    if unknown := sorted(given.keys() - kinds.keys()):
+        raise TypeError(f"{function} has no option {unknown[0]!r}; it has {', '.join(kinds)}")
+    return kind(**{name: _converted(name, kinds[name], value) for name, value in given.items()})
 
 
 def _converted(name: str, kind: Any, value: Any) -> Any:

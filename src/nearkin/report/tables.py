@@ -9,10 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import polars as pl
 
 from nearkin.readers.cells import would_run
 from nearkin.readers.formats.sheets import set_cell
+from nearkin.utils.atomic import replacing
 from nearkin.utils.errors import InputError
 
 _WRITERS = {
@@ -55,21 +57,22 @@ def as_csv(frame: pl.DataFrame, separator: str = ",", header: Sequence[str] | No
     return b"".join(p.write_csv(separator=separator, include_header=False).encode() for p in safe)
 
 
-def check_not_an_input(path: Path, inputs: Iterable[Any]) -> None:
+def check_not_an_input(path: Path, inputs: Iterable[Any], option: str = "--out") -> None:
     """An input may also be a folder, whose files are all safe."""
     for source in (Path(each) for each in inputs if isinstance(each, str | PathLike)):
         if path.exists() and source.exists():
             is_inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
             if is_inside or path.samefile(source):
-                raise InputError(f"Writing {path} would overwrite an input. Change --out.")
+                raise InputError(f"Writing {path} would overwrite an input. Change {option}.")
 
 
-def check_table_destination(path: Path | None, inputs: Sequence[Path | None]) -> None:
+def check_table_destination(out: str | PathLike[str] | None, inputs: Sequence[Any]) -> None:
     """Refuse a bad place before any time is spent."""
-    if path is None:
+    if out is None:
         return
-    check_not_an_input(path, inputs)
-    folders = [each.resolve() for each in inputs if each and each.is_dir()]
+    check_not_an_input(path := Path(out), inputs)
+    paths = [Path(each) for each in inputs if isinstance(each, str | PathLike)]
+    folders = [each.resolve() for each in paths if each.is_dir()]
     if path.suffix == ".parquet" and any(map(path.resolve().is_relative_to, folders)):
         raise InputError(
             f"{path} is inside an input, where it would be read as data. Change --out."
@@ -94,6 +97,21 @@ def file_content(frame: pl.DataFrame, suffix: str, header: Sequence[str] | None 
         frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
     _WRITERS.get(suffix, _write_workbook)(frame, content := io.BytesIO())  # type: ignore[operator]
     return content.getvalue()
+
+
+def write_table(frame: pl.DataFrame, out: str | PathLike[str]) -> None:
+    content = file_content(frame, Path(out).suffix.lower())
+    with replacing(Path(out)) as (staged,):
+        staged.write_bytes(content)
+
+
+def as_given_like(frame: pl.DataFrame, data: Any) -> Any:
+    """Give pandas' users a pandas frame, in which whole numbers stay whole beside a gap."""
+    if not nw.dependencies.is_pandas_dataframe(data):
+        return frame
+    has_gaps = {c.name: "Int64" for c in frame if c.dtype.is_integer() and c.null_count()}
+    exact = {name: frame[name].to_pandas(use_pyarrow_extension_array=True) for name in has_gaps}
+    return frame.to_pandas().assign(**exact).astype(has_gaps)
 
 
 def write_parts(

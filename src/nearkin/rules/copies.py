@@ -8,7 +8,7 @@ were drawn independently in D dimensions, (d[m] / d[m + 1]) ** (D * m) would be 
 threshold follows from the data's own dimension and not from its units.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,18 +18,56 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
 from nearkin.search.rows.duplicates import row_hashes
-from nearkin.utils.containers.arrays import as_dense, row_blocks
+from nearkin.utils.containers.arrays import Matrix, as_dense, row_blocks
 from nearkin.utils.sampling import sample
+from nearkin.utils.threads import thread_count
 
 LEAST_SHARE = 0.02  # of the rows. Fewer copies than this cannot move a score or a coverage much.
 _LEAST_JUMP, _FALSE_ALARMS = 3.0, 1e-3
-_LARGEST_SET = 250
+_LARGEST_SET, _LARGEST_NEAR_SET = 250, 30
 _SAMPLE = 500
 _CHANCE_DUPLICATES = 0.1
-_FEWEST_SETS = 15
+_FEWEST_SETS, _FEWEST_NEIGHBORS = 15, 10
 _WIDEST_TABLE = 500
 _COMMON_SHARE = 0.1  # Rows that share values cost a whole search to find, so they must be common.
 _TELLING = 0.35  # Copies differ in their targets less than this share of what other neighbours do.
+
+
+class Graph(NamedTuple):
+    """The nearest neighbours among the distinct rows of a matrix, which go by their places."""
+
+    rows: np.ndarray  # the first row at each place
+    places: np.ndarray  # of each row
+    distances: np.ndarray  # which grow in step with a change in the rows
+    ids: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Matrix, metric: str, k: int, device: str) -> Graph:
+        places = group_numbers_of(row_hashes(matrix, thread_count(None)))
+        rows = np.unique(places, return_index=True)[1]
+        distinct = matrix if len(rows) == len(places) else matrix[rows]
+        distances, ids = (index := Index(distinct, metric, device=device, copy=False)).search(
+            None, k
+        )
+        return cls(rows, places, _distances(index, distances), ids)
+
+
+def duplicate_sets(graph: Graph) -> np.ndarray:
+    """Return a number for each row, the same for copies, however few or many those are.
+
+    A person will look at these, so a jump is not enough: the rows must be near for this data too.
+    That lets the jump be smaller in many dimensions, as it is for a text with one word changed.
+    """
+    distances, ids = graph.distances[:, :_LARGEST_NEAR_SET], graph.ids[:, :_LARGEST_NEAR_SET]
+    if ids.shape[1] < _FEWEST_NEIGHBORS:
+        return graph.places
+    dimension = max(_dimension(distances), 1)
+    counts = _copy_counts(distances, dimension, np.clip(1e5 ** (1 / dimension), 1.25, _LEAST_JUMP))
+    usual = np.median(np.take_along_axis(distances, counts[:, None], axis=1))
+    is_near = distances <= usual * np.clip(1e-4 ** (1 / dimension), 0.2, 0.6)
+    is_copy = (np.arange(ids.shape[1]) < counts[:, None]) & is_near
+    rows, ranks = np.nonzero(is_copy | (distances <= 1e-6 * usual))
+    return _components(rows, ids[rows, ranks], len(ids))[graph.places]
 
 
 def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
@@ -141,16 +179,10 @@ def _near_pairs(
     """Return a line of rows and a line of their near copies. A sample says whether to look."""
     pairs, allowed = [np.empty((2, 0), np.int64)], np.zeros(index.next_id, bool)
     allowed[distinct] = True
-    if (k := min(max(2 * largest, 20), len(distinct) - 1)) < 10 or not len(asking):
+    if (k := min(max(2 * largest, 20), len(distinct) - 1)) < _FEWEST_NEIGHBORS or not len(asking):
         return pairs[0]
     distances = _distances(index, index.search(Stored(sample(asking, _SAMPLE)), k, allowed)[0])
-    with np.errstate(all="ignore"):
-        growth = np.log2(distances[:, -1] / distances[:, k // 2 - 1])
-    dimension = (
-        1 / max(float(np.median(growth[np.isfinite(growth)])), 1e-3)
-        if np.isfinite(growth).any()
-        else 1
-    )
+    dimension = _dimension(distances)
     counts = _copy_counts(distances[:, : largest + 1], dimension)
     if not counts.any() or np.mean(counts > 0) < least_share:
         return pairs[0]
@@ -171,6 +203,14 @@ def _near_pairs(
     return np.hstack(pairs)
 
 
+def _dimension(distances: np.ndarray) -> float:
+    """Twice as many rows lie within 2 ** (1 / D) times the distance."""
+    with np.errstate(all="ignore"):
+        growth = np.log2(distances[:, -1] / distances[:, distances.shape[1] // 2 - 1])
+    growth = growth[np.isfinite(growth)]
+    return 1 / max(float(np.median(growth)), 1e-3) if len(growth) else 1
+
+
 def _power(index: Index) -> int:
     return 2 if index.capabilities.is_squared else 1
 
@@ -180,12 +220,12 @@ def _distances(index: Index, found: Any) -> np.ndarray:
     return np.asarray(found) ** (1 / _power(index))
 
 
-def _jumps(counts: Any, dimension: float) -> Any:
-    return np.maximum(_LEAST_JUMP, _FALSE_ALARMS ** (-1 / (max(dimension, 1) * counts)))
+def _jumps(counts: Any, dimension: float, least: float = _LEAST_JUMP) -> Any:
+    return np.maximum(least, _FALSE_ALARMS ** (-1 / (max(dimension, 1) * counts)))
 
 
-def _copy_counts(distances: np.ndarray, dimension: float) -> np.ndarray:
+def _copy_counts(distances: np.ndarray, dimension: float, least: float = _LEAST_JUMP) -> np.ndarray:
     """For each line of rising distances, return how many come before the last jump."""
     counts = np.arange(1, distances.shape[1])
-    is_jump = distances[:, 1:] > _jumps(counts, dimension) * distances[:, :-1]
+    is_jump = distances[:, 1:] > _jumps(counts, dimension, least) * distances[:, :-1]
     return (counts * (is_jump & np.isfinite(distances[:, 1:]))).max(axis=1)

@@ -117,6 +117,41 @@ class Example:
     distance: float | None = None
     file: str | None = None
     series: list[list[float]] | None = None  # some steps of each of the first channels
+    lead: str = "row"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One column of some rows. Each cell is in parts, flagged where it differs from the first."""
+
+    column: str
+    cells: list[list[tuple[str, bool]]]
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    examples: list[Example]
+    lines: list[Line]
+    hidden: int  # other columns
+
+
+@dataclass(frozen=True)
+class Section:
+    """One kind of finding: how many there are, and the first of them."""
+
+    title: str
+    about: str
+    count: int
+    cases: list[Case]
+
+
+@dataclass(frozen=True)
+class AuditResults:
+    data: str
+    rows: int
+    sections: list[Section]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -179,6 +214,7 @@ class Results:
     confusion: list[list[int]] | None
     residuals: list[list[float]]  # the truth and the prediction of some test rows
     mistakes: list[Mistake]
+    findings: list[Section]  # among the training rows
     leaks: list[Leak]
     without_leaks: Scores | None  # of a second search, which does without those columns
     twins: Twins

@@ -101,8 +101,7 @@ class Settings(FeatureOptions):
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            _check_choice(field.name, getattr(self, field.name), field.type)
+        check_choices(self)
         for name in ("k", "components", "alert_count"):
             if (count := getattr(self, name)) is not None and not (
                 isinstance(count, Integral) and int(count) > 0
@@ -146,8 +145,11 @@ class Settings(FeatureOptions):
         return self.k or (TEXTBOOK_K if self.textbook else None)
 
 
-def _check_choice(name: str, value: Any, kind: Any) -> None:
+def check_choices(options: Any) -> None:
     """The command line checks these itself, but Python callers come here directly."""
-    for each in (kind, *get_args(kind)):
-        if get_origin(each) is Literal and value is not None and value not in get_args(each):
-            raise InputError(f"{name} must be one of {listed(get_args(each), 9)}, not {value!r}.")
+    for field in fields(options):
+        value = getattr(options, field.name)
+        for each in (field.type, *get_args(field.type)):
+            if get_origin(each) is Literal and value is not None and value not in get_args(each):
+                choices = listed(get_args(each), 9)
+                raise InputError(f"{field.name} must be one of {choices}, not {value!r}.")

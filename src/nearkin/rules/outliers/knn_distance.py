@@ -31,6 +31,12 @@ def offset_with_ties(scores: np.ndarray, share: float) -> float:
     return offset
 
 
+def stand_apart(scores: np.ndarray) -> np.ndarray:
+    """Flag the distances that are far out even on a logarithmic scale, by Tukey's outer fence."""
+    low, high = np.quantile(np.maximum(scores, 1e-300), [0.25, 0.75])
+    return scores > high * np.clip(high / low, 1.1, 2) ** 3
+
+
 def others(index: Index, queries: Any, k: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
     """Yield queries with their distances and neighbours. One at 0 from a row is taken to be it."""
     is_stored = isinstance(queries, Stored)

@@ -4,16 +4,27 @@ score.
 Columns that do not matter vanish, and categories, missing values and skew need no preparation.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.kernels.rules.boosting import BINS, Forest, Growth, add_paths, class_gradients, grow
 from nearkin.rules.spaces.targets import Targets
 from nearkin.utils.threads import stop_if_abandoned
 
-_LEAVES, _LEAST_IN_A_LEAF = 16, 5
-_LEARNING_RATE = 0.1
-_MOST_TREES, _PATIENCE = 1000, 40
+_LEAVES = 16
+_MOST_TREES = 1000
 _MOST_ROWS_IN_A_TREE = 20_000
+
+
+class Design(NamedTuple):
+    learning_rate: float = 0.1
+    patience: int = 40  # in trees
+    least_in_a_leaf: int = 5
+    noise: float = 0  # A label with about this probability or less is taken for a slip.
+
+
+FOR_MODELS, FOR_NOISY_LABELS = Design(), Design(0.25, 15, 10, 0.05)
 
 
 def bin_edges(X: np.ndarray, is_category: np.ndarray) -> np.ndarray:
@@ -50,7 +61,12 @@ def _write_gradients(scores: np.ndarray, targets: Targets, stats: np.ndarray) ->
 
 
 def boost(
-    bins: np.ndarray, is_category: np.ndarray, targets: Targets, held: np.ndarray, seed: int
+    bins: np.ndarray,
+    is_category: np.ndarray,
+    targets: Targets,
+    held: np.ndarray,
+    seed: int,
+    design: Design = FOR_MODELS,
 ) -> Forest:
     """Add trees for as long as they help the `held` rows, which take no other part."""
     rng, (count, width), nodes = np.random.default_rng(seed), bins.shape, 2 * _LEAVES - 1
@@ -80,12 +96,14 @@ def boost(
     haste = 1 + outputs // 10
     for tree in range(_MOST_TREES // haste):
         stop_if_abandoned()
-        losses = _write_gradients(scores[:, 0], targets, stats)[held]
+        losses = (fits := _write_gradients(scores[:, 0], targets, stats))[held]
+        if targets.n_classes and design.noise:
+            stats[:, 2:] *= (fits / (fits + design.noise))[:, None]
         if targets.n_classes:
-            losses = -np.log(losses + 0.01) * targets.weights[held]
+            losses = -np.log(losses + 0.01 + design.noise) * targets.weights[held]
         if (loss := losses.mean()) < best_loss * (1 - 1e-4):
             best, best_loss = tree, loss
-        if tree > best + _PATIENCE:
+        if tree > best + design.patience:
             break
         rows = own[rng.random(len(own)) < min(0.8, _MOST_ROWS_IN_A_TREE / len(own))]
         columns, noise = rng.permutation(width)[:n_columns], rng.random((nodes, n_columns))
@@ -99,8 +117,8 @@ def boost(
             rows,
             stats,
             noise,
-            _LEAST_IN_A_LEAF,
-            haste * _LEARNING_RATE,
+            design.least_in_a_leaf,
+            haste * design.learning_rate,
             growth,
         )
         add_paths(forest, tree, tree + 1, bins, scores)

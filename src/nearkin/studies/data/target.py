@@ -56,6 +56,10 @@ def choose_target(table: Table, wanted: str | None) -> tuple[str, list[str]]:
 
 def labelled_rows(table: Table, target: str) -> Table:
     """Leave out the rows that have no label, and note them."""
+    return table.only(has_label(table, target), "with no label")
+
+
+def has_label(table: Table, target: str) -> np.ndarray:
     values, other_text = table.numbers(target)
     labelled = table.text(target).is_not_null().to_numpy()
     if not len(other_text) and len(np.unique(values[~np.isnan(values)])) > 1:
@@ -63,7 +67,7 @@ def labelled_rows(table: Table, target: str) -> Table:
     if not labelled.any():
         hint = " Put each class in a folder of its own." if table.holds else ""
         raise InputError(f"Column {quoted(target)} of {table.name} has no labels.{hint}")
-    return table.only(labelled, "with no label")
+    return labelled
 
 
 def read_target(table: Table, column: str, task: Task | None) -> tuple[Target, np.ndarray]:

@@ -6,18 +6,15 @@ import numpy as np
 import polars as pl
 
 from nearkin.features.series import FORMS
-from nearkin.readers.formats.folders import FILE
-from nearkin.readers.media.images import thumbnail
 from nearkin.rules.scores import formatted
 from nearkin.studies.data.dataset import Dataset, Samples
+from nearkin.studies.evaluation.examples import Shown, example_of
 from nearkin.studies.evaluation.intervals import Tested
 from nearkin.studies.results import Example, Mistake
-from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.errors import counted
 
 _MISTAKES, _CANDIDATES = 6, 2000
 _CELLS, _CHARACTERS = 8, 240
-_STEPS, _CHANNELS = 500, 6
 
 
 def worst_mistakes(data: Dataset, tested: Tested, importances: dict[str, float]) -> list[Mistake]:
@@ -68,7 +65,7 @@ def _vote(names: list[str], voters: pl.DataFrame) -> str:
 def _example(
     data: Dataset, columns: list[str], rows: Samples, row: int, distance: float | None = None
 ) -> Example:
-    table, paths, position = rows.values.table, rows.values.paths, int(rows.values.positions[row])
+    table, position = rows.values.table, int(rows.values.positions[row])
     uses = {use.name: use for use in data.columns}
     series = next((sources[0] for part, sources in data.parts.items() if part in FORMS), None)
     columns = [name for name in columns if series is None or name not in series.columns]
@@ -77,22 +74,8 @@ def _example(
         ("" if use.role in ("text", "image") else f"{use.name}: ")
         + (" ".join(table.cell(use.name, position)[: 2 * _CHARACTERS].split()) or "(empty)")
         for use in shown
-        if use.name in table.columns
+        if use.name in table.columns and not (table.holds and use.role == "image")
     ]
-    preview = " · ".join(cells)
-    return Example(
-        row=int(table.rows[position]),
-        label=data.target.names[rows.y[row]]
-        if data.target.names
-        else formatted("rmse", rows.y[row]),
-        file=table.cell(FILE, position) if table.holds == "documents" else None,
-        preview=preview if len(preview) <= _CHARACTERS else preview[: _CHARACTERS - 1] + "…",
-        thumbnail=thumbnail(paths[position], rows.values.white) if paths else None,
-        distance=distance if distance is None or np.isfinite(distance) else None,
-        series=_outline(rows.values.take([row])[series]) if series else None,
-    )
-
-
-def _outline(series: Ragged) -> list[list[float]]:
-    steps = series.values[:: 1 + len(series.values) // _STEPS, :_CHANNELS]
-    return [[float(f"{value:.6g}") for value in channel] for channel in steps.T]
+    label = data.target.names[rows.y[row]] if data.target.names else formatted("rmse", rows.y[row])
+    lead = "test row" if rows is data.test else "row"
+    return example_of(Shown(rows.values, position, label, lead, distance), " · ".join(cells))

@@ -10,6 +10,7 @@ from nearkin import __version__
 from nearkin.features.series import FORMS, in_words
 from nearkin.rules.groups import merged_groups
 from nearkin.rules.scores import NAMES, formatted
+from nearkin.studies.audit.findings import study_findings
 from nearkin.studies.data.dataset import Dataset
 from nearkin.studies.data.split import time_blocks
 from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
@@ -127,6 +128,7 @@ def results_of(
         confusion=confusion_matrix(truth, predicted, len(names)) if has_matrix else None,
         residuals=np.column_stack([truth, predicted])[shown].tolist(),
         mistakes=worst_mistakes(data, tested, fitted.model.importances),
+        findings=study_findings(data, search),
         leaks=leaks,
         without_leaks=honest,
         twins=twins,

@@ -46,6 +46,7 @@ class FoldNeighbors:
     targets: np.ndarray  # of the rows
     # The rows and the queries. Only a local linear fit needs them, so they are made on demand.
     points: Callable[[], tuple[Matrix, Matrix]]
+    origins: np.ndarray | None = None  # each row's place among all those of the validation
 
     @classmethod
     def by(cls, index: Index, targets: np.ndarray, queries: Any, k: int) -> FoldNeighbors:
@@ -87,6 +88,14 @@ class HeldOutNeighbors:
         self._class_votes: dict[str | None, ClassVote] = {}
         self._sweep = Sweep(widest)
         self._points: tuple[Any, ...] | None = None
+
+    def nearest(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each query's least distances, and those rows' places in the validation."""
+        k = min(k, self.most_k)
+        places = [
+            f.ids[:, :k] if f.origins is None else f.origins[f.ids[:, :k]] for f in self._folds
+        ]
+        return np.vstack([fold.distances[:, :k] for fold in self._folds]), np.vstack(places)
 
     def _class_vote(self, class_weight: str | None) -> ClassVote:
         if class_weight not in self._class_votes:

@@ -189,4 +189,5 @@ class Validation:
             again, queries = self.prepare(config, fold)
             return again.matrix, again.matrix[queries.ids] if self.leaves_one_out else queries
 
-        return replace(FoldNeighbors.by(index, trained.y, queries, k), points=points)
+        found = FoldNeighbors.by(index, trained.y, queries, k)
+        return replace(found, points=points, origins=self.folds[fold].train[trained.origins])
