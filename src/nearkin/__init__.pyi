@@ -30,6 +30,8 @@ from .estimators.unsupervised import NearestNeighbors as NearestNeighbors
 from .estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
 from .estimators.unsupervised import kneighbors_graph as kneighbors_graph
 from .estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
+from .jobs.audit import audit as audit
+from .jobs.match import match as match
 from .plots.decision_surface import DecisionSurfaceDisplay as DecisionSurfaceDisplay
 from .plots.error_curve import ErrorCurveDisplay as ErrorCurveDisplay
 from .report.study import study as study

@@ -7,8 +7,9 @@ from cyclopts import App, Parameter, validators
 
 from nearkin import __version__
 from nearkin.features.options import ColumnOptions, FeatureOptions, Scale
-from nearkin.jobs.options import PredictOptions
+from nearkin.jobs.options import USUAL_MAX_DISTANCE, NeighborOptions, PredictOptions
 from nearkin.readers.options import ReadOptions
+from nearkin.studies.audit.options import AuditOptions
 from nearkin.studies.settings import Settings
 from nearkin.utils.errors import InputError
 
@@ -170,10 +171,7 @@ def neighbors(
     /,
     *,
     out: Out = None,
-    queries: Path | None = None,
-    k: Annotated[int, _COUNT] = 5,
-    metric: str | None = None,
-    scale: Scale = "none",
+    options: Annotated[NeighborOptions | None, _FLAT] = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
     feature_options: Annotated[FeatureOptions | None, _FLAT] = None,
@@ -184,33 +182,92 @@ def neighbors(
     ----------
     data
         A table, or a folder of images or documents.
-    queries
-        Rows to find neighbours for. By default each row of the data, among the others.
-    k
-        Number of neighbours. By default 5.
-    metric
-        Distance between rows. By default euclidean, cosine for text, or dtw for a .ts file.
-    scale
-        How numbers are scaled. By default they are not.
     """
     from nearkin.cli.running import job, show_notes
     from nearkin.jobs import neighbors
-    from nearkin.readers.sources import read_table
+    from nearkin.readers.sources import read_list_or_table
 
-    feature_options = feature_options or FeatureOptions()
+    options, feature_options = options or NeighborOptions(), feature_options or FeatureOptions()
+    queries = options.queries
     if scheduler is not None:
         from nearkin.jobs.distributed import connected, neighbor_parts
 
-        if scale != "none":
+        if options.scale != "none":
             raise InputError("--scale does not go with --scheduler. See --metric seuclidean.")
+        if options.query or options.id:
+            raise InputError("--query and --id do not go with --scheduler.")
         with connected(scheduler, out, [data, queries]) as folder:
-            show_notes(neighbor_parts(data, queries, k, metric, feature_options, device, folder))
+            asked = queries, options.k or 5, options.metric
+            show_notes(neighbor_parts(data, *asked, feature_options, device, folder))
         return
     with job(out, data, queries, feature_options.images) as (progress, finish):
-        vectors = neighbors.vectors_of(
-            read_table(data, feature_options), feature_options, scale, metric, device, progress
+        table = read_list_or_table(data, feature_options)
+        finish(neighbors.neighbors(table, options, feature_options, device, progress))
+
+
+@app.command
+def audit(
+    data: Path,
+    /,
+    *,
+    out: Out = None,
+    report: Path | None = None,
+    options: Annotated[AuditOptions | None, _FLAT] = None,
+) -> None:
+    """Find the rows that are probably mislabelled, the duplicates and the outliers.
+
+    Parameters
+    ----------
+    data
+        A table, or a folder of images or documents.
+    report
+        HTML file for the top findings, each beside its neighbours.
+    """
+    from nearkin.cli.running import job
+    from nearkin.jobs.audit import audited
+
+    options = options or AuditOptions()
+    with job(out, data, options.test, options.images) as (progress, finish):
+        finish(audited(data, options, out, report, progress))
+
+
+@app.command
+def match(
+    left: Path,
+    right: Path,
+    /,
+    *,
+    out: Out = None,
+    on: tuple[str, ...] = (),
+    max_distance: float = USUAL_MAX_DISTANCE,
+    one_to_one: bool = False,
+    read_options: Annotated[ReadOptions | None, _FLAT] = None,
+) -> None:
+    """Find each left row's counterpart in the right table, by short text such as names.
+
+    Parameters
+    ----------
+    left
+        The table whose rows are to be matched.
+    right
+        The table to search.
+    on
+        Column to compare, or LEFT:RIGHT if its names differ. Repeatable. By default the columns of
+        text that both tables have, or else each one's only such column.
+    max_distance
+        A row with nothing so near stays unmatched. From 0 to 1, and by default 0.75.
+    one_to_one
+        Match a right row only once. The nearest pairs are served first.
+    """
+    from nearkin.cli.running import job
+    from nearkin.jobs.match import matches
+    from nearkin.readers.sources import read_list_or_table
+
+    with job(out, left, right) as (progress, finish):
+        ours, theirs = (
+            read_list_or_table(path, read_options or ReadOptions()) for path in (left, right)
         )
-        finish(neighbors.neighbors(vectors, queries, k, feature_options, device, progress))
+        finish(matches(ours, theirs, on, max_distance, one_to_one, progress))
 
 
 @app.command

@@ -1,0 +1,220 @@
+"""Find each row's counterpart in another table."""
+
+from collections.abc import Sequence
+from heapq import heappop, heappush
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.features.config import PipelineConfig
+from nearkin.features.extract import Source, Values, read_values
+from nearkin.features.identifiers import is_id
+from nearkin.features.pipeline import fit_features, transformed
+from nearkin.jobs import Output
+from nearkin.jobs.options import USUAL_MAX_DISTANCE
+from nearkin.readers.options import ReadOptions
+from nearkin.readers.sources import read_list_or_table
+from nearkin.readers.table import Table
+from nearkin.report.tables import as_given_like, check_table_destination, write_table
+from nearkin.search.index import Index
+from nearkin.utils.containers.arrays import Matrix
+from nearkin.utils.errors import InputError, counted, listed, quoted
+from nearkin.utils.progress import Progress, no_progress
+
+_CHOICES = 8  # that a row has at first, when each counterpart may be taken once
+
+
+def match(
+    left: Any,
+    right: Any,
+    on: str | tuple[str, str] | list[Any] | None = None,
+    *,
+    max_distance: float = USUAL_MAX_DISTANCE,
+    one_to_one: bool = False,
+    out: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Any:
+    """Find each left row's counterpart in the right table, by short text such as names.
+
+    Parameters
+    ----------
+    left, right : path or data frame
+        The two tables.
+    on : str or list, optional
+        The columns to compare. Give one whose names differ as "LEFT:RIGHT", or as a pair in the
+        list. By default those of text that both tables have, or else each one's only such column.
+    max_distance : float, default=0.75
+        A row with nothing so near stays unmatched. Distances are from 0, for the same words, to 1.
+    one_to_one : bool, default=False
+        Whether a right row may be matched only once. The nearest pairs are then served first.
+    out : path, optional
+        A file to write the result to as well.
+    **options : dict
+        How to read the files, as for ``nearkin match``.
+
+    Returns
+    -------
+    matches : data frame
+        A line for each left row: `row` and `match`, which are numbers from 1, the `distance`, and
+        both rows' cells. It is a pandas frame if `left` is one, and otherwise a polars frame.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> left = pl.DataFrame({"name": ["Microsoft", "Tesler"]})
+    >>> right = pl.DataFrame({"firm": ["Apple Inc.", "MICROSOFT Corp"]})
+    >>> match(left, right).select("name", "match", "firm").rows()
+    [('Microsoft', 2, 'MICROSOFT Corp'), ('Tesler', None, None)]
+    """
+    check_table_destination(out, [left, right])
+    tables = (read_list_or_table(each, ReadOptions(**options)) for each in (left, right))
+    columns = [] if on is None else [on] if isinstance(on, str) else list(on)
+    output = matches(next(tables), next(tables), columns, max_distance, one_to_one, no_progress)
+    if out is not None:
+        write_table(output.frame, out)
+    return as_given_like(output.frame, left)
+
+
+def matches(
+    left: Table,
+    right: Table,
+    on: Sequence[Any],
+    max_distance: float,
+    one_to_one: bool,
+    progress: Progress,
+) -> Output:
+    if not max_distance >= 0:
+        raise InputError(f"--max-distance must be at least 0, not {max_distance}.")
+    pairs = [_pair(left, right, each) for each in on] or _usual_pairs(left, right)
+    advance = progress("Matching", 1)
+    sides = [_compared(*side) for side in zip((left, right), zip(*pairs, strict=True), strict=True)]
+    parts = {"grams": list(sides[1].read)}
+    steps, rows = fit_features(PipelineConfig(("grams",)), parts, sides[1])
+    index, queries = Index(rows, "cosine", copy=False), transformed(steps, sides[0])
+    found = _identical(sides[0].table.frame, sides[1].table.frame, one_to_one)
+    distances = np.where(found >= 0, 0, np.nan)
+    # At 1, two rows have nothing in common.
+    search = _pair_off if one_to_one else _take_nearest
+    search(index, queries, min(max_distance, 1 - 1e-9), found, distances)
+    advance(1)
+    compared = listed([a if a == b else f"{a}:{b}" for a, b in pairs])
+    note = f"Matched {(found >= 0).sum():,} of {counted(len(left), 'row')}, by {compared}."
+    return Output(_lines(left, right, found, distances), [*left.notes, *right.notes, note])
+
+
+def _pair(left: Table, right: Table, given: Any) -> tuple[str, str]:
+    """A column's own name may have a colon."""
+    names = [given] * 2 if isinstance(given, str | int) else list(given)
+    if isinstance(given, str) and not (given in left.columns and given in right.columns):
+        places = [at for at, character in enumerate(given) if character == ":"]
+        at = next((at for at in places if given[:at] in left.columns), next(iter(places), None))
+        names = names if at is None else [given[:at], given[at + 1 :]]
+    if len(names) != 2:
+        raise InputError(f"A pair of columns has two names, and {given!r} has not.")
+    return left.column(names[0]), right.column(names[1])
+
+
+def _text_columns(table: Table) -> list[str]:
+    names = [n for n in table.columns if table.type_of(n) in (None, "category")]
+    names = [n for n in names if len(table.numbers(n)[1]) > table.text(n).count() / 2]
+    return [name for name in names if not is_id(table, name)] or names
+
+
+def _usual_pairs(left: Table, right: Table) -> list[tuple[str, str]]:
+    ours, theirs = _text_columns(left), _text_columns(right)
+    shared = [(a, b) for a in ours for b in theirs if a.casefold() == b.casefold()]
+
+    def most_varied(table: Table, names: list[str]) -> int:
+        return max(table.cells(name).n_unique() for name in names)
+
+    # A shared column of countries is no reason to pass over the names.
+    if shared and 2 * most_varied(left, [a for a, _ in shared]) > most_varied(left, ours):
+        return shared
+    if len(ours) == len(theirs) == 1:
+        return [(ours[0], theirs[0])]
+    raise InputError(
+        f"Say which columns to compare, with --on LEFT:RIGHT. {left.name} has"
+        f" {listed(left.columns, 20)}, and {right.name} has {listed(right.columns, 20)}."
+    )
+
+
+def _compared(table: Table, names: Sequence[str]) -> Values:
+    """Return the columns under names that both tables share."""
+    for name in names:
+        if not table.text(name).count():
+            raise InputError(f"Column {quoted(name)} of {table.name} has no text to compare.")
+    frame = pl.DataFrame({str(j): table.text(name) for j, name in enumerate(names)})
+    compared = Table(table.name, frame, frame, table.rows, table.lines)
+    return read_values(compared, [Source("grams", n) for n in frame.columns], None, no_progress)
+
+
+def _identical(left: pl.DataFrame, right: pl.DataFrame, one_to_one: bool) -> np.ndarray:
+    """A row's very cells come before others at distance 0, such as "C" for "C++"."""
+    names = left.columns
+    turn = pl.int_range(pl.len()).over(names)
+    right = right.with_row_index("place").with_columns(turn=turn)
+    right = right.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+    found = left.with_columns(turn=turn * int(one_to_one)).join(
+        right, [*names, "turn"], "left", nulls_equal=True, maintain_order="left"
+    )
+    return found["place"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+
+def _take_nearest(
+    index: Index, queries: Matrix, most: float, found: np.ndarray, distances: np.ndarray
+) -> None:
+    if len(rows := np.flatnonzero(found < 0)):
+        nearest, ids = (part[:, 0] for part in index.search(queries[rows], 1))
+        rows, is_near = rows[nearest <= most], nearest <= most
+        found[rows], distances[rows] = ids[is_near], nearest[is_near]
+
+
+def _pair_off(
+    index: Index, queries: Matrix, most: float, found: np.ndarray, distances: np.ndarray
+) -> None:
+    """Take pairs in rising order of distance, each if both its rows are still free."""
+    is_free, rows = np.ones(len(index), bool), np.flatnonzero(found < 0)
+    is_free[found[found >= 0]] = False
+    # For each row that waits: its nearest choice, its number, and the choices after that one.
+    waiting: list[tuple[float, int, list[tuple[float, int]], int]] = []
+
+    def wait(rows: np.ndarray, k: int) -> None:
+        for row, *choices in zip(
+            rows.tolist(), *index.search(queries[rows], k, is_free), strict=True
+        ):
+            pairs = list(zip(*(part[::-1].tolist() for part in choices), strict=True))
+            if pairs:
+                heappush(waiting, (pairs[-1][0], row, pairs, k))
+
+    wait(rows, _CHOICES)
+    while waiting and waiting[0][0] <= most:
+        distance, row, choices, k = heappop(waiting)
+        if is_free[place := choices.pop()[1]]:
+            found[row], distances[row], is_free[place] = place, distance, False
+        elif choices:
+            heappush(waiting, (choices[-1][0], row, choices, k))
+        else:
+            wait(np.array([row]), min(4 * k, 16 * _CHOICES))
+
+
+def _lines(left: Table, right: Table, found: np.ndarray, distances: np.ndarray) -> pl.DataFrame:
+    """A name that both tables have, or that is ours, gets its side in front."""
+    places = pl.Series(found).set(pl.Series(found < 0), None)
+    columns = {
+        "row": pl.Series(left.rows),
+        "match": pl.Series(right.rows).gather(places),
+        "distance": pl.Series(distances).fill_nan(None),
+    }
+    taken = {*columns, *({*left.given.columns} & {*right.given.columns})}
+    for side, cells in (
+        ("left", left.own_cells()),
+        ("right", right.own_cells().select(pl.all().gather(places))),
+    ):
+        for column in cells:
+            name = f"{side}_{column.name}" if column.name in taken else column.name
+            while name in columns:
+                name = f"{side}_{name}"
+            columns[name] = column
+    return pl.DataFrame(columns)
