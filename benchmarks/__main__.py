@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     accuracy,
     approximate,
+    checking,
     cluster,
     cores,
     drop_in,
@@ -39,6 +40,7 @@ _MODULES = (
     jobs,
     studies,
     accuracy,
+    checking,
     cluster,
     cores,
     drop_in,
