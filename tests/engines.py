@@ -19,7 +19,12 @@ def _all_engines(rows):
     for offer in exact_candidates(rows, Demand(QuerySpec(10), 1.0, 10**6)):
         candidate = next(iter(offer.find()), None) if isinstance(offer, Deferred) else offer
         while candidate:
-            yield candidate.name, candidate.build(), candidate.joins
+            engine = candidate.build()
+            yield (
+                candidate.name,
+                candidate.wrapper(engine) if candidate.wrapper else engine,
+                candidate.joins,
+            )
             candidate = candidate.finer
     if rows.metric.name == "manhattan" and not rows.is_sparse:
         quantizer = scalar_quantizers(rows)[0](rows, Averages(rows.space, 2))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import reference
 from engines import each_engine
+from scipy import sparse
 
 from benchmarks.traps import TRAPS
 from nearkin import Index
@@ -80,3 +81,17 @@ def test_queries_far_outside_the_rows():
     rng = np.random.default_rng(0)
     Q = rng.normal(size=(20, 6)) * 10.0 ** np.arange(0, 100, 5)[:, None]
     assert_exact_in_every_engine(rng.normal(size=(700, 6)), Q)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_short_sparse_rows_with_common_columns(sign):
+    """Lists are long enough to be skipped, and some queries share no column with any row."""
+    rng = np.random.default_rng(0)
+    X, columns = np.zeros((2030, 200)), rng.zipf(1.3, (2030, 6)) % 190
+    np.put_along_axis(X, columns, np.log(2 + columns) * rng.choice([1, sign], columns.shape), 1)
+    X, Q = X[30:], np.vstack([X[:30], X[30:60] + np.eye(200)[3], np.eye(200)[-2:]])
+    index, matrix = Index(sparse.csr_array(X), "cosine"), reference.distances(X, Q, "cosine")
+    for engine in each_engine(index):
+        for k in (1, 7):
+            reference.assert_same(index.search(Q, k), reference.nearest(matrix, k), engine)
+        reference.assert_same(index.within(Q, 0.2), reference.within(matrix, 0.2), engine)

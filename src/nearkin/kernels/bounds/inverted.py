@@ -215,7 +215,7 @@ def search(
         entries = _score_rare(
             overlap, rows.lists, queries.rare, query, scores, scratch.touched, common > 0
         )
-        cycles += 3 * entries + (2 + 3 * common) * chunks
+        cycles += 3 * entries + (2 + 3 * common) * chunks + 20 * min(entries, chunks)
 
         error, size, first = queries.errors[query], queries.sizes[query], np.uint64(starts[query])
         limit = total_within(norm, slack, queries.limits[query], error)

@@ -10,7 +10,7 @@ from nearkin.kernels.distance.points import Dense, Points, Sparse, Spread, pair_
 
 
 @emitted(types.float64)
-def _distance(
+def distance_between(
     code: Code,
     formula: Formula,
     parameters: Parameters,
@@ -56,7 +56,7 @@ def measure(
         for i in range(np.uint64(starts[query]), np.uint64(starts[query + 1])):
             if ahead:
                 _prefetch(rows, picks[np.uint64(min(np.int64(i) + ahead, last))])
-            out[i] = _distance(formula, parameters, rows, picks[i], queries, query)
+            out[i] = distance_between(formula, parameters, rows, picks[i], queries, query)
         _spread(queries, query, 0.0)
 
 

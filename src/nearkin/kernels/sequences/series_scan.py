@@ -13,9 +13,9 @@ from numba import types
 from nearkin.kernels.codegen.compiler import helper, kernel
 from nearkin.kernels.codegen.emit import F64, Array, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.distance.points import Sequences
-from nearkin.kernels.sequences.leaders import Leaders, offer, propose, restart
 from nearkin.kernels.sequences.warping import Lanes, Panel, set_query, warp, window_between
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
+from nearkin.kernels.topk.leaders import Leaders, offer, propose, restart
 from nearkin.kernels.topk.ordering import PADDING, kth_or_above
 
 _VECTOR = 8

@@ -23,9 +23,9 @@ from nearkin.kernels.codegen.emit import (
 )
 from nearkin.kernels.distance.points import Sequences
 from nearkin.kernels.sequences.edits import LANES, Texts, compare, compare_cycles, hold_query
-from nearkin.kernels.sequences.leaders import Leaders, offer, propose, restart
 from nearkin.kernels.sequences.sliced import BINS, BLOCK, WORDS, Lines, Planes, keep_within
 from nearkin.kernels.topk.collect import Exclusion, is_excluded
+from nearkin.kernels.topk.leaders import Leaders, offer, propose, restart
 
 RUN = 64  # rows whose counts are compared together
 _MOST = 255  # Counts and bounds stop here, which only lowers the bounds.

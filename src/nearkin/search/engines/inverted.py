@@ -1,11 +1,13 @@
 """The engines for sparse rows, which are never made dense."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import scipy
 
 from nearkin.kernels.bounds import inverted as kernels
+from nearkin.kernels.bounds import max_score
 from nearkin.kernels.bounds.inverted import BLOCK, CHUNK, Lists, Overlap
 from nearkin.kernels.distance import formulas
 from nearkin.kernels.distance.points import Points, Sparse
@@ -25,6 +27,7 @@ from nearkin.utils.containers.arrays import Matrix, aligned_zeros, row_blocks
 from nearkin.utils.threads import for_each, spans
 
 _SMALLEST, _LARGEST = 2.0**-60, 2.0**45  # weights; their products and sums stay normal in float32
+_SHORT_ROW = 80  # values
 
 
 def overlap_for(rows: Rows) -> Overlap | None:
@@ -180,6 +183,21 @@ class InvertedIndex(Engine):
                 distances = (self._metric.geometry.length(distances) * self._scale) ** self._power
             return distances.astype(np.float32)
 
+    def search_by_rare_columns(self, batch: Batch) -> np.ndarray:
+        """Answer and flag the queries for which `max_score` is enough."""
+        points, metric = batch.queries, self._metric
+        assert isinstance(points, Sparse)
+        weights, sizes = self._embed(points)
+        if len(self._strays) or not (sizes < np.inf).all():
+            return np.zeros(len(batch), bool)
+        queries = Lists(points.starts, self._renumbered(points.columns[: len(weights)]), weights)
+        scratch = max_score.Scratch.of(len(self._inverted.sizes), len(batch))
+        rows = metric.formula, metric.parameters, batch.rows.points, self._inverted
+        goal = batch.collector.spec.k, batch.collector.cutoffs, batch.exclusion
+        batch.verify_proposals(partial(max_score.search, *rows, points, queries, *goal, scratch))
+        batch.bound_cycles += scratch.cycles[0]
+        return scratch.is_done
+
     def search(self, batch: Batch) -> None:
         batch.verify_all(self._strays)
         points = batch.queries
@@ -233,6 +251,20 @@ class InvertedIndex(Engine):
         batch.verify_proposals(propose)
 
 
+class RareColumnsFirst(Engine):
+    batch_size = 1024
+    splits_rows = False
+
+    def __init__(self, engine: Engine) -> None:
+        assert isinstance(engine, InvertedIndex)
+        self._engine, self.duplicates = engine, engine.duplicates
+
+    def search(self, batch: Batch) -> None:
+        if len(left := np.flatnonzero(~self._engine.search_by_rare_columns(batch))):
+            with batch.only(left) as rest:
+                self._engine.search(rest)
+
+
 def _only(lists: Lists, wanted: np.ndarray) -> Lists:
     starts = np.append(0, np.cumsum(wanted))[lists.starts]
     return Lists(starts, lists.members[wanted], lists.weights[wanted])
@@ -260,6 +292,11 @@ def candidates(rows: Rows, demand: Demand) -> Offers:
     if not rows.is_sparse or rows.metric.capabilities.is_precomputed or overlap_for(rows) is None:
         return []
     build = costs.SETUP + costs.INVERT_VALUE * rows.values.nnz
-    return [
-        Candidate("inverted index", InvertedIndex, partial(InvertedIndex, rows), build, len(rows))
-    ]
+    whole = Candidate(
+        "inverted index", InvertedIndex, partial(InvertedIndex, rows), build, len(rows)
+    )
+    is_short = rows.values.nnz < _SHORT_ROW * len(rows)
+    if not (is_short and type(rows.metric.formula) is formulas.Cosine):
+        return [whole]
+    name, hope = "inverted index of rare columns", len(rows) / 10 + costs.SHORTLIST
+    return [whole, replace(whole, name=name, query_cycles=hope, wrapper=RareColumnsFirst)]
