@@ -70,3 +70,23 @@ def test_twenty_classes_with_long_names_on_a_small_phone(tmp_path):
         name = matrix.locator("tr").last.locator("th")
         assert name.bounding_box()["x"] >= 0
         assert name.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+
+
+def test_an_audit_on_a_phone(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 20)) + 9 * (np.arange(60) % 2)[:, None]
+    table = pl.DataFrame(X, [MARKUP, *"abcdefghijklmnopqrs"]).with_columns(
+        label=np.array([MARKUP, "plain"] * 30), note=np.array([MARKUP, "fine", "ok"] * 20)
+    )
+    copy = table[0].with_columns(pl.col("a") + 0.01, label=pl.lit("plain"))
+    nearkin.audit(pl.concat([table, copy]), "label", report=tmp_path / "audit.html")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=CHROMIUM)
+        page, surprises = browser.new_page(viewport={"width": 360, "height": 700}), []
+        for event in ("dialog", "pageerror", "requestfailed"):
+            page.on(event, lambda what: surprises.append(what))
+        page.goto((tmp_path / "audit.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert f"plain, but its neighbours say {MARKUP}" in page.inner_text("main")
+        marks = page.locator(".mistake").last.locator("mark").all_inner_texts()
+        assert marks == [str(copy["a"].item())]
+        assert not surprises and not page.locator("img").count()

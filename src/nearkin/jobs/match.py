@@ -1,6 +1,7 @@
 """Find each row's counterpart in another table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from heapq import heappop, heappush
 from os import PathLike
 from typing import Any
@@ -117,6 +118,7 @@ def _pair(left: Table, right: Table, given: Any) -> tuple[str, str]:
 
 
 def _text_columns(table: Table) -> list[str]:
+    table = replace(table, frame=table.frame[:: 1 + len(table) // 5000], decimal="point")
     names = [n for n in table.columns if table.type_of(n) in (None, "category")]
     names = [n for n in names if len(table.numbers(n)[1]) > table.text(n).count() / 2]
     return [name for name in names if not is_id(table, name)] or names
@@ -153,12 +155,12 @@ def _compared(table: Table, names: Sequence[str]) -> Values:
 def _identical(left: pl.DataFrame, right: pl.DataFrame, one_to_one: bool) -> np.ndarray:
     """A row's very cells come before others at distance 0, such as "C" for "C++"."""
     names = left.columns
-    turn = pl.int_range(pl.len()).over(names)
-    right = right.with_row_index("place").with_columns(turn=turn)
-    right = right.filter(pl.any_horizontal(pl.col(names).is_not_null()))
-    found = left.with_columns(turn=turn * int(one_to_one)).join(
-        right, [*names, "turn"], "left", nulls_equal=True, maintain_order="left"
-    )
+    right = right.with_row_index("place").filter(pl.any_horizontal(pl.col(names).is_not_null()))
+    if one_to_one:
+        turn = pl.int_range(pl.len()).over(names).alias("turn")
+        left, right, names = left.with_columns(turn), right.with_columns(turn), [*names, "turn"]
+    right = right.unique(names, keep="first")
+    found = left.join(right, names, "left", nulls_equal=True, maintain_order="left")
     return found["place"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
 
 
