@@ -1,5 +1,6 @@
 """`audit` beside cleanlab, and `match` beside character TF-IDF and string-grouper."""
 
+import os
 import tempfile
 import time
 import warnings
@@ -175,9 +176,8 @@ def many_names():
         frames = [pl.DataFrame({"name": side}) for side in (left, right)]
         nearkin.match(frames[0][:2000], frames[1])
         found, seconds = _timed(nearkin.match, *frames)
-        theirs, peer = _timed(
-            match_most_similar, pd.Series(right), pd.Series(left), min_similarity=0.25
-        )
+        options = {"min_similarity": 0.25, "number_of_processes": os.cpu_count()}
+        theirs, peer = _timed(match_most_similar, pd.Series(right), pd.Series(left), **options)
         right_shares = (
             np.mean(found["match"].to_numpy() == places + 1),
             np.mean(theirs.iloc[:, 0].to_numpy() == places),
