@@ -15,4 +15,8 @@ settings.load_profile("seeded")
 matplotlib.use("agg")
 
 # These need an extra, and have no examples to run.
-collect_ignore_glob = ["src/nearkin/*/gpu/*", "src/nearkin/*cluster*"]
+collect_ignore_glob = [
+    "src/nearkin/*/gpu/*",
+    "src/nearkin/search/gpu_memory.py",
+    "src/nearkin/*cluster*",
+]
