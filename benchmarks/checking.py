@@ -1,6 +1,8 @@
 """`audit` beside cleanlab, and `match` beside character TF-IDF and string-grouper."""
 
+import json
 import os
+import subprocess
 import tempfile
 import time
 import warnings
@@ -18,7 +20,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
 import nearkin
-from benchmarks.data import path_of
+from benchmarks.data import MissingData, path_of
 
 _CLASSES = ("cells", "churn", "credit", "hpc", "magic", "satimage", "spambase", "splice")
 
@@ -165,27 +167,38 @@ def names_with_slips(names, count):
     return [name[:at] + "q" + name[at + 1 :] for name, at in slips], names, places
 
 
-def many_names():
-    from string_grouper import match_most_similar
+_GROUPER = """
+import json, os, sys, time, pandas as pd, string_grouper
+left, right = map(pd.Series, json.load(sys.stdin))
+start, options = time.perf_counter(), {"number_of_processes": os.cpu_count()}
+found = string_grouper.match_most_similar(right, left, min_similarity=0.25, **options)
+json.dump([found.iloc[:, 0].fillna(-1).tolist(), time.perf_counter() - start], sys.stdout)
+"""
 
+
+def _string_grouper(left, right):
+    """Its newest and fastest release has no wheel for Python 3.14, so it runs in another."""
+    if not (python := os.environ.get("STRING_GROUPER_PYTHON")):
+        raise MissingData("STRING_GROUPER_PYTHON")
+    given = {"input": json.dumps([left, right]), "capture_output": True, "text": True}
+    return json.loads(subprocess.run([python, "-c", _GROUPER], check=True, **given).stdout)
+
+
+def many_names():
     cities = path_of("names", "cities.txt").read_text().splitlines()
     files = sorted(path_of("names", "joins").glob("*/*t.csv"))
     titles = [t for file in files if file.stem != "gt" for t in pl.read_csv(file)["title"]]
     for name, texts in (("cities", cities), ("titles and cities", [*titles, *cities[::8]])):
         left, right, places = names_with_slips(texts, 200_000)
+        theirs, peer = _string_grouper(left, right)
         frames = [pl.DataFrame({"name": side}) for side in (left, right)]
-        nearkin.match(frames[0][:2000], frames[1])
+        nearkin.match(frames[0][:2000], frames[1])  # This loads the compiled code.
         found, seconds = _timed(nearkin.match, *frames)
-        options = {"min_similarity": 0.25, "number_of_processes": os.cpu_count()}
-        theirs, peer = _timed(match_most_similar, pd.Series(right), pd.Series(left), **options)
-        right_shares = (
-            np.mean(found["match"].to_numpy() == places + 1),
-            np.mean(theirs.iloc[:, 0].to_numpy() == places),
-        )
+        shares = np.mean(found["match"].to_numpy() == places + 1), np.mean(theirs == places)
         yield (
             f"{len(left):,} {name} a side",
-            f"{seconds:.1f} s; string-grouper {peer:.1f} s; {peer / seconds:.1f}x; right"
-            " {:.3f} and {:.3f}".format(*right_shares),
+            f"{seconds:.1f} s; string-grouper {peer:.1f} s; {peer / seconds:.1f}x;"
+            f" right {shares[0]:.3f} and {shares[1]:.3f}",
         )
 
 

@@ -41,8 +41,10 @@ def match(
 
     Parameters
     ----------
-    left, right : path or data frame
-        The two tables.
+    left : path or data frame
+        The table whose rows are to be matched.
+    right : path or data frame
+        The table to search.
     on : str or list, optional
         The columns to compare. Give one whose names differ as "LEFT:RIGHT", or as a pair in the
         list. By default those of text that both tables have, or else each one's only such column.
