@@ -89,3 +89,18 @@ def test_neighbors_of_typed_text_and_with_ids(run):
     Path("t.csv").write_text("code,x\n900,1\n5,2\n901,9\n")
     found = run("neighbors t.csv --id code --k 1")
     assert found["code", "neighbor_code"].rows() == [(900, 5), (5, 900), (901, 5)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "wrong", "right"),
+    [
+        (("Tom Hall", None, "York"), ("Zed Fox", None, "York"), ("Tom Hall", "t@y.org", "Bath")),
+        (("John Smith", "90210"), ("John Smith", "10001"), ("JOHN SMITH", "90210")),
+        (("SW1A 1AA",), ("SW1A 2AA",), ("SW1A1AA",)),
+        (("محمد",), ("محمود",), ("مُحَمَّد",)),
+    ],
+)
+def test_the_likelier_counterpart_is_taken(asked, wrong, right):
+    known = pl.DataFrame([wrong, right], [*"abc"[: len(asked)]], orient="row")
+    left = pl.DataFrame([asked, wrong, right], known.schema, orient="row")
+    assert nearkin.match(left, known)["match"].to_list() == [2, 1, 2]

@@ -253,7 +253,7 @@ def match(
         The table to search.
     on
         Column to compare, or LEFT:RIGHT if its names differ. Repeatable. By default the columns of
-        text that both tables have, or else each one's only such column.
+        text or codes that both tables have, or else each one's only such column.
     max_distance
         A row with nothing so near stays unmatched. From 0 to 1, and by default 0.75.
     one_to_one

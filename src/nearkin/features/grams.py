@@ -40,7 +40,10 @@ def folded(texts: pl.Series) -> pl.Series:
     """Drop case, accents and punctuation, and put one space around each word."""
     plain = without_point_zero(texts.fill_null("").str.slice(0, _LONGEST))
     plain = plain.str.normalize("NFKD").str.to_lowercase().str.replace_many(_PLAIN)
-    plain = plain.str.replace_all(r"[\u0300-\u036f'\u2019.]", "")
+    plain = plain.str.replace_all(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f'\u2019.]", "")
+    # People space a postcode or a telephone number as they like.
+    is_code = plain.str.contains(r"^(\W*\w*\d\w*)+\W*$")
+    plain = plain.str.replace_all(r"\W", "").zip_with(is_code, plain)
     # Where a character is about a word, names have too few runs of three in common.
     plain = plain.str.replace_all(r"[\p{Han}\p{Hiragana}\p{Katakana}]", " $0 ")
     return (" " + plain + " ").str.replace_all(r"[^\p{L}\p{M}\p{N}]+", " ")

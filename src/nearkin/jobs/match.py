@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
-from nearkin.features.config import PipelineConfig
-from nearkin.features.extract import Source, Values, read_values
-from nearkin.features.identifiers import is_id
-from nearkin.features.pipeline import fit_features, transformed
+from nearkin.features.grams import grams_of
+from nearkin.features.identifiers import is_id, names_a_row_number
+from nearkin.features.steps.text import Grams
 from nearkin.jobs import Output
 from nearkin.jobs.options import USUAL_MAX_DISTANCE
 from nearkin.readers.options import ReadOptions
@@ -47,7 +47,8 @@ def match(
         The table to search.
     on : str or list, optional
         The columns to compare. Give one whose names differ as "LEFT:RIGHT", or as a pair in the
-        list. By default those of text that both tables have, or else each one's only such column.
+        list. By default those of text or codes that both tables have, or else each one's only
+        column of text.
     max_distance : float, default=0.75
         A row with nothing so near stays unmatched. Distances are from 0, for the same words, to 1.
     one_to_one : bool, default=False
@@ -72,7 +73,11 @@ def match(
     [('Microsoft', 2, 'MICROSOFT Corp'), ('Tesler', None, None)]
     """
     check_table_destination(out, [left, right])
-    tables = (read_list_or_table(each, ReadOptions(**options)) for each in (left, right))
+    tables = (
+        replace(t, name=t.name.replace("the frame", f"the {side} frame"))
+        for side, data in (("left", left), ("right", right))
+        for t in [read_list_or_table(data, ReadOptions(**options))]
+    )
     columns = [] if on is None else [on] if isinstance(on, str) else list(on)
     output = matches(next(tables), next(tables), columns, max_distance, one_to_one, no_progress)
     if out is not None:
@@ -93,10 +98,9 @@ def matches(
     pairs = [_pair(left, right, each) for each in on] or _usual_pairs(left, right)
     advance = progress("Matching", 1)
     sides = [_compared(*side) for side in zip((left, right), zip(*pairs, strict=True), strict=True)]
-    parts = {"grams": list(sides[1].read)}
-    steps, rows = fit_features(PipelineConfig(("grams",)), parts, sides[1])
-    index, queries = Index(rows, "cosine", copy=False), transformed(steps, sides[0])
-    found = _identical(sides[0].table.frame, sides[1].table.frame, one_to_one)
+    rows, queries = _vectors(sides[1], sides[0])
+    index = Index(rows, "cosine", copy=False)
+    found = _identical(sides[0], sides[1], one_to_one)
     distances = np.where(found >= 0, 0, np.nan)
     # At 1, two rows have nothing in common.
     search = _pair_off if one_to_one else _take_nearest
@@ -104,6 +108,10 @@ def matches(
     advance(1)
     compared = listed([a if a == b else f"{a}:{b}" for a, b in pairs])
     note = f"Matched {(found >= 0).sum():,} of {counted(len(left), 'row')}, by {compared}."
+    if len(reached := distances[found >= 0]) >= 10:
+        half, most = np.quantile(reached, [0.5, 0.9])
+        note += f" Half are within {half:.2f}, and nine in ten within {most:.2f}."
+        note += " Beyond 0.3, many may be strangers: see --max-distance." * bool(most > 0.3)
     return Output(_lines(left, right, found, distances), [*left.notes, *right.notes, note])
 
 
@@ -126,6 +134,18 @@ def _text_columns(table: Table) -> list[str]:
     return [name for name in names if not is_id(table, name)] or names
 
 
+def _shared_codes(left: Table, right: Table, used: list[str]) -> list[tuple[str, str]]:
+    """Whole numbers under one name, such as postcodes, tell namesakes apart."""
+
+    def is_code(table: Table, name: str) -> bool:
+        cells = table.text(name).drop_nulls().head(1000)
+        is_digits = len(cells) and cells.str.contains(r"^\d{3,}(\.0)?$").mean() > 0.9  # type: ignore[operator]
+        return bool(is_digits and not (is_id(table, name) or names_a_row_number(name)))
+
+    pairs = [(a, b) for a in left.columns for b in right.columns if a.casefold() == b.casefold()]
+    return [(a, b) for a, b in pairs if a not in used and is_code(left, a) and is_code(right, b)]
+
+
 def _usual_pairs(left: Table, right: Table) -> list[tuple[str, str]]:
     ours, theirs = _text_columns(left), _text_columns(right)
     shared = [(a, b) for a in ours for b in theirs if a.casefold() == b.casefold()]
@@ -135,7 +155,7 @@ def _usual_pairs(left: Table, right: Table) -> list[tuple[str, str]]:
 
     # A shared column of countries is no reason to pass over the names.
     if shared and 2 * most_varied(left, [a for a, _ in shared]) > most_varied(left, ours):
-        return shared
+        return shared + _shared_codes(left, right, [a for a, _ in shared])
     if len(ours) == len(theirs) == 1:
         return [(ours[0], theirs[0])]
     raise InputError(
@@ -144,14 +164,27 @@ def _usual_pairs(left: Table, right: Table) -> list[tuple[str, str]]:
     )
 
 
-def _compared(table: Table, names: Sequence[str]) -> Values:
+def _compared(table: Table, names: Sequence[str]) -> pl.DataFrame:
     """Return the columns under names that both tables share."""
     for name in names:
         if not table.text(name).count():
             raise InputError(f"Column {quoted(name)} of {table.name} has no text to compare.")
-    frame = pl.DataFrame({str(j): table.text(name) for j, name in enumerate(names)})
-    compared = Table(table.name, frame, frame, table.rows, table.lines)
-    return read_values(compared, [Source("grams", n) for n in frame.columns], None, no_progress)
+    return pl.DataFrame({str(j): table.text(name) for j, name in enumerate(names)})
+
+
+def _vectors(known: pl.DataFrame, asked: pl.DataFrame) -> list[Matrix]:
+    """A column counts by how much it tells, so a name outweighs a city."""
+    blocks = []
+    for name in known.columns:
+        rows, queries = grams_of(known[name]), grams_of(asked[name])
+        step = Grams.of(name, rows)
+        told = np.square(step.idf[rows.indices]).sum() / max(known[name].count(), 1)
+        step = replace(step, length=float(told or 1) ** 0.25)
+        # A gap must not make a row shorter, or it would be nearer to everything.
+        gaps = sparse.csr_array(known[name].is_null().to_numpy()[:, None] * np.float32(step.length))
+        nothing = sparse.csr_array((len(asked), 1), dtype=np.float32)
+        blocks += [(step.transform(rows), step.transform(queries)), (gaps, nothing)]
+    return [sparse.hstack(side, "csr") for side in zip(*blocks, strict=True)]
 
 
 def _identical(left: pl.DataFrame, right: pl.DataFrame, one_to_one: bool) -> np.ndarray:

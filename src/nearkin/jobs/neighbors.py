@@ -176,7 +176,12 @@ def neighbors(
     else:
         own = named(asked, "row", np.arange(len(found)), [n for n in ids if n in asked.columns])
     others = named(table, "neighbor", found.ravel(), ids)
-    return Output(neighbor_lines(own, others, distances), [*notes])
+    lines = neighbor_lines(own, others, distances)
+    if options.query and vectors.metric == "cosine":
+        lines = lines.filter(pl.col("distance") < 1)
+        if strange := [text for text in options.query if text not in lines["query"]]:
+            notes = [*notes, f"No row has anything in common with {listed(strange)}."]
+    return Output(lines, [*notes])
 
 
 def neighbor_lines(

@@ -29,8 +29,9 @@ class Terms(Encoder, saved_as="terms"):
     ) -> Self | None:
         counts = values[source]
         documents = np.bincount(counts.matrix.indices, minlength=len(counts.terms))
-        # A term in one document tells little, unless there are very few documents.
-        kept = documents >= (2 if counts.matrix.shape[0] > 200 else 1)
+        # A term in one document tells little of a target, unless there are very few documents.
+        # With no target, it is what tells that document from the others.
+        kept = documents >= (2 if counts.matrix.shape[0] > 200 and task else 1)
         idf = 1 + np.log((1 + counts.matrix.shape[0]) / (1 + documents[kept]))
         step = cls(source.column, source.kind, counts.terms[kept], idf.astype(np.float32))
         return step if kept.any() else None
@@ -76,10 +77,13 @@ class Grams(Encoder):
     def fit(
         cls, source: Source, values: Values, config: PipelineConfig, task: Task | None
     ) -> Self | None:
-        matrix = values[source]
+        return cls.of(source.column, values[source])
+
+    @classmethod
+    def of(cls, column: str, matrix: Matrix) -> Self:
         documents = np.bincount(matrix.indices, minlength=matrix.shape[1]).astype(np.float32)
         # What no row has weighs as the rarest do, and so keeps a strange query far from them all.
-        return cls(source.column, 1 + np.log((2 + matrix.shape[0]) / (1 + documents.clip(1))))
+        return cls(column, 1 + np.log((2 + matrix.shape[0]) / (1 + documents.clip(1))))
 
     def stretched(self, factor: float, width: int) -> Self:
         return replace(self, length=factor)
