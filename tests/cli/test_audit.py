@@ -8,14 +8,18 @@ from PIL import Image
 import nearkin
 from nearkin.cli import main
 
-RNG = np.random.default_rng(0)
 Y = np.arange(400) % 3
-X = RNG.normal(size=(400, 8)) + 6 * np.eye(8)[Y]
+X = np.random.default_rng(0).normal(size=(400, 8)) + 6 * np.eye(8)[Y]
 CLEAN = pl.DataFrame(X, [*"abcdefgh"]).with_columns(label=np.array(["ant", "bee", "=cat"])[Y])
 
 
 def relabelled(frame, rows, labels):
     return frame.with_columns(frame["label"].clone().scatter(rows, labels))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
 
 
 @pytest.fixture(autouse=True)
@@ -32,16 +36,16 @@ def test_only_flipped_labels_are_flagged(count):
     assert {Y[int(row) - 1] for row in found["neighbors"][0].split()} == {0}
 
 
-def test_a_rows_own_label_has_no_say_in_its_vote():
-    noisy = CLEAN.with_columns(label=RNG.choice(["a", "b"], 400))
+def test_a_rows_own_label_has_no_say_in_its_vote(rng):
+    noisy = CLEAN.with_columns(label=rng.choice(["a", "b"], 400))
     first, second = (nearkin.audit(relabelled(noisy, [3], [own]), "label")[3] for own in "ab")
     assert first["neighbors"].item() == second["neighbors"].item()
     assert first["label_score"].item() + second["label_score"].item() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("count", [80, 400])
-def test_a_wild_quantity_is_flagged(count):
-    frame = CLEAN[:count].select("a", "b", label=3 * pl.col("a") + RNG.normal(size=count))
+def test_a_wild_quantity_is_flagged(count, rng):
+    frame = CLEAN[:count].select("a", "b", label=3 * pl.col("a") + rng.normal(size=count))
     found = nearkin.audit(relabelled(frame, [5], [1e6]), "label")
     assert found["label_score"].arg_max() == 5 and found["mislabelled"].sum() <= 1 + count // 100
     assert abs(found["suggested"][5] - frame["label"][5]) < 5
@@ -68,19 +72,19 @@ def test_copies_conflicts_leaks_and_outliers(run):
     )
 
 
-def test_a_changed_word_is_a_near_copy():
-    words = ["".join(RNG.choice([*"abcdefghijklmnop"], 6)) for _ in range(500)]
-    texts = [" ".join(RNG.choice(words, 10)) for _ in range(100)]
+def test_a_changed_word_is_a_near_copy(rng):
+    words = ["".join(rng.choice([*"abcdefghijklmnop"], 6)) for _ in range(500)]
+    texts = [" ".join(rng.choice(words, 10)) for _ in range(100)]
     frame = pl.DataFrame({"text": [*texts, "changed " + texts[4].partition(" ")[2]]})
     found = nearkin.audit(frame, report="r.html")
     assert found.drop_nulls("duplicate_group")["row"].to_list() == [5, 101]
     assert "<mark>changed</mark>" in Path("r.html").read_text()
 
 
-def test_a_resized_image_is_a_near_copy(run):
+def test_a_resized_image_is_a_near_copy(run, rng):
     for i in range(30):
         Path(folder := f"pictures/{'ab'[i % 2]}").mkdir(parents=True, exist_ok=True)
-        image = Image.fromarray(RNG.integers(256, size=(4, 4, 3), dtype=np.uint8)).resize((64, 64))
+        image = Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8)).resize((64, 64))
         image.save(f"{folder}/{i}.png")
     image.resize((40, 40)).save("pictures/a/small.jpg", quality=50)
     found = run("audit pictures --report r.html").filter("conflict")
@@ -100,3 +104,20 @@ def test_a_study_lists_its_findings():
     frame = relabelled(CLEAN[:90], [0, 3, 6], ["bee"] * 3)
     labels, *_ = nearkin.study(frame, textbook=True).results.findings
     assert {case.examples[0].row for case in labels.cases} <= {1, 4, 7} and labels.count
+
+
+def test_a_placeholder_hides_no_other_fault(rng):
+    frame = CLEAN[:150].select("a", label=3 * pl.col("a") + rng.normal(size=150))
+    found = nearkin.audit(relabelled(frame, [5, 6], [9999999999, 40]), "label")
+    assert found["mislabelled"][5:7].all()
+
+
+def test_blank_rows_and_other_days_are_no_duplicates():
+    frame = CLEAN[:60].to_pandas().set_axis(range(100, 160))
+    frame.iloc[:3, :8] = np.nan
+    found = nearkin.audit(frame, "label")
+    assert not found["mislabelled"].any() and not found["duplicate_group"].count()
+    assert found.index.equals(frame.index)
+    days = np.datetime64("2020-01-01") + np.array([*range(0, 600, 10), 0])
+    orders = pl.DataFrame({"date": days, "quantity": np.arange(61) % 2})
+    assert nearkin.audit(orders).drop_nulls("duplicate_group")["same_as"].to_list() == [None, 1]

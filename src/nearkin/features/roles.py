@@ -54,10 +54,12 @@ def assign_roles(
     textbook: bool = False,
     metric: str | None = None,
     takes_names: bool = False,
+    has_dates: bool = False,
 ) -> Roles:
     """`settled` has the columns that are no features: the target, the group and the time.
 
-    With `takes_names`, text of a word or two that seldom repeats is a feature too.
+    With `takes_names`, text of a word or two that seldom repeats is a feature too. With
+    `has_dates`, dates are features though there is no target.
     """
     named, uses = named_columns(table, options), {use.name: use for use in reversed(settled)}
     for name, use in uses.items():
@@ -106,7 +108,7 @@ def assign_roles(
     series = series_parts(table, free, is_asked) if is_asked or may_look or table.matrices else {}
     if series and (is_asked or held_series(table)):
         return _series_roles(table, ordered, series, options, metric)
-    if learns := bool(targets) and not textbook:
+    if (learns := bool(targets) and not textbook) or has_dates:
         ordered = [with_a_target(table, use) for use in ordered]
     parts = _parts(table, ordered, named, options) | series
     if learns:

@@ -63,6 +63,8 @@ def audit(
     >>> audit(flowers, "target").loc[0, ["mislabelled", "suggested"]].tolist()
     [np.True_, np.int64(0)]
     """
+    if not isinstance(target, str | int | None):
+        raise InputError("target must be the name or the number of one of the data's columns")
     given = options_from(AuditOptions, "audit", {"target": target, **options})
     check_table_destination(out, [data, given.test, given.images])
     output = audited(data, given, out, None if report is None else Path(report), no_progress)

@@ -106,12 +106,13 @@ def write_table(frame: pl.DataFrame, out: str | PathLike[str]) -> None:
 
 
 def as_given_like(frame: pl.DataFrame, data: Any) -> Any:
-    """Give pandas' users a pandas frame, in which whole numbers stay whole beside a gap."""
+    """Give pandas' users a frame with their index, and whole numbers that stay so beside a gap."""
     if not nw.dependencies.is_pandas_dataframe(data):
         return frame
     has_gaps = {c.name: "Int64" for c in frame if c.dtype.is_integer() and c.null_count()}
     exact = {name: frame[name].to_pandas(use_pyarrow_extension_array=True) for name in has_gaps}
-    return frame.to_pandas().assign(**exact).astype(has_gaps)
+    result = frame.to_pandas().assign(**exact).astype(has_gaps)
+    return result.set_axis(data.index) if len(result) == len(data) else result
 
 
 def write_parts(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.rules.batches import batches
-from nearkin.rules.groups import _components, _firsts, group_numbers_of
+from nearkin.rules.groups import components, first_of_each, group_numbers_of
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.execution.queries import Stored
 from nearkin.search.index import Index
@@ -52,11 +52,12 @@ class Graph(NamedTuple):
         return cls(rows, places, _distances(index, distances), ids)
 
 
-def duplicate_sets(graph: Graph) -> np.ndarray:
+def duplicate_sets(graph: Graph, farthest: np.ndarray | None = None) -> np.ndarray:
     """Return a number for each row, the same for copies, however few or many those are.
 
     A person will look at these, so a jump is not enough: the rows must be near for this data too.
     That lets the jump be smaller in many dimensions, as it is for a text with one word changed.
+    `farthest` may limit the distance to each row's copies.
     """
     distances, ids = graph.distances[:, :_LARGEST_NEAR_SET], graph.ids[:, :_LARGEST_NEAR_SET]
     if ids.shape[1] < _FEWEST_NEIGHBORS:
@@ -65,16 +66,18 @@ def duplicate_sets(graph: Graph) -> np.ndarray:
     counts = _copy_counts(distances, dimension, np.clip(1e5 ** (1 / dimension), 1.25, _LEAST_JUMP))
     usual = np.median(np.take_along_axis(distances, counts[:, None], axis=1))
     is_near = distances <= usual * np.clip(1e-4 ** (1 / dimension), 0.2, 0.6)
+    if farthest is not None:
+        is_near &= distances <= farthest[graph.rows, None]
     is_copy = (np.arange(ids.shape[1]) < counts[:, None]) & is_near
     rows, ranks = np.nonzero(is_copy | (distances <= 1e-6 * usual))
-    return _components(rows, ids[rows, ranks], len(ids))[graph.places]
+    return components(rows, ids[rows, ranks], len(ids))[graph.places]
 
 
 def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
     """Return a number for each id, the same for copies. With too few copies, all differ."""
     ids, alone = index.ids, np.arange(index.next_id)
     blocks = row_blocks(len(ids), min(index.n_columns, 1000))
-    firsts = _firsts(
+    firsts = first_of_each(
         np.concatenate([row_hashes(index._backend.rows(ids[part]), 1) for part in blocks])
     )
     sizes = np.bincount(firsts, minlength=len(ids))
@@ -88,7 +91,7 @@ def copy_sets(index: Index, least_share: float = LEAST_SHARE) -> np.ndarray:
     near = _near_pairs(index, distinct, ids[sizes > 0], largest, least_share / 2)
     alike = _pairs_sharing_values(index, distinct, ids[sizes > 0], least_share / 2)
     pairs = np.hstack([[ids[duplicates], ids[firsts[duplicates]]], near, alike])
-    sets = _components(pairs[0], pairs[1], len(alone))
+    sets = components(pairs[0], pairs[1], len(alone))
     sizes = np.bincount(sets)[sets]
     is_copy = (sizes > 1) & (sizes <= largest)
     is_common = is_copy.sum() >= least_share * len(ids)

@@ -13,17 +13,17 @@ def group_numbers_of(keys: np.ndarray) -> np.ndarray:
 
 def merged_groups(*groupings: np.ndarray) -> np.ndarray:
     """Return the smallest groups that split none of these."""
-    links = np.concatenate([_firsts(keys) for keys in groupings])
+    links = np.concatenate([first_of_each(keys) for keys in groupings])
     count = len(groupings[0])
-    return _components(np.tile(np.arange(count), len(groupings)), links, count)
+    return components(np.tile(np.arange(count), len(groupings)), links, count)
 
 
-def _firsts(keys: np.ndarray) -> np.ndarray:
+def first_of_each(keys: np.ndarray) -> np.ndarray:
     _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
     return firsts[numbers]
 
 
-def _components(rows: np.ndarray, links: np.ndarray, count: int) -> np.ndarray:
+def components(rows: np.ndarray, links: np.ndarray, count: int) -> np.ndarray:
     graph = sparse.coo_array((np.ones(len(rows)), (rows, links)), (count, count))
     return group_numbers_of(connected_components(graph, directed=False)[1])
 

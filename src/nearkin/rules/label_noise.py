@@ -12,8 +12,8 @@ from nearkin.rules.spaces.targets import Targets
 
 _MOST_COORDINATES = 32
 _DISSENT = 0.3
-_LEAST_AGREEMENT = 0.25  # of what the rows of its class usually get
-_MOST_MISSES = 5  # times its neighbours' usual one
+_LEAST_AGREEMENT, _LEAST_CLAIM = 0.25, 0.75  # of what the rows of a class usually get
+_MOST_MISSES = 6  # times its neighbours' usual one
 
 
 class Doubts(NamedTuple):
@@ -67,7 +67,8 @@ def with_dissent(shares: Any, labels: Any, units: np.ndarray) -> Any:
 
 
 def doubts_of_classes(y: np.ndarray, shares: Any) -> Doubts:
-    """A row is wrong if another class has most of its vote, and its own has unusually little.
+    """A row is wrong if another class gets much of what its own rows do, and
+    its own has unusually little.
 
     A rare class that overlaps a common one gets little everywhere, which is no sign of an error.
     """
@@ -75,7 +76,8 @@ def doubts_of_classes(y: np.ndarray, shares: Any) -> Doubts:
     own, suggested = shares[np.arange(len(y)), y], shares.argmax(axis=1)
     most, sizes = shares.max(axis=1).toarray(), np.bincount(y)
     usual = np.where(sizes < 5, 1, np.bincount(y, own) / sizes.clip(1))
-    are_wrong = (own < _LEAST_AGREEMENT * usual[y]) & (most > 2 / 3)
+    is_claimed = most > np.maximum(_LEAST_CLAIM * usual[suggested], 4 * own)
+    are_wrong = (own < _LEAST_AGREEMENT * usual[y]) & is_claimed
     return Doubts(1 - own.clip(0, 1), are_wrong, np.where(most > own, suggested, y))
 
 
@@ -85,7 +87,7 @@ def doubts_of_quantities(
     """Judge each miss by those of the row's neighbours, which `average` gives, since some
     regions are noisier."""
     misses = np.abs(y - said)
-    usual = max(np.median(misses), 0.01 * y.std(), 1e-300)
+    usual = max(np.median(misses), 0.01 * tamed(y).std(), 1e-300)
     nearby = average(np.minimum(misses, max(np.quantile(misses, 0.9) * 2, usual)))
-    scores = misses / (0.7 * nearby + 0.3 * usual)
+    scores = misses / ((nearby + usual) / 2)
     return Doubts(scores, scores > _MOST_MISSES, said)

@@ -63,8 +63,7 @@ def audit_findings(audit: Audit, shows_cases: bool) -> AuditResults:
             audit.sides[0], row, _spelt(names, told[row]) if row in told else "", "row", distance
         )
 
-    def case(title: str, rows: list[Shown]) -> Case:
-        return case_of(title, rows, audit.uses)
+    case = partial(case_of, uses=audit.uses)
 
     def group(number: int) -> Case:
         rows = np.flatnonzero(audit.groups[:count] == number)
@@ -72,7 +71,7 @@ def audit_findings(audit: Audit, shows_cases: bool) -> AuditResults:
         firsts = np.unique([str(told.get(row)) for row in rows.tolist()], return_index=True)[1]
         some = rows[np.argsort(~np.isin(np.arange(len(rows)), firsts), kind="stable")]
         title = f"Group {number}, of {counted(len(rows), 'row')}"
-        return case(title, [*map(shown, some[:_ROWS_OF_A_GROUP].tolist())])
+        return case(title, [*map(shown, some[:_ROWS_OF_A_GROUP].tolist())], are_copies=True)
 
     def outlier(row: int) -> Case:
         graph, place = audit.graph, audit.graph.places[row]
@@ -85,8 +84,7 @@ def audit_findings(audit: Audit, shows_cases: bool) -> AuditResults:
 
         def doubt(place: int) -> Case:
             row, said = int(audit.labelled[place]), _spelt(names, judged.doubts.suggested[place])
-            voters = zip(judged.voters[place], judged.distances[place], strict=True)
-            others = [shown(int(audit.labelled[v]), d) for v, d in voters if v >= 0]
+            others = [shown(int(audit.labelled[v])) for v in judged.voters[place] if v >= 0]
             return case(f"{shown(row).label}, but its neighbours say {said}", [shown(row), *others])
 
         wrong = _ranked(judged.doubts.scores, judged.doubts.are_wrong)
@@ -97,7 +95,11 @@ def audit_findings(audit: Audit, shows_cases: bool) -> AuditResults:
         copies = audit.copies_in_training()
 
         def leak(row: int) -> Case:
-            return case("A test row and its copy", [shown(count + row), shown(int(copies[row]))])
+            return case(
+                "A test row and its copy",
+                [shown(count + row), shown(int(copies[row]))],
+                are_copies=True,
+            )
 
         about = "Test rows with a copy in training", "They make a model look better than it is."
         sections.append(_section(*about, np.flatnonzero(copies >= 0), most, leak))
@@ -149,7 +151,7 @@ def study_findings(data: Dataset, search: GreedySearch) -> list[Section]:
     def group(number: int) -> Case:
         members = np.flatnonzero(sets == number)
         title = f"A group of {counted(len(members), 'row')}"
-        return case_of(title, [*map(shown, members[: 1 + _NEAREST])], data.columns)
+        return case_of(title, [*map(shown, members[: 1 + _NEAREST])], data.columns, are_copies=True)
 
     sections.append(_section(*_DUPLICATES, _largest_groups(sets, sets >= 0), _IN_A_STUDY, group))
     if not best.config.learns_space:  # There, a row is far only in what bears on the target.

@@ -38,7 +38,6 @@ _SHOWN = 5
 class Judged(NamedTuple):
     doubts: Doubts
     voters: np.ndarray  # each row's nearest, or -1
-    distances: np.ndarray
 
 
 def _plain_votes(graph: Graph, rows: np.ndarray, units: np.ndarray, k: int) -> tuple[Any, Any]:
@@ -108,6 +107,7 @@ def _learned_vote(
     folds, order = rng.permutation(units.max() + 1)[units] % count, rng.permutation(len(units))
     fewest = len(folds) - int(np.bincount(folds).max())
     k = min(_MOST_VOTERS if has_classes else _VOTERS_OF_QUANTITIES, fewest // 10)
+    k = min(k, max(_VOTERS_OF_QUANTITIES, fewest // (2 * columns.shape[1])), fewest)
     shape, found = (len(folds), min(k, _VOTERS_OF_QUANTITIES)), {}
     distances, ids = np.empty(shape), np.empty(shape, np.int64)
 
@@ -142,7 +142,7 @@ def judge_labels(
     units, told = group_numbers_of(units), y if has_classes else label_noise.tamed(y)
     columns = label_noise.one_hot(y) if has_classes else sparse.csr_array(told[:, None])
     k = (
-        max(5, len(graph.ids) // 10)
+        max(5, len(graph.ids) // max(10, 3 * columns.shape[1]))
         if has_classes
         else min(max(3, len(graph.ids) // 10), _VOTERS_OF_QUANTITIES)
     )
@@ -150,7 +150,7 @@ def judge_labels(
     answers, places = votes @ (members @ columns), graph.places[values.positions]
     first_of = np.full(len(graph.ids), -1)
     first_of[places[::-1]] = np.arange(len(y))[::-1]
-    distances, ids = graph.distances[places, :k], first_of[graph.ids[places, :k]]
+    ids = first_of[graph.ids[places, :k]]
     ids[units[ids] == units[:, None]] = -1
     if view and units.max() >= _FEWEST_ROWS_TO_LEARN:
         task = Task(told, Score("accuracy" if has_classes else "rmse"), 0, units, is_final=False)
@@ -165,5 +165,5 @@ def judge_labels(
         said = np.where(has_voters, answers.toarray().ravel(), y)
         doubts = label_noise.doubts_of_quantities(y, said, lambda each: votes @ (members @ each))
     firsts = np.argsort(ids < 0, axis=1, kind="stable")[:, :_SHOWN]
-    shown = (np.take_along_axis(each, firsts, axis=1) for each in (ids, distances))
-    return Judged(doubts._replace(scores=doubts.scores * has_voters), *shown)
+    voters = np.take_along_axis(ids, firsts, axis=1)
+    return Judged(doubts._replace(scores=doubts.scores * has_voters), voters)

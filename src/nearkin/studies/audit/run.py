@@ -17,7 +17,7 @@ from nearkin.readers.formats import folders
 from nearkin.readers.sources import read_list_or_table
 from nearkin.readers.table import Table
 from nearkin.rules.copies import Graph, duplicate_sets
-from nearkin.rules.groups import group_numbers_of, merged_groups
+from nearkin.rules.groups import first_of_each, group_numbers_of, merged_groups
 from nearkin.studies.audit.labels import Judged, judge_labels
 from nearkin.studies.audit.options import AuditOptions
 from nearkin.studies.data.copies import coarse_pixels, rows_of
@@ -27,6 +27,7 @@ from nearkin.utils.errors import InputError, counted
 from nearkin.utils.progress import Progress
 
 _NEIGHBORS, _MOST_IN_A_GRAPH = (30, 100), 5_000_000
+_CHANGED_WORDS, _CHANGED_SHARE = 5, 0.05  # of a text in its near copy, at most
 _LONGEST_FOR_GRAMS = 400  # characters in the usual cell
 
 
@@ -75,9 +76,10 @@ def run_audit(source: Any, options: AuditOptions, progress: Progress) -> Audit:
     pixels = ["pixels"] * ("pixels" in roles.parts)
     sources = [s for part in (*view, *pixels, "encoded") for s in roles.parts.get(part, [])]
     sides = [read_values(table, sources, options.images, progress, options.device)]
-    notes = [*table.notes, *roles.notes]
+    notes = [*table.notes, *(note for note in roles.notes if "--time" not in note)]
     if options.test is not None:
         test = read_matching(options.test, options, table.columns, column or "", sources)
+        test = replace(test, name=test.name.replace("the frame", "the test frame"))
         test = replace(test, usual_decimal=table.decimal_of_its_source)
         sides.append(
             read_values(test, sources, options.images, progress, options.device, sides[0].white)
@@ -85,6 +87,9 @@ def run_audit(source: Any, options: AuditOptions, progress: Progress) -> Audit:
         notes += test.notes
     advance = progress("Finding duplicates", 1)
     graph, sets = _graph_and_sets(roles, view, sides, options)
+    if (is_blank := np.concatenate([_are_blank(side, roles) for side in sides])).any():
+        sets = group_numbers_of(np.where(is_blank, -1 - np.arange(len(sets)), sets))
+        notes.append(f"Too empty to compare: {counted(int(is_blank.sum()), 'row')}.")
     sizes = np.bincount(sets)[sets]
     groups = np.where(sizes > 1, group_numbers_of(np.where(sizes > 1, sets, -1)), -1)
     groups = np.unique(np.append(groups, -1), return_inverse=True)[1][:-1]
@@ -93,7 +98,8 @@ def run_audit(source: Any, options: AuditOptions, progress: Progress) -> Audit:
     if column is not None:
         advance, is_labelled = progress("Checking the labels", 1), has_label(table, column)
         target, y = read_target(table.only(is_labelled, ""), column, options.task)
-        labelled = np.flatnonzero(is_labelled)
+        is_judged = is_labelled & ~is_blank[: len(table)]
+        labelled, y = np.flatnonzero(is_judged), y[is_judged[is_labelled]]
         learned = tuple(
             part
             for part in (*view, "encoded")
@@ -125,7 +131,7 @@ def _roles(table: Table, options: AuditOptions, target: str | None) -> Roles:
     settled = [ColumnUse(target, "target", "")] if target else []
     if not target and (table.holds or table.matrices) and folders.LABEL in table.columns:
         settled = [ColumnUse(folders.LABEL, "left out", "")]
-    roles = assign_roles(table, options, settled, takes_names=True)
+    roles = assign_roles(table, options, settled, takes_names=True, has_dates=True)
     if target and (words := roles.parts.get("words")):
         roles.parts.setdefault("encoded", [Source("telling words", s.column) for s in words])
     texts = [source.column for source in roles.parts.get("words", [])]
@@ -153,13 +159,33 @@ def _graph_and_sets(
     metric = "cosine" if config.is_sparse and "columns" not in view else "euclidean"
     k = int(np.clip(_MOST_IN_A_GRAPH // count, *_NEIGHBORS))
     whole = Graph.of(rows, metric, k, options.device)
-    sets = duplicate_sets(whole)
+    farthest = None
+    if view in (("words",), ("grams",)):  # A reply that quotes a long text is no copy of it.
+        words = sum(
+            np.concatenate([s.table.cells(source.column).str.count_matches(r"\S+") for s in sides])
+            for source in roles.parts[view[0]]
+        )
+        farthest = np.sqrt(np.maximum(_CHANGED_SHARE, _CHANGED_WORDS / np.maximum(words, 1)))
+    sets = duplicate_sets(whole, farthest)
     if "pixels" in roles.parts:
         coarse = coarse_pixels(roles.parts, sides)
         sets = merged_groups(
             sets, duplicate_sets(Graph.of(coarse, "euclidean", _NEIGHBORS[0], options.device))
         )
     return Graph.of(rows[:count], metric, k, options.device) if sides[1:] else whole, sets
+
+
+def _are_blank(values: Values, roles: Roles) -> np.ndarray:
+    """Flag the rows that have far fewer cells than is usual. Their gaps would all look alike."""
+    filled = np.zeros(len(values))
+    for use in roles.uses:
+        if use.name in values.table.columns and use.role in ("number", "category", "date", "text"):
+            known = values.read.get(Source("number", use.name))
+            is_text = known is None
+            filled += (
+                values.table.text(use.name).is_not_null().to_numpy() if is_text else known == known
+            )
+    return filled < np.median(filled) / 2
 
 
 def _are_pixels(roles: Roles, values: Values) -> bool:
@@ -204,6 +230,9 @@ def lines_of(audit: Audit) -> pl.DataFrame:
         "duplicate_group": pl.Series(audit.groups).replace(0, None),
         "outlier_score": spread(audit.outlier_scores, slice(len(audit.table)), pl.Float64),
     }
+    earliest = first_of_each(audit.sides[0].identities())
+    repeats = np.flatnonzero((earliest < np.arange(len(earliest))) & (audit.groups[earliest] > 0))
+    columns["same_as"] = spread(audit.table.rows[earliest[repeats]], repeats, pl.Int64)
     if target is not None and audit.judged is not None:
         if (kind := audit.table.type_of(target.column)) in (
             "int",

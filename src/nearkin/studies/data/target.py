@@ -117,7 +117,7 @@ def _read_classes(table: Table, target: str, reason: str) -> tuple[Target, np.nd
     if len(names) == 1:
         raise InputError(
             f"Every row of column {quoted(target)} is {quoted(names[0])}. "
-            "A study needs at least two classes."
+            "It takes at least two classes."
         )
     if len(names) > min(_MOST_CLASSES, max(_FEW_VALUES, len(table) / 2)):
         raise InputError(

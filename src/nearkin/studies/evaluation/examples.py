@@ -66,28 +66,37 @@ def _marked(text: str, first: str) -> list[tuple[str, bool]]:
     return parts
 
 
-def case_of(title: str, rows: list[Shown], uses: list[ColumnUse]) -> Case:
-    """Of many columns, show those that name a row, and those where the first row stands out."""
+def case_of(title: str, rows: list[Shown], uses: list[ColumnUse], are_copies: bool = False) -> Case:
+    """Of many columns, show those that name a row, and those where the first row stands out.
+
+    Among copies every difference is marked, and among other rows only the large ones.
+    """
     steps = {
         name for source in rows[0].values.read if source.kind in FORMS for name in source.columns
     }
-    lines: list[tuple[float, int, str, list[str]]] = []
+    lines: list[tuple[float, int, Line]] = []
     for use in uses:
         is_cell = use.role in ("number", "category", "text", "date") or use.identifies
         is_own = use.name not in steps and not (rows[0].values.table.holds and use.name == FILE)
         if is_cell and is_own and all(use.name in row.values.table.columns for row in rows):
             cells = [row.values.table.cell(use.name, row.position) or "(empty)" for row in rows]
-            lines.append((-_standing(use, cells, rows), len(lines), use.name, cells))
+            gaps, marked = _gaps(use, cells, rows), [_marked(cell, cells[0]) for cell in cells]
+            if use.role == "number" and not are_copies:
+                # A cell that is far from all the others is the odd one, and not they.
+                is_odd = np.arange(len(cells)) == 0 if gaps.min() > 2 else np.append(0, gaps) > 0.5
+                marked = [[(cell, bool(odd))] for cell, odd in zip(cells, is_odd, strict=False)]
+            standing = np.inf if use.identifies or use.role == "text" else gaps.mean()
+            lines.append((-standing, len(lines), Line(use.name, marked)))
     kept = sorted(sorted(lines)[:_LINES], key=lambda line: line[1])
-    shown = [Line(name, [_marked(cell, cells[0]) for cell in cells]) for *_, name, cells in kept]
+    shown = [line for *_, line in kept]
     return Case(title, [*map(example_of, rows)], shown, len(lines) - len(kept))
 
 
-def _standing(use: ColumnUse, cells: list[str], rows: list[Shown]) -> float:
-    if use.identifies or use.role == "text":
-        return np.inf
-    if use.role == "number" and len({*cells}) > 1:
-        first, *others = (row.values.table.numbers(use.name)[0][row.position] for row in rows)
-        spread = np.nanstd(rows[0].values.table.numbers(use.name)[0][:5000]) or 1
-        return float(np.nan_to_num(np.abs(first - np.array(others)) / spread, nan=1).mean())
-    return float(np.mean([cell != cells[0] for cell in cells]))
+def _gaps(use: ColumnUse, cells: list[str], rows: list[Shown]) -> np.ndarray:
+    """Return how far each other row's cell is from the first's: in deviations, or else 0 or 1."""
+    differs = np.array([cell != cells[0] for cell in cells[1:]] or [False], float)
+    if use.role != "number" or not differs.any():
+        return differs
+    first, *others = (row.values.table.numbers(use.name)[0][row.position] for row in rows)
+    spread = np.nanstd(rows[0].values.table.numbers(use.name)[0][:5000]) or 1
+    return np.nan_to_num(np.abs(first - np.array(others)) / spread, nan=1) * differs
