@@ -13,7 +13,7 @@ from nearkin.rules.spaces.targets import Targets
 _MOST_COORDINATES = 32
 _DISSENT = 0.3
 _LEAST_AGREEMENT, _LEAST_CLAIM = 0.25, 0.75  # of what the rows of a class usually get
-_MOST_MISSES = 6  # times its neighbours' usual one
+_MOST_MISSES = 5  # times its neighbours' usual one
 
 
 class Doubts(NamedTuple):
@@ -89,5 +89,8 @@ def doubts_of_quantities(
     misses = np.abs(y - said)
     usual = max(np.median(misses), 0.01 * tamed(y).std(), 1e-300)
     nearby = average(np.minimum(misses, max(np.quantile(misses, 0.9) * 2, usual)))
-    scores = misses / ((nearby + usual) / 2)
+    # At the edge of the data, all the neighbours lie to one side, and differ widely.
+    centered = tamed(y) - np.median(y)
+    spread = np.sqrt((average(centered**2) - average(centered) ** 2).clip(0))
+    scores = misses / np.maximum((nearby + usual) / 2, 0.8 * spread)
     return Doubts(scores, scores > _MOST_MISSES, said)
