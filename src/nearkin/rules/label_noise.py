@@ -82,15 +82,17 @@ def doubts_of_classes(y: np.ndarray, shares: Any) -> Doubts:
 
 
 def doubts_of_quantities(
-    y: np.ndarray, said: np.ndarray, average: Callable[[np.ndarray], np.ndarray]
+    y: np.ndarray,
+    said: np.ndarray,
+    reaches: np.ndarray,
+    average: Callable[[np.ndarray], np.ndarray],
 ) -> Doubts:
     """Judge each miss by those of the row's neighbours, which `average` gives, since some
-    regions are noisier."""
+    regions are noisier. `reaches` are the rows' mean distances to those."""
     misses = np.abs(y - said)
     usual = max(np.median(misses), 0.01 * tamed(y).std(), 1e-300)
     nearby = average(np.minimum(misses, max(np.quantile(misses, 0.9) * 2, usual)))
-    # At the edge of the data, all the neighbours lie to one side, and differ widely.
-    centered = tamed(y) - np.median(y)
-    spread = np.sqrt((average(centered**2) - average(centered) ** 2).clip(0))
-    scores = misses / np.maximum((nearby + usual) / 2, 0.8 * spread)
+    # Neighbours say little about a row that is far from them, as at the edge of the data.
+    remoteness = np.maximum(reaches / (1.5 * np.median(reaches) or np.inf), 1)
+    scores = misses / ((nearby + usual) / 2 * remoteness)
     return Doubts(scores, scores > _MOST_MISSES, said)

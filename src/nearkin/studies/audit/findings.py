@@ -130,7 +130,7 @@ def study_findings(data: Dataset, search: GreedySearch) -> list[Section]:
         others = map(shown, voters[place, :_NEAREST], distances[place, :_NEAREST], strict=True)
         return case_of(title, [shown(held[place]), *others], data.columns)
 
-    sections = []
+    sections, means = [], np.nan_to_num(distances, posinf=0).mean(axis=1)
     if len(truth) * len(names) <= _MOST_SHARES:
         if names:
             doubts = doubts_of_classes(
@@ -138,7 +138,7 @@ def study_findings(data: Dataset, search: GreedySearch) -> list[Section]:
             )
         else:
             doubts = doubts_of_quantities(
-                truth, said := neighbors.predict(best.rule), partial(_of_like_rows, said)
+                truth, said := neighbors.predict(best.rule), means, partial(_of_like_rows, said)
             )
 
         def doubt(place: int) -> Case:
@@ -155,7 +155,6 @@ def study_findings(data: Dataset, search: GreedySearch) -> list[Section]:
 
     sections.append(_section(*_DUPLICATES, _largest_groups(sets, sets >= 0), _IN_A_STUDY, group))
     if not best.config.learns_space:  # There, a row is far only in what bears on the target.
-        means = np.nan_to_num(distances, posinf=0).mean(axis=1)
         scores = means / (np.median(means) or 1)
 
         def outlier(place: int) -> Case:

@@ -150,7 +150,7 @@ def judge_labels(
     answers, places = votes @ (members @ columns), graph.places[values.positions]
     first_of = np.full(len(graph.ids), -1)
     first_of[places[::-1]] = np.arange(len(y))[::-1]
-    ids = first_of[graph.ids[places, :k]]
+    distances, ids = graph.distances[places, :k], first_of[graph.ids[places, :k]]
     ids[units[ids] == units[:, None]] = -1
     if view and units.max() >= _FEWEST_ROWS_TO_LEARN:
         task = Task(told, Score("accuracy" if has_classes else "rmse"), 0, units, is_final=False)
@@ -163,7 +163,12 @@ def judge_labels(
         doubts = label_noise.doubts_of_classes(y, label_noise.with_dissent(answers, columns, units))
     else:
         said = np.where(has_voters, answers.toarray().ravel(), y)
-        doubts = label_noise.doubts_of_quantities(y, said, lambda each: votes @ (members @ each))
+        doubts = label_noise.doubts_of_quantities(
+            y,
+            said,
+            distances.sum(axis=1) / max(distances.shape[1], 1),
+            lambda each: votes @ (members @ each),
+        )
     firsts = np.argsort(ids < 0, axis=1, kind="stable")[:, :_SHOWN]
     voters = np.take_along_axis(ids, firsts, axis=1)
     return Judged(doubts._replace(scores=doubts.scores * has_voters), voters)
