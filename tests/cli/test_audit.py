@@ -108,8 +108,8 @@ def test_a_study_lists_its_findings():
 
 def test_a_placeholder_hides_no_other_fault(rng):
     frame = CLEAN[:150].select("a", label=3 * pl.col("a") + rng.normal(size=150))
-    found = nearkin.audit(relabelled(frame, [5, 6], [9999999999, 40]), "label")
-    assert found["mislabelled"][5:7].all()
+    found = nearkin.audit(relabelled(frame, [4, 5], [9999999999, 20]), "label")
+    assert found["mislabelled"][4:6].all()
 
 
 def test_blank_rows_and_other_days_are_no_duplicates():

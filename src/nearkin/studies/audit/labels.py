@@ -156,19 +156,23 @@ def judge_labels(
         task = Task(told, Score("accuracy" if has_classes else "rmse"), 0, units, is_final=False)
         spaces = _Spaces(view, parts, values, task)
         learned, distances, ids = _learned_vote(spaces, columns, units, has_classes, device)
-        answers = learned + (answers - learned) * (_PLAIN_SAY * has_classes)
+        answers = learned + (answers - learned) * _PLAIN_SAY
         votes, members = vote_matrix(distances, ids, len(y)), sparse.eye_array(len(y))
     has_voters = (ids >= 0).any(axis=1)
     if has_classes:
         doubts = label_noise.doubts_of_classes(y, label_noise.with_dissent(answers, columns, units))
     else:
-        said = np.where(has_voters, answers.toarray().ravel(), y)
-        doubts = label_noise.doubts_of_quantities(
-            y,
-            said,
-            distances.sum(axis=1) / max(distances.shape[1], 1),
-            lambda each: votes @ (members @ each),
-        )
+        reaches = distances.sum(axis=1) / max(distances.shape[1], 1)
+
+        def average(values: np.ndarray) -> np.ndarray:
+            return np.where(has_voters, votes @ (members @ values), values)
+
+        # A wrong value sways the rows around it, so the second time it has no vote.
+        first = label_noise.doubts_of_quantities(y, average(told), reaches, average)
+        is_heard = ~first.are_wrong
+        heard = average(is_heard * 1.0)
+        said = np.divide(average(told * is_heard), heard, first.suggested, where=heard > 0)
+        doubts = label_noise.doubts_of_quantities(y, said, reaches, average)
     firsts = np.argsort(ids < 0, axis=1, kind="stable")[:, :_SHOWN]
     voters = np.take_along_axis(ids, firsts, axis=1)
     return Judged(doubts._replace(scores=doubts.scores * has_voters), voters)
