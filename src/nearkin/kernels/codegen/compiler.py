@@ -20,6 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from nearkin.kernels.codegen.machine import host
+from nearkin.kernels.codegen.pipelines import HelperCompiler, KernelCompiler
 from nearkin.utils.caches import cache_folders, sealed, unsealed
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
@@ -37,14 +38,15 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, on first use, and keep the code on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__name__}")
     return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and inline it there."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    options = {"no_cpython_wrapper": True, "forceinline": True, "pipeline_class": HelperCompiler}
+    return numba.njit(**options, **_OPTIONS)(function)
 
 
 def shared[Function: Callable[..., Any]](function: Function) -> Function:
@@ -52,16 +54,23 @@ def shared[Function: Callable[..., Any]](function: Function) -> Function:
     return register_jitable(**_OPTIONS)(function)
 
 
+def _marks(name: str) -> list[Path]:
+    return [folder / f"passed-{_digest(name)}" for folder in islice(_cache_folders(), 1)]
+
+
+def has_passed(name: str) -> bool:
+    return any(mark.exists() for mark in _marks(name))
+
+
 def passes_once(name: str, check: Callable[[], bool]) -> bool:
     """Run a check of compiled code, unless this compiler has passed it on this processor."""
-    marks = [folder / f"passed-{_digest(name)}" for folder in islice(_cache_folders(), 1)]
-    if any(mark.exists() for mark in marks):
+    if has_passed(name):
         return True
-    if has_passed := check():
-        for mark in marks:
+    if passes := check():
+        for mark in _marks(name):
             with suppress(OSError):
                 mark.touch()
-    return has_passed
+    return passes
 
 
 @cache
