@@ -5,27 +5,16 @@ from unittest.mock import Mock
 import numpy as np
 
 from nearkin.search.engines.brute import BruteForce
-from nearkin.search.engines.candidates import Deferred, Demand
-from nearkin.search.engines.collector import QuerySpec
-from nearkin.search.engines.registry import exact_candidates
 from nearkin.search.engines.scan import Scan
 from nearkin.search.planner import Plan
 from nearkin.search.quantization.projection import Averages, Components
 from nearkin.search.quantization.scalar import Int16Quantizer, scalar_quantizers
+from nearkin.search.warmup import every_plan
 
 
 def _all_engines(rows):
     yield "direct", BruteForce(), False
-    for offer in exact_candidates(rows, Demand(QuerySpec(10), 1.0, 10**6)):
-        candidate = next(iter(offer.find()), None) if isinstance(offer, Deferred) else offer
-        while candidate:
-            engine = candidate.build()
-            yield (
-                candidate.name,
-                candidate.wrapper(engine) if candidate.wrapper else engine,
-                candidate.joins,
-            )
-            candidate = candidate.finer
+    yield from ((plan.name, plan.engine, plan.joins) for plan in every_plan(rows))
     if rows.metric.name == "manhattan" and not rows.is_sparse:
         quantizer = scalar_quantizers(rows)[0](rows, Averages(rows.space, 2))
         yield "averages", Scan(rows, quantizer), False

@@ -47,10 +47,13 @@ def demo(*, out: Path = Path("nearkin-demo"), device: Device = "cpu", typed: Typ
     out
         Folder for the report, the model, the results and the test predictions.
     """
-    from nearkin.cli.demo import read_digits
-    from nearkin.cli.running import run_and_report
+    from nearkin.cli.warmup import compiling_for_a_study
 
-    run_and_report(read_digits(), Settings(target="digit", device=device), out, typed)
+    with compiling_for_a_study():
+        from nearkin.cli.demo import read_digits
+        from nearkin.cli.running import run_and_report
+
+        run_and_report(read_digits(), Settings(target="digit", device=device), out, typed)
 
 
 @app.command
@@ -76,9 +79,12 @@ def study(
         Folder for the report, the model, the results and the test predictions. By default
         nearkin-study.
     """
-    from nearkin.cli.running import run_and_report
+    from nearkin.cli.warmup import compiling_for_a_study
 
-    run_and_report(data, settings or Settings(), out, typed)
+    with compiling_for_a_study():
+        from nearkin.cli.running import run_and_report
+
+        run_and_report(data, settings or Settings(), out, typed)
 
 
 @app.command
@@ -405,6 +411,26 @@ def recommend(
                 k,
             )
         )
+
+
+@app.command
+def warmup(*saved: Path, metric: tuple[str, ...] = ()) -> None:
+    """Compile now what a first run would, as when a container image is built.
+
+    With no arguments, this is for studies, the estimators, and batches under the usual metrics.
+
+    Parameters
+    ----------
+    saved
+        Saved models or indexes, to compile what those need, for single queries too.
+    metric
+        Metric whose engines to compile. Repeatable.
+    """
+    from nearkin.cli.progress import shown_progress
+    from nearkin.cli.warmup import warm_up
+
+    with shown_progress() as progress:
+        warm_up(saved, metric, progress)
 
 
 @app.command(version_flags=[])

@@ -63,6 +63,12 @@ def load_model(path: Path, device: str) -> StudyModel:
     return StudyModel("", [], steps, parts[-1], names)
 
 
+def innermost_estimator(loaded: Any) -> Any:
+    """Return what holds the rows in a study's model, a pipeline or a cross-validation."""
+    model = getattr(loaded, "_model", None)
+    return model.estimator if isinstance(model, StudyModel) else _steps_of(loaded)[-1]
+
+
 def _steps_of(model: Any) -> list[Any]:
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, Pipeline):

@@ -7,7 +7,9 @@ an index in the end. It only compares: all that it knows of an engine is in a `C
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,6 +31,16 @@ _ROOM_FOR_TWO = 1 << 23
 # A call with at most so many queries never waits for a build: on any index, and on a prepared one.
 FEW_QUERIES, _MANY_QUERIES = 4, 1000
 _QUERIES_TO_DEDUPLICATE = 20  # Looking for identical rows costs about as much as a few queries.
+
+
+_ready_cycles = ContextVar("ready_cycles", default=0.0)
+
+
+@contextmanager
+def ready_up_to(cycles: float) -> Iterator[None]:
+    """Build no engine for a search that costs less than this with the one that is ready."""
+    with _ready_cycles.set(cycles):
+        yield
 
 
 class Plan(NamedTuple):
@@ -76,7 +88,8 @@ class Planner:
 
     def plan(self, demand: Demand, pilot: Pilot) -> Plan:
         (k, radius, keeps_ties), recall, queries, coming, _, is_join = demand
-        if queries + coming <= self._most_for_ready():
+        is_little = (queries + coming) * self.ready.query_cycles < _ready_cycles.get()
+        if is_little or queries + coming <= self._most_for_ready():
             return self.ready
         key = (k.bit_length(), math.frexp(radius)[1], keeps_ties, recall, is_join)
         with lock_of(self):
@@ -109,6 +122,8 @@ class Planner:
         if free := registry.without_build(rows, queries > _QUERIES_TO_DEDUPLICATE):
             return Plan(free.name, free.build(), free.query_cycles)
         best, best_cycles = None, self._direct(None).query_cycles
+        if queries * best_cycles < costs.SETUP and demand.recall == 1 and not self._built:
+            return self._direct(None)  # No build could repay even a look at the rows.
         untried, tried = registry.exact_candidates(rows, demand), set()
         known = self.learned and self.learned.clustering
         if demand.recall < 1 and (

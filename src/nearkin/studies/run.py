@@ -9,9 +9,11 @@ import polars as pl
 
 from nearkin.features.pipeline import notes_on, transformed
 from nearkin.readers.sources import read_table
+from nearkin.readers.table import Table
 from nearkin.rules import weighting
 from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.search.metrics.registry import NAMES as METRICS
+from nearkin.search.planner import ready_up_to
 from nearkin.studies.auto import around
 from nearkin.studies.data.dataset import Dataset, build_dataset
 from nearkin.studies.data.target import MOST_CLASSES_WITH_PROBABILITIES
@@ -26,6 +28,8 @@ from nearkin.utils.containers.devices import checked_device
 from nearkin.utils.errors import InputError, listed
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.progress import Progress, no_progress
+
+_FEW_ROWS, _LITTLE_WORK = 2000, 3e8  # cycles of one search
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,14 @@ def run_study(
     advance = progress("Reading the data", 1)
     table = read_table(source, settings)
     advance(1)
+    # On few rows an engine saves milliseconds, and the first time it takes a second to compile.
+    with ready_up_to(_LITTLE_WORK if len(table) <= _FEW_ROWS else 0):
+        return _study(table, settings, progress, command, started)
+
+
+def _study(
+    table: Table, settings: Settings, progress: Progress, command: str, started: float
+) -> Findings:
     data = build_dataset(table, settings, progress)
     fitted = choose_and_fit(data, settings, started, progress)
     advance, tested = progress("Testing", 1), _tested(fitted, data)

@@ -99,7 +99,10 @@ class HeldOutNeighbors:
 
     def _class_vote(self, class_weight: str | None) -> ClassVote:
         if class_weight not in self._class_votes:
-            vote_config, codes = self._vote_config, self.targets.astype(np.int32)
+            vote_config, codes = (
+                self._vote_config,
+                self.targets.astype(np.min_scalar_type(self._vote_config.n_classes)),
+            )
             rule = class_weight, "first", vote_config.alert_class, vote_config.alert_count
             vote = ClassVote(
                 np.arange(vote_config.n_classes), codes, weighting.NO_ROW_WEIGHTS, *rule
