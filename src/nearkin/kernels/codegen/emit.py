@@ -218,6 +218,11 @@ class Array:
     def between(self, start: Value, stop: Value) -> Array:
         return Array(self.code, self._address(start, self.kind), [stop - start], self.signed)
 
+    def unless(self, condition: Value, other: Array) -> Array:
+        """Return this array, or the other where a run-time condition holds."""
+        data = self.code.builder.select(condition.ir, other._data, self._data)
+        return Array(self.code, data, self.shape, self.signed)
+
     def __setitem__(self, index: Value | int, value: Value) -> None:
         """Store a number, or a whole vector from `index` on."""
         self.code.builder.store(value.ir, self._address(index, value.ir.type), align=1)
@@ -373,10 +378,11 @@ typeof_impl.register(Spec)(lambda spec, _: spec._numba_type_)
 unbox(_SpecType)(lambda _, __, boxing: NativeValue(boxing.context.get_dummy_value()))
 
 
-def emitted(returns: Any = types.void) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def emitted(returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
     """Make `function(code, *arguments)` callable from kernels, without its first argument.
 
-    `returns` is a Numba type, or a function from the argument types to one.
+    Other emitted code calls it as `function.emit(code, ...)`. `returns` is a Numba type, or a
+    function from the argument types to one.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -391,7 +397,9 @@ def emitted(returns: Any = types.void) -> Callable[[Callable[..., Any]], Callabl
             result = returns if isinstance(returns, types.Type) else returns(*arguments)
             return result(*map(types.unliteral, arguments)), generate
 
-        return intrinsic(declare)
+        compiled = intrinsic(declare)
+        compiled.emit = function  # for other emitted code
+        return compiled
 
     return decorate
 

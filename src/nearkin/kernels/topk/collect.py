@@ -1,12 +1,13 @@
 """Merge measured pairs into each query's answer, ordered by (distance, id)."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.codegen.compiler import helper, kernel
-from nearkin.kernels.codegen.emit import Code, Value, emitted
-from nearkin.kernels.topk.ordering import Neighbors, kth_or_above, merge, sort
+from nearkin.kernels.codegen.emit import BIT, I64, Array, Buffer, Code, Value, Variable, emitted
+from nearkin.kernels.topk.ordering import Neighbors, kth_or_above, merge, sorted_in
 
 HIDDEN = -1  # the tag of a row that no query may find
 SHARED = -2  # the tag of a row that every query may find
@@ -27,15 +28,15 @@ class Exclusion(NamedTuple):
 class Pairs(NamedTuple):
     """Query q has the rows and distances in starts[q]:starts[q + 1]."""
 
-    starts: np.ndarray  # int64
-    rows: np.ndarray  # int32, positions in a segment
-    distances: np.ndarray  # float64
+    starts: Buffer  # int64
+    rows: Buffer  # int32, positions in a segment
+    distances: Buffer  # float64
 
 
 class Answers(NamedTuple):
     """Query q has the sorted neighbours in starts[q]:starts[q + 1]."""
 
-    starts: np.ndarray  # int64
+    starts: Buffer  # int64
     neighbors: Neighbors
 
 
@@ -44,17 +45,83 @@ def excludes_any(exclusion: Exclusion) -> bool:
     return len(exclusion.row_tags) + len(exclusion.allowed) > 0
 
 
-@helper
-def is_excluded(exclusion: Exclusion, query: int, row: int) -> bool:
-    if len(exclusion.allowed):
-        ids = exclusion.row_ids
-        id_ = ids[0] + row if ids[-1] - ids[0] == len(ids) - 1 else ids[np.uint64(row)]
-        if id_ >= len(exclusion.allowed) or not exclusion.allowed[np.uint64(id_)]:
-            return True
-    if len(exclusion.row_tags) == 0:
-        return False
-    tag = exclusion.row_tags[np.uint64(row)]
-    return (tag == HIDDEN) | (tag == exclusion.query_tags[np.uint64(query)])
+@emitted(types.boolean)
+def is_excluded(code: Code, exclusion: Exclusion, query: Value, row: Value) -> Value:
+    row, is_out = row.to(I64), Variable(code.constant(0, BIT))
+    row_tags, query_tags, allowed, ids = cast(tuple[Array, ...], exclusion)
+    with code.when(allowed.shape[0] > 0):
+        id_, last = Variable(ids[0] + row), ids.shape[0] - 1
+        with code.when((ids[last] - ids[0]).differs(last)):
+            id_.value = ids[row]
+        is_known = id_.value < allowed.shape[0]
+        is_out.value = ~is_known | allowed[is_known.where(id_.value, 0)].equals(0)
+    with code.when(row_tags.shape[0] > 0):
+        is_out.value |= row_tags[row].equals(HIDDEN) | row_tags[row].equals(query_tags[query])
+    return is_out.value
+
+
+def _admit(
+    code: Code,
+    found: Pairs,
+    query: Value,
+    exclusion: Exclusion,
+    k: Value,
+    cutoff: Value,
+    fresh: Neighbors,
+) -> Value:
+    """Copy a query's pairs that may be among its best k, and return their number."""
+    n = Variable(code.constant(0))
+    with (
+        code.loop(found.starts[query], found.starts[query + 1]) as i,
+        code.when(found.distances[i] <= cutoff),
+        code.when(~is_excluded.emit(code, exclusion, query, found.rows[i])),
+    ):
+        fresh.distances[n.value], fresh.ids[n.value] = found.distances[i], found.rows[i].to(I64)
+        n.value += 1
+    with code.when(n.value - k > (k >> 2).maximum(6)):
+        admitted, n.value = n.value, code.constant(0)
+        kth = kth_or_above.emit(code, fresh.distances, code.constant(0), admitted, k)
+        for i in code.each(admitted):
+            distance = fresh.distances[i]
+            fresh.distances[n.value], fresh.ids[n.value] = distance, fresh.ids[i]
+            n.value += (distance <= kth).to(I64)
+    return n.value
+
+
+@emitted()
+def _collect(
+    code: Code,
+    held: Answers,
+    found: Pairs,
+    row_ids: Array,
+    has_no_gaps: Value,
+    exclusion: Exclusion,
+    k: Value,
+    keeps_ties: Value,
+    cutoffs: Array,
+    fresh: Neighbors,
+    spare: Neighbors,
+    out: Answers,
+) -> None:
+    """Every search waits for this to compile, which is quickest if Numba has nothing to infer."""
+    with code.loop(0, cutoffs.shape[0]) as query:
+        count = _admit(code, found, query, exclusion, k, cutoffs[query], fresh)
+        with code.when(has_no_gaps), code.loop(0, count) as i:
+            fresh.ids[i] += row_ids[0]
+        with code.when(~has_no_gaps), code.loop(0, count) as i:
+            fresh.ids[i] = row_ids[fresh.ids[i]]
+        ordered, zero = sorted_in(code, fresh, count, spare), code.constant(0)
+        first, last, place = held.starts[query], held.starts[query + 1], out.starts[query]
+        merge.emit(code, held.neighbors, first, last, ordered, zero, count, out.neighbors, place)
+        end = place + count + last - first
+        cut, distances = Variable(end.minimum(place + k)), out.neighbors.distances
+        with code.when(end - place >= k):
+            cutoffs[query] = kth = distances[cut.value - 1]
+            with code.repeat_while(
+                lambda: keeps_ties & (cut.value < end) & distances[cut.value].equals(kth)
+            ):
+                cut.value += 1
+        out.starts[query + 1] = cut.value
 
 
 @kernel
@@ -77,37 +144,9 @@ def collect(
     `has_no_gaps` says that the ids count up one by one, which saves looking each one up.
     `fresh` and `spare` are scratch, each with room for one query's pairs.
     """
-    one = np.uint64(1)
-    for query in range(len(cutoffs)):
-        start, stop, cutoff = found.starts[query], found.starts[query + 1], cutoffs[query]
-        n = np.uint64(0)
-        for i in range(np.uint64(start), np.uint64(stop)):
-            if found.distances[i] <= cutoff and not is_excluded(exclusion, query, found.rows[i]):
-                fresh.distances[n], fresh.ids[n] = found.distances[i], found.rows[i]
-                n += one
-        if np.int64(n) - k > max(k // 4, 6):
-            cutoff = kth_or_above(fresh.distances, 0, np.int64(n), k)
-            n, admitted = np.uint64(0), n
-            for i in range(admitted):
-                distance = fresh.distances[i]
-                fresh.distances[n], fresh.ids[n] = distance, fresh.ids[i]
-                n += np.uint64(distance <= cutoff)
-        for i in range(n):
-            row = fresh.ids[i]
-            fresh.ids[i] = row_ids[0] + row if has_no_gaps else row_ids[np.uint64(row)]
-        count = np.int64(n)
-        ordered = sort(fresh, count, spare)
-
-        first, last, place = held.starts[query], held.starts[query + 1], out.starts[query]
-        merge(held.neighbors, first, last, ordered, 0, count, out.neighbors, place)
-        end = place + count + last - first
-        if end - place >= k:
-            cut = place + k
-            cutoffs[query] = out.neighbors.distances[cut - 1]
-            while keeps_ties and cut < end and out.neighbors.distances[cut] == cutoffs[query]:
-                cut += 1
-            end = cut
-        out.starts[query + 1] = end
+    _collect(
+        held, found, row_ids, has_no_gaps, exclusion, k, keeps_ties, cutoffs, fresh, spare, out
+    )
 
 
 @emitted()

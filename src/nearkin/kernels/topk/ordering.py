@@ -8,9 +8,11 @@ The routines read up to `PADDING` elements beyond the ones that they are asked a
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearkin.kernels.codegen.compiler import helper
 from nearkin.kernels.codegen.emit import (
+    BIT,
     F32,
     F64,
     I32,
@@ -92,7 +94,6 @@ def _precedes(distance: Value, id_: Value, other_distance: Value, other_id: Valu
     return ((distance & other_distance) < 0).where(falling, rising)
 
 
-@emitted()
 def _sort_run(code: Code, source: Neighbors, start: Value, stop: Value, out: Neighbors) -> None:
     """Sort a short run by counting, for each element, the others that precede it."""
     distances, ids = _bits_of(source.distances, start, _RUN), source.ids.load(start, _RUN)
@@ -149,27 +150,55 @@ def merge(
             out.distances[place], out.ids[place] = source.distances[n], source.ids[n]
 
 
-@helper
-def _is_sorted(source: Neighbors, count: int) -> bool:
-    for i in range(1, count):
-        before, after = source.distances[i - 1], source.distances[i]
-        if before > after or (before == after and source.ids[i - 1] > source.ids[i]):
-            return False
-    return True
+def _is_sorted(code: Code, source: Neighbors, count: Value) -> Value:
+    i = Variable(code.constant(1))
+
+    def goes_on() -> Value:
+        pair = [(_bits_of(source.distances, at), source.ids[at]) for at in (i.value - 1, i.value)]
+        return (i.value < count) & ~_precedes(*pair[1], *pair[0])
+
+    with code.repeat_while(goes_on):
+        i.value += 1
+    return i.value >= count
+
+
+def _either(is_spare: Value, source: Neighbors, spare: Neighbors) -> Neighbors:
+    return Neighbors(
+        *(one.unless(is_spare, other) for one, other in zip(source, spare, strict=True))
+    )
+
+
+@emitted(types.boolean)
+def sort_either(code: Code, source: Neighbors, count: Value, spare: Neighbors) -> Value:
+    """Sort by (distance, id), and say whether the result is in `spare`."""
+    is_spare = Variable(code.constant(1, BIT))
+    with code.when(count > 4 * _RUN):  # A set of identical rows is in order already.
+        is_spare.value = ~_is_sorted(code, source, count)
+    with code.when(is_spare.value):
+        with code.loop(0, count, _RUN) as start:
+            _sort_run(code, source, start, (start + _RUN).minimum(count), spare)
+        run = Variable(code.constant(_RUN))
+        with code.repeat_while(lambda: run.value < count):
+            runs, out = (
+                _either(is_spare.value, source, spare),
+                _either(is_spare.value, spare, source),
+            )
+            first = Variable(code.constant(0))
+            with code.repeat_while(lambda: first.value < count):
+                start = first.value
+                middle, stop = ((start + run.value * n).minimum(count) for n in (1, 2))
+                merge.emit(code, runs, start, middle, runs, middle, stop, out, start)
+                first.value = stop
+            run.value, is_spare.value = run.value * 2, ~is_spare.value
+    return is_spare.value
+
+
+def sorted_in(code: Code, source: Neighbors, count: Value, spare: Neighbors) -> Neighbors:
+    """Sort, and return whichever of the two buffers holds the result."""
+    return _either(sort_either.emit(code, source, count, spare), source, spare)
 
 
 @helper
 def sort(source: Neighbors, count: int, spare: Neighbors) -> Neighbors:
-    """Sort by (distance, id), and return whichever of the two buffers holds the result."""
-    if count > 4 * _RUN and _is_sorted(source, count):  # as a set of identical rows is
-        return source
-    for start in range(0, count, _RUN):
-        _sort_run(source, start, min(start + _RUN, count), spare)
-    run = _RUN
-    while run < count:
-        source, spare = spare, source
-        for start in range(0, count, 2 * run):
-            middle, stop = min(start + run, count), min(start + 2 * run, count)
-            merge(source, start, middle, source, middle, stop, spare, start)
-        run *= 2
-    return spare
+    """The same, for kernels."""
+    return spare if sort_either(source, count, spare) else source

@@ -35,6 +35,7 @@ from nearkin.utils.sampling import sample
 from nearkin.utils.threads import for_each, spans
 
 WORKING_BYTES = 100 << 20  # for the batches on all threads together
+_FEW_NEIGHBORS = 10_000  # NumPy copies these as fast, and needs no compiling.
 
 Deliver = Callable[[np.ndarray, Answers], None]
 Collect = Callable[[np.ndarray, Collector], None]
@@ -66,7 +67,11 @@ class Search:
 
         def deliver(numbers: np.ndarray, answers: Answers) -> None:
             assert answers.starts[-1] == len(numbers) * k
-            scatter(answers.neighbors, numbers if lines is None else lines[numbers], out)
+            places = numbers if lines is None else lines[numbers]
+            if out.ids.size > _FEW_NEIGHBORS:
+                return scatter(answers.neighbors, places, out)
+            for matrix, found in zip(out, answers.neighbors, strict=True):
+                matrix[places] = found[: len(places) * k].reshape(-1, k)
 
         self.run(deliver)
         if firsts is not None:
