@@ -20,7 +20,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from nearkin.kernels.codegen.machine import host
-from nearkin.kernels.codegen.pipelines import HelperCompiler, KernelCompiler
 from nearkin.utils.caches import cache_folders, sealed, unsealed
 
 # Kernels allocate nothing, so reference counting is off: it would cost two atomic operations for
@@ -38,15 +37,14 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, on first use, and keep the code on disk."""
-    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__name__}")
     return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, and inline it there."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "pipeline_class": HelperCompiler}
-    return numba.njit(**options, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def shared[Function: Callable[..., Any]](function: Function) -> Function:
