@@ -118,7 +118,7 @@ def outliers():
 
 
 def with_implicit(users, items):
-    from implicit.nearest_neighbors import CosineRecommender
+    from implicit.nearest_neighbours import CosineRecommender
 
     table = sparse.csr_matrix((np.ones(len(users)), (users, items)))
     table.data[:] = 1

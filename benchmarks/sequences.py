@@ -39,7 +39,7 @@ def errors():
         yield f"1-NN errors, {name}", f"{ours}; {'as' if ours == published else 'NOT AS'} published"
 
 
-def _warping_peers(rows, queries, steps):
+def warping_peers(rows, queries, steps):
     from aeon.distances import dtw_pairwise_distance
     from dtaidistance import dtw
     from tslearn.metrics import cdist_dtw
@@ -66,8 +66,8 @@ def warping():
     sets = {name: (archive(name, "TRAIN")[0], archive(name, "TEST")[0]) for name in PUBLISHED}
     for name, (rows, queries) in (sets | {"5,000 walks": _walks(5000, 40, 200)}).items():
         for window in (rows.shape[1] // 10, None):
-            peers = _warping_peers(rows, queries, window)
-            for warm in _warping_peers(rows[:2], queries[:2], window).values():
+            peers = warping_peers(rows, queries, window)
+            for warm in warping_peers(rows[:2], queries[:2], window).values():
                 warm()
             theirs = np.sort(np.reshape(peers["dtaidistance"](), (len(queries), -1)))
             peer = race(peers)

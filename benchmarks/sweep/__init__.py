@@ -1,9 +1,9 @@
 """Every public class and command on inputs drawn at random, beside the fastest peer.
 
-    python -m benchmarks.sweep [SEED] [CASES] [searches]
+    python -m benchmarks.sweep [SEED] [WORD or NUMBER ...]
 
-Without a seed it takes a fresh one. `inputs` draws the data, and `races` and `commands` have
-the contenders.
+Without a seed it takes a fresh one. Words or numbers pick cases. `inputs` draws the data, and
+`races`, `searches` and `commands` have the contenders.
 """
 
 import secrets
@@ -16,9 +16,14 @@ import numpy as np
 
 from benchmarks.sweep.commands import COMMANDS
 from benchmarks.sweep.races import CLASSES, SEARCHES
+from benchmarks.sweep.searches import OTHER_SEARCHES
 
-RACES = CLASSES | COMMANDS
+RACES = CLASSES | OTHER_SEARCHES | COMMANDS
 SIZES = ("small", "usual", "large")
+# Everything at every size, and then more of the searches whose mean is reported.
+CASES = [(name, size) for size in SIZES for name in RACES]
+CASES += [(name, size) for size in ("large", "usual", "large") * 2 for name in SEARCHES]
+_NOTICEABLE = 0.005  # seconds
 _WORTH_TIMING = 0.05  # seconds of the peer's; below it, the peer is scikit-learn's own
 _PROBE = 20  # A peer first answers this share of the queries, and goes on only if it could win.
 
@@ -58,14 +63,9 @@ def _could_win(peer, best):
     return fitted - start + _PROBE * (time.perf_counter() - fitted) < 2 * best + 0.1
 
 
-def draw(seed, number):
-    rng = np.random.default_rng([seed, number])
-    name = list(RACES)[number % len(RACES)]
-    return name, RACES[name](rng, SIZES[(number // len(RACES) + number % len(RACES) + seed) % 3])
-
-
 def run(seed, number):
-    name, race = draw(seed, number)
+    name, size = CASES[number]
+    race = RACES[name](np.random.default_rng([seed, number]), size)
     time.sleep(0.1)  # The last peer's threads may still be spinning.
     is_right = race.check(race.ours())  # This also loads the compiled code.
     ours, times = _seconds(race.ours), {}
@@ -81,20 +81,20 @@ def run(seed, number):
     return Outcome(case, name in SEARCHES and is_long, ours, fastest, times[fastest], is_right)
 
 
-def sweep(seed=None, cases=None, only_searches=False):
+def sweep(seed=None, *picks):
     """Yield the summary, and then the cases, the worst first."""
-    seed, outcomes = secrets.randbelow(10**6) if seed is None else seed, []
+    seed, outcomes = secrets.randbelow(10**6) if seed is None else int(seed), []
     with warnings.catch_warnings(action="ignore"):
-        for number in range(cases or 3 * len(RACES)):
-            if only_searches and number % len(RACES) >= len(SEARCHES):
-                continue
-            outcomes.append(run(seed, number))
-            print(outcomes[-1].case, outcomes[-1], file=sys.stderr, flush=True)
-    ratios = [outcome.ratio for outcome in outcomes if outcome.is_search]
+        for number, (name, _) in enumerate(CASES):
+            if not picks or any(pick in name or pick == str(number) for pick in picks):
+                outcomes.append(run(seed, number))
+                print(outcomes[-1].case, outcomes[-1], file=sys.stderr, flush=True)
+    logs = np.log([outcome.ratio for outcome in outcomes if outcome.is_search] or [1])
+    lost = sum(outcome.ours > outcome.theirs + _NOTICEABLE for outcome in outcomes)
     yield (
         f"Sweep, seed {seed}",
-        f"{len(outcomes)} cases, {sum(o.ratio < 1 for o in outcomes)} lost; geometric mean"
-        f" {np.exp(np.mean(np.log(ratios))):.2f}x over {len(ratios)} exact searches above 50 ms",
+        f"{len(outcomes)} cases, {lost} lost by over 5 ms; mean {np.exp(logs.mean()):.2f}x"
+        f" ± {logs.std() / len(logs) ** 0.5:.0%} over {len(logs)} exact searches above 50 ms",
     )
     for outcome in sorted(outcomes, key=lambda outcome: (outcome.is_right, outcome.ratio)):
         yield outcome.case, str(outcome)

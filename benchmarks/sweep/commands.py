@@ -1,4 +1,7 @@
-"""Whole commands against scripts of pandas and a peer. The study has no peer, and its own table."""
+"""Whole commands against scripts of pandas and a peer.
+
+The study and its model have their own table, and `run` its scripts.
+"""
 
 import subprocess
 import sys
@@ -7,11 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearkin
-from benchmarks.sweep.inputs import draw_events, draw_inputs
+from benchmarks.checking import names_with_slips
+from benchmarks.sweep.inputs import between, draw_events, draw_inputs
 from benchmarks.sweep.races import Race, whole
 
 _NEAREST = "from sklearn.neighbors import NearestNeighbors as N"
@@ -28,8 +33,19 @@ table, model = sp.csr_matrix((np.ones(len(X)), (X.user, X.item))), N.CosineRecom
 model.fit(table, show_progress=False)
 items, scores = model.recommend(np.arange(table.shape[0]), table, 10)
 out = dict(item=items.ravel(), score=scores.ravel())""",
+    "audit": """from cleanlab.rank import get_label_quality_scores as scores
+from sklearn.ensemble import HistGradientBoostingClassifier as Boosting
+from sklearn.model_selection import cross_val_predict
+y = X.pop("label").to_numpy()
+out = scores(y, cross_val_predict(Boosting(), X, y, method="predict_proba"))""",
+    "match": """from sklearn.feature_extraction.text import TfidfVectorizer
+from sparse_dot_topn import sp_matmul_topn
+known, model = pd.read_csv("known.csv"), TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3))
+rows = model.fit_transform(known.name).T.tocsr()
+out = sp_matmul_topn(model.transform(X.name), rows, 1, n_threads=-1).indices""",
     "impute": "from sklearn.impute import KNNImputer; out = KNNImputer().fit_transform(X)",
 }
+_MORE = {"audit": ("--target", "label"), "match": ("known.csv",)}
 _SCRIPT = "import pandas as pd; X = pd.read_csv('in.csv')\n{}\npd.DataFrame(out).to_csv('out.csv')"
 
 
@@ -39,9 +55,23 @@ def _write_input(name, rng, size, folder):
         users, items = draw_events(rng, size)
         pd.DataFrame({"user": users, "item": items}).to_csv(folder / "in.csv", index=False)
         return f"{len(users):,} events"
+    if name == "match":
+        count = between(
+            rng, *{"small": (60, 1500), "usual": (4000, 2e4), "large": (3e4, 6e4)}[size]
+        )
+        syllables = np.array(
+            [a + b for a in "bcdfghklmnprstvw" for b in ("a", "e", "ir", "on", "u")]
+        )
+        parts = syllables[rng.zipf(1.1, (count, 6)) % len(syllables)]
+        slips, names, _ = names_with_slips(["{}{} {}{}{}{}".format(*row) for row in parts], count)
+        for file, cells in (("in.csv", slips), ("known.csv", names)):
+            pd.DataFrame({"name": cells}).to_csv(folder / file, index=False)
+        return f"{len(names):,} names"
     gaps = 0.05 * (name == "impute")
     inputs = draw_inputs(rng, size, 2e9 if gaps else 6e10, name != "predict", False, gaps)
     rows, queries = (pd.DataFrame(part).add_prefix("x") for part in inputs.plain)
+    if name == "audit":
+        rows = rows.assign(label=rows["x0"].rank(method="first").astype(int) * 3 // (len(rows) + 1))
     if name == "predict":
         nearkin.save(nearkin.KNeighborsClassifier().fit(rows, inputs.labels), folder / "ours")
         joblib.dump(KNeighborsClassifier(n_jobs=-1).fit(rows, inputs.labels), folder / "theirs")
@@ -61,7 +91,15 @@ def _command(name, rng, size):
         )
 
     ours = partial(
-        run, "-m", "nearkin", name, *["ours"] * (name == "predict"), "in.csv", "--out", "out.csv"
+        run,
+        "-m",
+        "nearkin",
+        name,
+        *["ours"] * (name == "predict"),
+        "in.csv",
+        *_MORE.get(name, ()),
+        "--out",
+        "out.csv",
     )
     return Race(
         title, ours, [whole("a script", partial(run, "-c", _SCRIPT.format(_SCRIPTS[name])))]
