@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 
 # The public names are listed in __init__.pyi. Each loads on first use, so that `import nearkin`
 # does not pay for Numba or scikit-learn.
