@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numba import types
 
-from nearkin.kernels.codegen.compiler import helper, kernel
+from nearkin.kernels.codegen.compiler import kernel, shared
 from nearkin.kernels.codegen.emit import BIT, I64, Array, Buffer, Code, Value, Variable, emitted
 from nearkin.kernels.topk.ordering import Neighbors, kth_or_above, merge, sorted_in
 
@@ -40,7 +40,7 @@ class Answers(NamedTuple):
     neighbors: Neighbors
 
 
-@helper
+@shared
 def excludes_any(exclusion: Exclusion) -> bool:
     return len(exclusion.row_tags) + len(exclusion.allowed) > 0
 

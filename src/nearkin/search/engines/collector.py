@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.topk.collect import Answers, Exclusion, Pairs, collect
+from nearkin.kernels.topk.collect import Answers, Exclusion, Pairs, collect, excludes_any
 from nearkin.kernels.topk.duplicates import Duplicates, expand
 from nearkin.kernels.topk.ordering import PADDING, Neighbors
 
@@ -36,8 +36,17 @@ def _room(size: int) -> Neighbors:
     return Neighbors(np.empty(size + PADDING), np.empty(size + PADDING, np.int64))
 
 
+def _count(found: Pairs, radii: np.ndarray, duplicates: Duplicates | None) -> np.ndarray:
+    """Count each query's rows within its radius. A set of identical rows counts by its size."""
+    size = found.starts[-1]
+    weights = found.distances[:size] <= radii.repeat(np.diff(found.starts))
+    if duplicates is not None:
+        weights = weights * np.diff(duplicates.spans[found.rows[:size]]).ravel()
+    return np.diff(np.append(0, weights.cumsum())[found.starts])
+
+
 class Unmeasured:
-    """The rows that bounds alone put within a batch's radii, for a caller who needs no distances.
+    """Rows within a batch's radii, for a caller who needs no distances. Bounds alone find most.
 
     They are counted or, if the queries have floors, those with higher ids are listed.
     """
@@ -68,6 +77,9 @@ class Collector:
     ) -> None:
         """Take in measured pairs of rows whose ids rise. With `duplicates`, each row stands for all
         the rows identical to it."""
+        if self.unmeasured and self.unmeasured.floors is None and not excludes_any(exclusion):
+            self.unmeasured.counts += _count(found, self.cutoffs, duplicates)
+            return
         if duplicates is not None:
             found, exclusion = self._with_duplicates(found, duplicates, exclusion), NOTHING_EXCLUDED
         self._merge(found, row_ids, row_ids[-1] - row_ids[0] == len(row_ids) - 1, exclusion)
