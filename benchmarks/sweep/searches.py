@@ -55,7 +55,7 @@ def _metric(metric, rng, size):
         X, Q = X[:, :60], Q[:, :60]
         spreads = np.cov(X.T) + np.eye(X.shape[1])
         params = (
-            {"V": np.diag(spreads)} if metric == "seuclidean" else {"VI": np.linalg.inv(spreads)}
+            {"VI": np.linalg.inv(spreads)} if "mah" in metric else {"V": spreads.diagonal() * 1}
         )
     settings = {"n_neighbors": k, "metric": metric, "p": 3, "metric_params": params or None}
 
