@@ -34,6 +34,11 @@ def gower(X, q, ranges):
         return np.where(present, total / present, np.inf)
 
 
+def _ratio(differences, sizes):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(differences, differences / sizes, 0)
+
+
 def _warped(x, q, steps, factor):
     costs = sum(((x[c] - q[c][:, None]) * factor) ** 2 for c in range(len(x))).tolist()
     above = [0.0] + [np.inf] * x.shape[1]
@@ -78,6 +83,8 @@ FORMULAS = {
     "sqeuclidean": lambda X, q: ordered_sum((X - q) ** 2),
     "manhattan": lambda X, q: ordered_sum(np.abs(X - q)),
     "chebyshev": lambda X, q: np.abs(X - q).max(axis=1),
+    "canberra": lambda X, q: ordered_sum(_ratio(abs(X - q), abs(X) + abs(q))),
+    "braycurtis": lambda X, q: _ratio(ordered_sum(abs(X - q)), ordered_sum(abs(X + q))),
     "hamming": lambda X, q: (q != X).mean(axis=1),
     "jaccard": lambda X, q: (
         ((X != 0) ^ (q != 0)).sum(1) / np.maximum(((X != 0) | (q != 0)).sum(1), 1)

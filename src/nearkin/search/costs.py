@@ -39,6 +39,8 @@ BOUND_PAIR = {
     "uint8": Line(0.5, 1 / 40),
     "float32 with gaps": Line(0.5, 1 / 5.5),
     "float32 Gower": Line(0.5, 1 / 4),
+    "float32 Canberra": Line(0.5, 1 / 2.5),
+    "float32 Bray-Curtis": Line(0.8, 1 / 4),
     "bit": Line(0.5, 1 / 200),
     "category": Line(0.5, 1 / 45),
 }
@@ -57,7 +59,7 @@ WARP_CELL = 0.1  # in float32, with some skipped
 SETUP = 2e6  # once: the Python around any build and its pilot
 ENCODE_SCALARS = Line(180, 2)
 ENCODE_COUNTS = Line(40, 1)
-ENCODE_WITH_NAN = Line(40, 9)
+ENCODE_FLOATS = Line(40, 9)  # with gaps, or for ratios
 BUILD_NARROW_TREE = Line(250, 8)
 BUILD_WIDE_TREE = Line(150, 20)
 COUNT_CHARACTERS = Line(200, 40)

@@ -26,6 +26,7 @@ from nearkin.search.quantization import projection
 from nearkin.search.quantization.binary import counting_quantizer
 from nearkin.search.quantization.gaps import gap_quantizer
 from nearkin.search.quantization.packing import empty_panels, fill_panels
+from nearkin.search.quantization.ratios import ratio_quantizer
 from nearkin.search.quantization.scalar import (
     Int16Quantizer,
     Quantizer,
@@ -205,13 +206,13 @@ def _empty_shortlist(queries: int, capacity: int, k: int) -> tuple[Shortlist, np
 def candidates(rows: Rows, demand: Demand) -> Offers:
     if not isinstance(rows.values, np.ndarray):
         return []
-    has_nan = gap_quantizer(rows) is not None
-    if only := gap_quantizer(rows) or counting_quantizer(rows):
-        encoding = costs.ENCODE_WITH_NAN if has_nan else costs.ENCODE_COUNTS
+    of_floats = gap_quantizer(rows) or ratio_quantizer(rows)
+    if only := of_floats or counting_quantizer(rows):
+        encoding = costs.ENCODE_FLOATS if of_floats else costs.ENCODE_COUNTS
         build = costs.SETUP + len(rows) * encoding.at(rows.width)
         query = len(rows) * only.pair_cycles(rows.width) + costs.SHORTLIST
         name, make = f"{only.name} scan", lambda: Scan(rows, only(rows))
-        return [Candidate(name, only, make, build, query, joins=has_nan)]
+        return [Candidate(name, only, make, build, query, joins=of_floats is not None)]
     if not rows.has_space:
         return []
     families = [
