@@ -17,6 +17,7 @@ import numpy as np
 import reference
 from engines import each_engine
 from scipy import sparse
+from stress import sequences
 
 import nearkin
 from benchmarks.sweep.inputs import DISTRIBUTIONS, between
@@ -181,6 +182,8 @@ OPERATIONS += ["search", "with_each_engine"] * 2
 
 def run_round(seed, operations=OPERATIONS):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if seed % 8 == 7:
+            return sequences.run_round(seed, Path(folder))
         state = Round(seed, Path(folder))
         for name in (names := state.rng.choice(operations, 8).tolist()):
             getattr(state, name)()

@@ -15,6 +15,11 @@ def test_random_operations_agree_with_the_reference(seed):
     assert len(differential.run_round(seed, operations)) == 8
 
 
+@pytest.mark.parametrize("seed", [7, 15, 23])
+def test_random_series_and_strings_agree_with_the_reference(seed):
+    assert differential.run_round(seed)[-1].endswith("changed and saved")
+
+
 def test_damaged_files_give_a_result_or_a_clear_error(tmp_path):
     outcomes = {fuzz.run_case(seed, tmp_path) for seed in range(400)}
     assert {"table read", "table refused", "model used", "model refused"} <= outcomes
