@@ -29,6 +29,7 @@ from nearkin.utils.containers.ragged import Ragged
 from nearkin.utils.containers.sequences import check_lengths
 from nearkin.utils.errors import InputError
 from nearkin.utils.locks import lock_of
+from nearkin.utils.memory import check_fits
 
 _FEWEST_IN_A_MEAN = 10
 
@@ -114,6 +115,7 @@ def _learned_from(fields: dict[str, Any], count: int, width: int) -> Learned:
 def _keys_from(keys: np.ndarray, snapshot: Snapshot) -> Keys:
     keys, ids = key_array(keys), snapshot.ids()
     check_key_count(len(keys), len(ids))
+    check_fits(8 * snapshot.next_id, "The file's keys", "It may be damaged.")
     by_id = np.zeros(snapshot.next_id, keys.dtype)
     by_id[ids] = keys
     return Keys(by_id, ids)
