@@ -16,6 +16,8 @@ import pandas as pd
 from examples import OWN_NAMES
 from PIL import Image
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import nearkin
 
@@ -26,6 +28,9 @@ STUDIES = {
     "table-plane": ("table.csv", {"target": "price", "aggregate": "linear", "reduce": "diagonal"}),
     "table-imputed": ("table.csv", {"target": "kind", "impute": "knn", "reduce": "select"}),
     "table-resampled": ("table.csv", {"target": "kind", "resample": "smote", "reduce": "lda"}),
+    "table-trees": ("table.csv", {"target": "mass", "reduce": "trees"}),
+    "table-network": ("table.csv", {"target": "price", "reduce": "network"}),
+    "series": ("series.csv", {"target": "kind", "metric": "dtw"}),
     "text-words": ("texts.csv", {"text": "said", "features": "words"}),
     "text-letters": ("texts.csv", {"text": "said", "features": "letters"}),
     "text-embedding": ("texts.csv", {"text": "said", "features": "embedding"}),
@@ -51,7 +56,10 @@ def _rows_for(name):
         "sparse": sparse.csr_array(X * (X > 1)),
         "gower": table[["size", "colour"]],
         "strings": [f"{i:07b}" for i in range(len(X))],
+        "dtw": [np.r_[row, row[::-1], row][: 3 + i % 4] for i, row in enumerate(X)],
+        "levenshtein": [f"é{i**3}" for i in range(len(X))],
         "frame": numbers,
+        "clusters": np.tile(X, (35, 1)).cumsum(axis=0).astype(np.float16) % 9,
         "bytes": (X * 9).astype(np.uint8).repeat(9, axis=1),
     }.get(name.partition("-")[2], X)
 
@@ -90,6 +98,8 @@ def _write_inputs(rng):
     pd.DataFrame(table).to_csv("table.csv", index=False)
     texts = [(" ".join(rng.choice(WORDS[kind].split(), 4)), kind) for kind in [*WORDS] * 15]
     pd.DataFrame(texts, columns=["said", "label"]).to_csv("texts.csv", index=False)
+    walks = pd.DataFrame(rng.normal(size=(30, 24)).cumsum(axis=1).round(2)).add_prefix("t")
+    walks.assign(kind=np.where(walks["t23"] > 0, "up", "down")).to_csv("series.csv", index=False)
     for number in range(8):
         (folder := Path("images", ["dark", "light"][number % 2])).mkdir(parents=True, exist_ok=True)
         pixels = rng.integers(0, 128, (6, 8, 3), np.uint8) + number % 2 * 100
@@ -113,12 +123,19 @@ def _write_encoder():
 def _objects(rng):
     table, numbers, _ = _inputs()
     metrics = {"sparse": "cosine", "gower": "gower", "strings": "hamming", "function": chessboard}
-    for kind in ("frame", "bytes", "mahalanobis", "seuclidean", *metrics):
-        metric = metrics.get(kind, kind if kind in ("mahalanobis", "seuclidean") else "euclidean")
+    metrics |= {"frame": "euclidean", "bytes": "euclidean"}
+    for kind in ("mahalanobis", "seuclidean", "dtw", "levenshtein", "inner_product", *metrics):
+        metric = metrics.get(kind, kind)
         index = nearkin.Index((rows := _rows_for(f"index-{kind}"))[:50], metric)
         index.add(rows[50:])
         index.remove([1, 59])
         yield f"index-{kind}", index
+    yield "index-keys", nearkin.Index(_rows_for("index"), keys=[f"é{i}" for i in range(60)])
+    index = nearkin.Index(_rows_for("index-clusters"), algorithm="ivf", recall=0.99)
+    index.prepare()
+    yield "index-clusters", index
+    steps = StandardScaler(), nearkin.KNeighborsRegressor(weights="exponential")
+    yield "Pipeline", make_pipeline(*steps).fit(numbers, table["price"])
     options = {
         "LocalOutlierFactor": {"novelty": True, "n_neighbors": 5},
         "KNNOutlierDetector": {"n_neighbors": 5},
@@ -145,9 +162,9 @@ def _objects(rng):
         encoder = {"embedding": "encoder"} if "embedding" in name else {}
         model = nearkin.study(data, **settings, **encoder).model
         if encoder:  # A study keeps the folder's full path, and these files must move.
-            model = replace(
-                model, steps=(replace(model.steps[0], model="encoder"), *model.steps[1:])
-            )
+            first, *rest = model._model.steps
+            steps = replace(first, model="encoder"), *rest
+            model._replace_model(replace(model._model, steps=steps))
         yield f"study-{name}", model
 
 

@@ -47,9 +47,8 @@ def test_the_other_jobs_of_version_1_still_open():
 
 
 def test_there_are_files_of_every_version():
-    """The present version gets its files when it is released."""
     every = [f"version-{v + 1}" for v in range(container.VERSION)]
-    assert [folder.name for folder in VERSIONS] in (every, every[:-1])
+    assert [folder.name for folder in VERSIONS] == every
 
 
 def test_the_models_of_version_1_still_open():
