@@ -94,6 +94,7 @@ def tables():
         written(lambda file: np.save(file, np.eye(9))),
         written(lambda file: np.savez(file, X=np.eye(9), y=np.arange(9))),
         b"@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n" + b"1,x\n?,y\n" * 9,
+        b"@problemName p\n@classLabel true a b\n@data\n" + b"1,2,3:4,5,6:a\n2,?:1,0:b\n" * 9,
         b"+1 1:0.5 3:1\n-1 2:0.7\n" * 9,
     ]
     return [text.encode() for text in texts] * 2 + others
@@ -101,10 +102,9 @@ def tables():
 
 @cache
 def models():
-    saved = [
-        path.read_bytes()
-        for path in sorted(Path(__file__).parents[1].glob("saving/files/*/*.nearkin"))
-    ]
+    files = Path(__file__).parents[1] / "saving/files"
+    paths = [*files.glob("*/*.nearkin"), *files.glob("version-2/every-kind/*.nearkin")]
+    saved = [path.read_bytes() for path in sorted(paths) if "embedding" not in path.name]
     with tempfile.TemporaryDirectory() as folder:
         for options in (
             {"features": "columns+words"},
@@ -193,7 +193,7 @@ def forge(rng, path):
     save_file(
         tensors,
         path,
-        {"format": container.FORMAT, "version": "1", "crc32": container._checksum(tensors)},
+        {"format": container.FORMAT, "version": "2", "crc32": container._checksum(tensors)},
     )
 
 
