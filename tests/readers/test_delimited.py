@@ -146,6 +146,20 @@ def test_row_names_without_a_heading_do_not_shift_the_header(read):
     assert table.columns == ["column 1", "x", "y"]
 
 
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize("name", ["co2", "0", "mean of the week"])
+@pytest.mark.parametrize(
+    "body", ["0,1\n1,5\n2,3", "Ohio,7.1\nIowa,3\nUtah,2", "1958-03-29,3\n1958-04-05,\n1958-04-12,4"]
+)
+def test_pandas_header_for_one_column(read, header, name, body):
+    table = read(f",{name}\n{body}\n", header=header)
+    assert (table.columns, len(table)) == (["column 1", name], 3)
+
+
+def test_a_title_over_the_second_of_two_columns(read):
+    assert read(",Rates\nstate,rate\nOhio,7.1\nIowa,3\nUtah,2\n").columns == ["state", "rate"]
+
+
 def test_the_header_can_be_declared(read):
     assert read(BODY, header=True).columns == ["1.5", "1200", "café"]
     assert len(read(CLEAN, header=False)) == 6

@@ -48,6 +48,7 @@ def find_layout(rows: list[Row], has_header: bool | None) -> HeaderLayout:
         if _filled(row) > max(1, used / 2) and i >= comments
     )
     start = next(full, 0)
+    start -= start > comments and _heads_one_column(rows[start - 1 :], width)
     while len(rows[start]) != width and _is_header(rows[start + 1 :], width):
         start += 1
 
@@ -62,6 +63,14 @@ def find_layout(rows: list[Row], has_header: bool | None) -> HeaderLayout:
     while start and len(rows[start - 1]) == width and not is_remark(rows[start - 1]):
         start -= 1
     return HeaderLayout(width, start, None, has_names)
+
+
+def _heads_one_column(rows: list[Row], width: int) -> bool:
+    """pandas gives the rows' names no heading, so its header for one column looks like a title."""
+    if width != 2 or len(rows[0]) != 2 or rows[0][0]:
+        return False
+    numbers, words = _numbers_and_words([row for row in rows[1:] if len(row) == 2], 2)
+    return not (words[0] & (numbers[1:].sum(axis=0) > words[1:].sum(axis=0))).any()
 
 
 def _uncommented(rows: list[Row], width: int) -> tuple[list[Row], int]:
@@ -141,7 +150,8 @@ def _is_header(rows: list[Row], width: int) -> bool:
     if not rows or len(rows[0]) != width:
         return False
     first, body = rows[0], [row for row in rows[1:] if len(row) == width]
-    if not body or first == [str(number) for number in range(width)]:
+    counted = [*map(str, range(width))]  # pandas' names for columns that have none
+    if not body or first in (counted, ["", *counted[:-1]]):
         return True
     numbers, words = _numbers_and_words([first, *body], width)
     numeric = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
