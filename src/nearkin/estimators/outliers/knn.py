@@ -189,9 +189,9 @@ class KNNOutlierDetector(Detector):
     def contributions(self, X: Any) -> np.ndarray:
         """Return each feature's share of each query's squared distances to its neighbours.
 
-        It needs a metric that sums over features. For Manhattan distance the terms are not squared,
-        and for another Minkowski distance they are raised to `p`. With ``method="mahalanobis"`` the
-        shares are of the squared distance from the centroid, and can be negative.
+        It needs a Minkowski metric with a finite `p`, to which the terms are raised. With
+        ``method="mahalanobis"`` the shares are of the squared distance from the centroid, and can
+        be negative.
 
         Parameters
         ----------
@@ -224,7 +224,7 @@ class KNNOutlierDetector(Detector):
         power = (_POWERS | {"minkowski": params.get("p")}).get(self.effective_metric_, np.inf)
         if power == np.inf:
             raise InputError(
-                f"contributions need a metric that sums over columns, not {self.metric!r}"
+                f"contributions need a Minkowski metric with a finite p, not {self.metric!r}"
             )
         weights = 1 if params.get("w") is None else np.asarray(params["w"])
         if "V" in params:
