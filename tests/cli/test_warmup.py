@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,14 @@ def test_the_default_warmup_names_only_jobs_that_run(monkeypatch):
     for name, *arguments in jobs:
         if "float32" not in arguments and "uint8" not in arguments:  # Those differ only in type.
             warmup._JOBS[name](*arguments)
+
+
+@pytest.mark.parametrize("name", ["index-gower", "index-strings", "index-dtw", "KNNImputer"])
+def test_any_saved_object_can_be_warmed_up(name):
+    path = Path(__file__).parents[1] / f"saving/files/version-2/every-kind/{name}.nearkin"
+    before = path.read_bytes()
+    warmup._JOBS["saved"](str(path))
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

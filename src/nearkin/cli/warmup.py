@@ -7,7 +7,7 @@ here imports what it needs and no more, since it may be racing a study.
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def _index(metric: str, dtype: str) -> None:
     else:
         tables = [_rows(2) / 200] if metric == "haversine" else [_rows(n, dtype) for n in (3, 80)]
     for rows in tables:
-        compile_engines(Index(rows, metric), serves_single_queries=False)
+        compile_engines(Index(rows, metric))
 
 
 def _estimators() -> None:
@@ -76,19 +76,29 @@ def _estimators() -> None:
 
 
 def _saved(path: str) -> None:
-    """A saved model's own rows show which engines it will get."""
+    """The engine depends on the number of queries, so a sample of the rows tries every one."""
     from nearkin.jobs.predict import innermost_estimator
     from nearkin.saving import load
+    from nearkin.saving.indexes import index_fields
+    from nearkin.search.index import Index
+    from nearkin.search.warmup import compile_engines
+    from nearkin.utils.sampling import sample
 
     model = innermost_estimator(load(path))
-    if (index := getattr(model, "_index", model)) is not model or hasattr(model, "prepare"):
-        rows = index.rows(index.ids[:1000])
-        if not index.capabilities.is_precomputed and len(index):
-            index.search(rows, 10)
-            index.prepare()
-            for method in {"predict", "predict_proba"} & {*dir(model)}:
-                vars(model).pop("feature_names_in_", None)
-                getattr(model, method)(rows[:2])
+    index = getattr(model, "_index", model)
+    if not isinstance(index, Index) or index.capabilities.is_precomputed or len(index) < 2:
+        return
+    rows = index.rows(ids := sample(index.ids, _ROWS))
+    fields = index_fields(index)
+    compile_engines(Index(rows, fields["metric"], fields["p"], fields["metric_params"]))
+    index.search_stored(ids, min(10, len(index) - 1))
+    index.prepare()
+    if model is not index:
+        _study()
+        vars(model).pop("feature_names_in_", None)
+    for method in {"predict", "predict_proba"} & {*dir(model)}:
+        with suppress(InputError):  # Stored rows hold categories as codes, which no query may.
+            getattr(model, method)(rows[:2])
 
 
 _JOBS: dict[str, Any] = {

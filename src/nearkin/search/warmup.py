@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from math import inf
 
+import numpy as np
+
 from nearkin.search.engines.candidates import Deferred, Demand
 from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.engines.registry import exact_candidates
 from nearkin.search.index import Index
 from nearkin.search.planner import Plan, ready_up_to
 from nearkin.search.rows.base import Rows
-from nearkin.search.serving.short_path import ShortPath, has_short_path
+
+_MANY = 20_000  # neighbours
 
 
 def every_plan(rows: Rows) -> Iterator[Plan]:
@@ -23,17 +26,17 @@ def every_plan(rows: Rows) -> Iterator[Plan]:
             candidate = candidate.finer
 
 
-def compile_engines(index: Index, serves_single_queries: bool) -> None:
-    """The index must have one segment, and is left with the last engine."""
-    snapshot = index._snapshot
-    planner, queries = snapshot.segments[0].planner(snapshot.settings), index.rows(range(64))
+def compile_engines(index: Index) -> None:
+    """The index must have one segment and two rows or more. It is left with the last engine."""
+    snapshot, k = index._snapshot, min(10, len(index) - 1)
+    planner = snapshot.segments[0].planner(snapshot.settings)
+    queries = index.rows(index.ids[:64])
     for plan in (planner.ready, *every_plan(planner.rows)):
         planner.ready = plan
         with ready_up_to(inf):
-            radius = float(index.search(queries, 10)[0][:, -1].min())
+            radius = float(index.search(queries, k)[0][:, -1].min())
             index.within(queries, radius)
             index.count_within(queries, radius)
             if plan.joins:
-                index.search(None, 10)
-        if serves_single_queries and has_short_path(snapshot):
-            ShortPath(snapshot)
+                index.search(None, k)
+    index.search(index.rows(np.resize(index.ids, _MANY // k)), k)  # Large answers have a kernel.
