@@ -75,7 +75,8 @@ def as_matrix(data: Any, name: str) -> Matrix:
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a table of numbers: {error}") from error
+        hint = '. metric="gower" takes categories too' * ("string" in str(error))
+        raise InputError(f"{name} must be a table of numbers: {error}{hint}") from error
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not values of type {values.dtype}")
     if values.ndim != 2:
