@@ -172,8 +172,11 @@ def _voters(model: StudyModel, matrix: Matrix, count: int, id_columns: list[str]
             shares[:, rank - 1],
         )
         for name, cells in kept.items():
-            dtype = pl.Float64 if cells.dtype.kind == "f" else pl.String
-            found[f"neighbor_{rank}_{name}"] = pl.Series(cells[own].tolist(), dtype=dtype)
+            found[f"neighbor_{rank}_{name}"] = (
+                pl.Series(cells[own], dtype=pl.Float64, nan_to_null=True)
+                if cells.dtype.kind == "f"
+                else pl.Series(cells[own].tolist(), dtype=pl.String)
+            )
     return found
 
 
