@@ -230,3 +230,18 @@ def test_a_mismatch_of_categories_counts_once(run, metric):
     found = study.model._model.estimator.kneighbors(study.model._model.prepare(labelled[40:]), 3)[0]
     expected = nearkin.Index(labelled[:40, :3], metric).search(labelled[40:, :3], 3)[0]
     np.testing.assert_allclose(found, expected)
+
+
+def test_outliers_carry_an_id_that_is_no_feature(run):
+    found = run("outliers t.csv --id a")
+    assert found["a"].to_list() == X[:, 0].tolist()
+    assert found["score"].equals(run("outliers t.csv --ignore a")["score"])
+
+
+def test_a_gap_in_a_neighbour_stays_a_gap(run):
+    gaps = pl.when(pl.col("id") % 4 > 0).then("a")
+    pl.read_csv("t.csv").with_columns(a=gaps).write_csv("t.csv")
+    assert main(["study", "t.csv", "--out", "o"]) == 0
+    cells = run("predict o/model.nearkin t.csv --neighbors 1", infer_schema=False)["neighbor_1_a"]
+    assert cells.null_count() > 0
+    assert "NaN" not in cells

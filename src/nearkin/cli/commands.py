@@ -285,6 +285,7 @@ def outliers(
     method: Literal["kth", "mean", "lof", "mahalanobis"] = "kth",
     k: Annotated[int | None, _COUNT] = None,
     contamination: float = 0.1,
+    id: tuple[str, ...] = (),
     metric: str | None = None,
     scale: Scale = "standard",
     device: Device = "cpu",
@@ -303,6 +304,8 @@ def outliers(
         Number of neighbours. By default a tenth of the rows, up to 100; for lof, 20.
     contamination
         Share of the rows to flag. By default 0.1.
+    id
+        Column to carry through to the output. Repeatable.
     metric
         Distance between rows. By default euclidean, cosine for text, or dtw for a .ts file.
     scale
@@ -314,10 +317,11 @@ def outliers(
 
     feature_options = feature_options or FeatureOptions()
     with job(out, data, feature_options.images) as (progress, finish):
-        vectors = neighbors.vectors_of(
-            read_table(data, feature_options), feature_options, scale, metric, device, progress
-        )
-        finish(outliers.outliers(vectors, method, k, contamination, device))
+        table = read_table(data, feature_options)
+        ids = [table.column(name) for name in id]
+        feature_options = neighbors.without_ids(table, ids, feature_options)
+        vectors = neighbors.vectors_of(table, feature_options, scale, metric, device, progress)
+        finish(outliers.outliers(vectors, method, k, contamination, device, ids))
 
 
 @app.command

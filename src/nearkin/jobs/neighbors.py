@@ -103,7 +103,7 @@ def vectors_of(
     elif incomplete := [s.column for s in numbers if np.isnan(values[s.source]).any()]:
         notes.append(f"Gaps count as the column's median in {listed(incomplete)}.")
     spreads = [np.nanstd(values[s.source]) for s in numbers if scale == "none"]
-    if spreads and max(spreads) > _LOPSIDED * min(spreads):
+    if spreads and metric != "haversine" and max(spreads) > _LOPSIDED * min(spreads):
         notes.append("The columns' spreads differ widely, so a few decide. See --scale standard.")
     return Vectors(table, steps, matrix, config.metric, notes)
 
@@ -118,12 +118,19 @@ def named(
     for column in ids:
         own = (
             f"{name}_{column}"
-            if column in ("row", "rank", "neighbor", "distance")
+            if column in ("row", "rank", "neighbor", "distance", "score", "outlier")
             else prefix + column
         )
         cells = table.own_cells() if column in table.given.columns else table.frame
         columns[own] = cells[column][positions]
     return columns
+
+
+def without_ids(table: Table, ids: Sequence[str], options: FeatureOptions) -> FeatureOptions:
+    """What names a row is no feature of it, unless the user says so."""
+    used = named_columns(table, options)
+    extra = [n for n in ids if n not in used and use_of(table, n).role in ("number", "category")]
+    return replace(options, ignore=(*options.ignore, *extra))
 
 
 def text_column(table: Table, feature_options: FeatureOptions) -> str:
@@ -154,12 +161,8 @@ def neighbors(
         column = text_column(table, feature_options)
         feature_options = only_text(table, column, feature_options)
         asked = new_table("--query", pl.DataFrame({column: options.query}), holds=table.holds)
-    elif ids:  # What names a row is no feature of it, unless the user says so.
-        used = {*named_columns(table, feature_options)}
-        extra = [
-            n for n in ids if n not in used and use_of(table, n).role in ("number", "category")
-        ]
-        feature_options = replace(feature_options, ignore=(*feature_options.ignore, *extra))
+    else:
+        feature_options = without_ids(table, ids, feature_options)
     vectors = vectors_of(table, feature_options, options.scale, options.metric, device, progress)
     notes = table.notes if options.query else vectors.notes
     if options.queries is not None:

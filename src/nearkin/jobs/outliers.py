@@ -1,5 +1,7 @@
 """Score how far each of a table's rows stands apart."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -11,7 +13,9 @@ from nearkin.search.metrics.capabilities import capabilities_of
 from nearkin.utils.errors import InputError, counted
 
 
-def outliers(vectors: Vectors, method: str, k: int | None, share: float, device: str) -> Output:
+def outliers(
+    vectors: Vectors, method: str, k: int | None, share: float, device: str, ids: Sequence[str] = ()
+) -> Output:
     if not 0 < share <= 0.5:
         raise InputError(f"--contamination must be above 0 and at most 0.5, not {share}.")
     if len(vectors.table) < 2:
@@ -21,7 +25,7 @@ def outliers(vectors: Vectors, method: str, k: int | None, share: float, device:
     scores = _scores(vectors, method, k, device)
     is_outlier = -scores < knn_distance.offset_with_ties(-scores, share)
     columns = {
-        **named(vectors.table, "row", np.arange(len(scores))),
+        **named(vectors.table, "row", np.arange(len(scores)), ids),
         "score": scores,
         "rank": np.argsort(np.argsort(-scores, kind="stable")) + 1,
         "outlier": is_outlier,
