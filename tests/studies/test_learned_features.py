@@ -29,6 +29,15 @@ def test_a_timestamp_gives_the_hour_and_the_weekday():
     assert nearkin.study(table, "rides", task="regression").results.test["r2"] > 0.9
 
 
+def test_the_dates_that_order_the_split_may_be_the_only_feature():
+    times = pd.date_range("2023-01-01", periods=600, freq="7h")
+    table = pd.DataFrame({"when": times, "rides": 50 * (times.hour > 11) + np.arange(600) % 3})
+    settings = {"task": "regression", "time": "when"}
+    assert nearkin.study(table, "rides", **settings).results.test["r2"] > 0.9
+    with pytest.raises(ValueError, match=r"no column to use.*'when': It orders the split"):
+        nearkin.study(table, "rides", ignore="when", **settings)
+
+
 @pytest.mark.parametrize(("effect", "low", "high"), [(1, 0.85, 1), (0, -0.15, 0.03)])
 def test_a_category_with_many_values_tells_only_what_it_knows(effect, low, high):
     rng = np.random.default_rng(0)

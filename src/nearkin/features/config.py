@@ -85,7 +85,7 @@ class PipelineConfig:
         """Return the pipeline of the features alone, which many candidates share."""
         if self.learns_space:
             return replace(self, metric="euclidean")
-        metric = self.metric if self.compares_codes or self.takes_sequences else "euclidean"
+        metric = self.metric if capabilities_of(self.metric).needs_raw_values else "euclidean"
         return replace(self, reduce="none", amount=None, metric=metric)
 
     def in_words(self) -> list[str]:

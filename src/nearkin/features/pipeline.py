@@ -11,6 +11,7 @@ from scipy import sparse
 
 from nearkin.features.config import PipelineConfig
 from nearkin.features.extract import Parts, Source, Values, read_values
+from nearkin.features.places import in_radians
 from nearkin.features.series import FORMS
 from nearkin.features.steps.base import Encoder, Step, Task, Transform
 from nearkin.features.steps.categorical import Categories
@@ -80,6 +81,7 @@ def fit_features(
         fitted = (_ENCODERS[s.kind].fit(s, values, config, task) for s in parts[part])
         if not (own := [step for step in fitted if step]):
             continue
+        own = in_radians(own, values) if config.metric == "haversine" else own
         block = _side_by_side([step.transform_training(values[step.source], task) for step in own])
         # Joined parts get an equal say, however many features each has. Columns come first.
         spread = _spread(block) if config.features[1:] and not config.learns_space else 1.0

@@ -6,6 +6,7 @@ from pathlib import Path
 from nearkin.features.column_types import MANY_VALUES, ColumnUse, left_out, use_of, with_a_target
 from nearkin.features.extract import Parts, Source
 from nearkin.features.options import ColumnOptions, FeatureOptions, option
+from nearkin.features.places import place_columns
 from nearkin.features.sequence_roles import series_parts, string_column, with_only
 from nearkin.features.series import FORMS, held_series, in_words, is_list_of_numbers
 from nearkin.features.steps.categorical import MOST_CODES
@@ -93,6 +94,8 @@ def assign_roles(
     kind, taken = capabilities_of(metric).sequences, {use.name for use in settled}
     if kind == "strings":
         return _string_roles(table, [u for u in ordered if u.name not in taken], ordered, named)
+    if metric == "haversine":
+        return _place_roles(table, ordered, named)
     is_asked = bool(kind or options.window is not None or options.features in FORMS)
     # Lists of unequal lengths may be anything. With no other feature, they must be series.
     unsettled = [use for use in ordered if use.name not in taken]
@@ -110,7 +113,7 @@ def assign_roles(
         return _series_roles(table, ordered, series, options, metric)
     if (learns := bool(targets) and not textbook) or has_dates:
         ordered = [with_a_target(table, use) for use in ordered]
-    parts = _parts(table, ordered, named, options) | series
+    parts = _parts(table, ordered, named, options, learns) | series
     if learns:
         _add_learned_parts(parts, table, ordered)
     views = _views(parts, options, textbook)
@@ -132,6 +135,14 @@ def _string_roles(
     uses = with_only(uses, [column], "text", "Compared letter for letter.")
     parts = {kind: [Source(kind, column)] for kind in ("strings", "words", "letters")}
     return Roles(uses, parts, [("strings",)], [] if table.holds else _notes(table, uses, named)[:1])
+
+
+def _place_roles(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> Roles:
+    columns = place_columns(uses)
+    uses = with_only(uses, columns, "number", "A coordinate of the place.")
+    parts = {"columns": [_column_source(name, "number", named) for name in columns]}
+    note = "Latitude {}, longitude {}. Distances are angles: times 6,371 they are kilometres."
+    return Roles(uses, parts, [("columns",)], [note.format(*map(quoted, columns))])
 
 
 def _series_roles(
@@ -189,14 +200,18 @@ def _lists_images(table: Table, column: str, folder: Path) -> bool:
 
 
 def _parts(
-    table: Table, uses: list[ColumnUse], named: dict[str, str], options: FeatureOptions
+    table: Table,
+    uses: list[ColumnUse],
+    named: dict[str, str],
+    options: FeatureOptions,
+    learns: bool,
 ) -> Parts:
     def names(role: str) -> list[str]:
         return [use.name for use in uses if use.role == role]
 
     parts: Parts = {
         "columns": [
-            Source("loose number" if named.get(use.name) == "number" else use.role, use.name)
+            _column_source(use.name, use.role, named)
             for use in uses
             if use.role in ("number", "category")
         ]
@@ -208,8 +223,10 @@ def _parts(
         **{kind: [Source(kind, n) for n in names("text")] for kind in ("words", "letters")},
         "sparse": [Source("sparse", name) for name in names("sparse")],
     }
+    if (learns and parts["columns"]) or not any(parts.values()):
+        parts["columns"] += _time_sources(table, uses, named)
     if not any(parts.values()):
-        why = [f"{quoted(use.name)}: {use.reason}" for use in uses if use.role == "left out"]
+        why = [f"{quoted(u.name)}: {u.reason}" for u in uses if u.role in ("left out", "time")]
         raise InputError(
             " ".join([f"{table.name} has no column to use as a feature.", *why[:5]])
             + " Features are numbers, categories, text or, with --images, the images that it lists."
@@ -229,19 +246,29 @@ def _parts(
 
 
 def _add_learned_parts(parts: Parts, table: Table, uses: list[ColumnUse]) -> None:
-    """A title that repeats is a category too, and the column that orders the split has cycles."""
+    """A title that repeats is a category too."""
     encoded = [Source("telling words", source.column) for source in parts.get("words", [])]
     for use in uses if "columns" in parts or encoded else ():
         count = table.cells(use.name).n_unique() if use.role in ("text", "category") else 0
         if MOST_CODES * (use.role == "category") < count < len(table) / 2:
             encoded.append(Source("many categories", use.name))
-        is_dated = use.role == "time" and (
-            table.type_of(use.name) == "time" or are_dates(table.cells(use.name)).all()
-        )
-        if is_dated and "columns" in parts:
-            parts["columns"].append(_date_source(table, use.name))
     if encoded and "columns" in parts:
         parts["encoded"] = encoded
+
+
+def _column_source(name: str, role: str, named: dict[str, str]) -> Source:
+    return Source("loose number" if named.get(name) == "number" else role, name)
+
+
+def _time_sources(table: Table, uses: list[ColumnUse], named: dict[str, str]) -> list[Source]:
+    """The column that orders the split has a trend and cycles too, if it holds dates."""
+    return [
+        _date_source(table, use.name)
+        for use in uses
+        if use.role == "time"
+        and named.get(use.name) != "ignore"
+        and (table.type_of(use.name) == "time" or are_dates(table.cells(use.name)).all())
+    ]
 
 
 def _date_source(table: Table, name: str) -> Source:

@@ -57,7 +57,7 @@ def string_column(table: Table, uses: list[ColumnUse], named: dict[str, str], op
 
 
 def with_only(uses: list[ColumnUse], used: list[str], role: str, reason: str) -> list[ColumnUse]:
-    """Leave out the features that a metric for sequences cannot take."""
+    """Leave out the features that a metric for sequences or places cannot take."""
     kept = {name: ColumnUse(name, role, reason) for name in used}  # type: ignore[arg-type]
     return [
         kept.get(use.name)

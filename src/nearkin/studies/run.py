@@ -1,7 +1,7 @@
 """A whole study, step by step."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,9 @@ def _study(
         data.notes.extend(notes_on(fitted.trained.steps, data.test.values))
     leaks, without_leaks = find_leaks(data), None
     if leaks and (rest := without_columns(data, {leak.column for leak in leaks})):
-        without_leaks = _tested(choose_and_fit(rest, settings, started, progress), rest).answers
+        # One coordinate is no place.
+        again = replace(settings, metric=None) if settings.metric == "haversine" else settings
+        without_leaks = _tested(choose_and_fit(rest, again, started, progress), rest).answers
     with one_blas_thread():
         results = results_of(data, settings, fitted, tested, leaks, without_leaks, command)
     advance(1)
