@@ -32,7 +32,7 @@ def test_degrees_radians_and_named_columns_give_the_same_angles(run, columns):
 def test_a_study_of_places_predicts_from_degrees(run):
     pl.DataFrame({"lon": LON, "lat": LAT, "side": np.where(LAT > 0, "n", "s")}).write_csv("t.csv")
     assert main(["study", "t.csv", "--target", "side", "--metric", "haversine", "--out", "o"]) == 0
-    pl.DataFrame({"lat": [60, -60, 1.5], "lon": [1, 1, 1]}).write_csv("new.csv")
+    pl.DataFrame({"lat": [60.0, -60.0, 1.5], "lon": [1, 1, 1]}).write_csv("new.csv")
     found = run("predict o/model.nearkin new.csv --neighbors 1")
     assert found["prediction"][:2].to_list() == ["n", "s"]
     place = DEGREES[found["neighbor_1"][2] - 1]
