@@ -2,15 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 MINUTES ?= 20
+# Each core has a worker, so other libraries' idle threads must not spin.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
 
-.PHONY: demo test lint docs wheel stress arm peers bench
+.PHONY: demo test slow lint docs wheel stress arm peers bench
 
 demo: $(VENV)/has-base
 	$(BIN)/nearkin demo
 
 # The tests of the gpu and embed extras run if those are installed, and the report's with Chromium.
 test: $(VENV)/has-dev
-	$(BIN)/pytest -n auto --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+slow: $(VENV)/has-dev
+	$(PYTEST) -m slow
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

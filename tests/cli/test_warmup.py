@@ -32,6 +32,7 @@ def test_a_saved_model_needs_no_more_kernels_after_its_warmup(tmp_path):
     assert subprocess.run([sys.executable, "-c", _SCRIPT], cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_default_warmup_names_only_jobs_that_run(monkeypatch):
     jobs = []
 

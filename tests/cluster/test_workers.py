@@ -190,6 +190,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_more_rows_than_a_worker_can_hold(tmp_path, pytestconfig):
     """The rows take 1.28 GB. The client's process holds the scheduler too."""
     (tmp_path / "large.py").write_text(LARGE.format(loopback=LOOPBACK))

@@ -1,5 +1,6 @@
 """Run the tests that scikit-learn installs, with our classes in place of its own."""
 
+import pytest
 from peer_suites import assert_only_documented_failures
 
 MODULES = [
@@ -38,6 +39,7 @@ EXPECTED_FAILURES = {
 }
 
 
+@pytest.mark.slow
 def test_exactly_the_documented_tests_fail(tmp_path):
     modules = [f"sklearn.{name}" for name in MODULES]
     assert_only_documented_failures(modules, EXPECTED_FAILURES, "scikit-learn.md", tmp_path)

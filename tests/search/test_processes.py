@@ -53,6 +53,7 @@ def test_search_in_a_forked_child():
     assert run_python(source) == "0"
 
 
+@pytest.mark.slow
 def test_grid_search_in_two_processes_with_a_cold_cache(tmp_path):
     source = """
         from sklearn import datasets, model_selection
@@ -69,6 +70,7 @@ def test_grid_search_in_two_processes_with_a_cold_cache(tmp_path):
     assert cold.startswith("[0.96")
 
 
+@pytest.mark.slow
 def test_properties_hold_on_the_portable_path_with_bounds_checks():
     environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("properties", "metrics")]
