@@ -5,6 +5,8 @@ from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 
 import nearkin
+from nearkin.rules.spaces import trees
+from nearkin.rules.spaces.targets import Targets
 
 
 @pytest.mark.parametrize("kind", ["trees", "network", "nonlinear"])
@@ -20,6 +22,14 @@ def test_a_space_finds_a_rule_among_noise_and_is_saved(kind, tmp_path):
     nearkin.save(learner, tmp_path / "space.nearkin")
     found = nearkin.load(tmp_path / "space.nearkin").transform(X)
     np.testing.assert_array_equal(found, learner.transform(X))
+
+
+@pytest.mark.parametrize("design", [trees.FOR_MODELS, trees.FOR_NOISY_LABELS])
+def test_boosting_stops_once_the_classes_are_told_apart(design):
+    bins = np.random.default_rng(0).integers(1, 31, (3000, 4), np.uint8)
+    targets = Targets.of((bins[:, 0] - 1) // 10, True)
+    forest = trees.boost(bins, np.zeros(4, bool), targets, np.arange(500), 0, design)
+    assert 5 < len(forest[0]) < 500
 
 
 def test_a_timestamp_gives_the_hour_and_the_weekday():

@@ -101,7 +101,9 @@ def boost(
             stats[:, 2:] *= (fits / (fits + design.noise))[:, None]
         if targets.n_classes:
             losses = -np.log(losses + 0.01 + design.noise) * targets.weights[held]
-        if (loss := losses.mean()) < best_loss * (1 - 1e-4):
+        # Once classes are told apart the loss is about 0, and any gain is a large share of it.
+        least_gain = 1e-4 * max(loss := losses.mean(), 0.2 * bool(targets.n_classes))
+        if loss + least_gain < best_loss:
             best, best_loss = tree, loss
         if tree > best + design.patience:
             break
