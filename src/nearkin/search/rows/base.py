@@ -55,6 +55,8 @@ class Rows:
             )
         if metric.makes_dense:
             self.row_bytes = 8 * self.width
+        if metric.capabilities.is_precomputed and not self.is_sparse:
+            self.row_bytes = 8  # A distance is one cell of the query, and no row is read.
         self.ahead = min(4 + 1024 // self.row_bytes, 24)  # the rows to fetch early
         is_dense = isinstance(values, np.ndarray)
         self.query_bytes = 16 * self.width if is_dense else 4 * self.row_bytes  # in a batch
