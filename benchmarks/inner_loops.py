@@ -3,6 +3,7 @@
 import re
 import subprocess
 from pathlib import Path
+from shutil import which
 
 from llvmlite import binding, ir
 
@@ -92,7 +93,7 @@ def _float_peak(program, machine, target):
 
 
 def modelled():
-    programs = sorted(Path("/usr/bin").glob("llvm-mca*"))
+    programs = sorted(Path("/usr/bin").glob("llvm-mca*")) or [*filter(None, [which("llvm-mca")])]
     for core, machine in CORES.items() if programs else ():
         target, speeds = targets_of(machine)[0], []
         peak = _float_peak(programs[-1], machine, target)
