@@ -27,7 +27,8 @@ from nearkin.search.index import Index
 from nearkin.utils.locks import one_blas_thread
 from nearkin.utils.threads import for_each, thread_count
 
-_FOLDS, _FOLDS_IF_COSTLY, _MANY_ROWS = 8, 4, 20_000
+_FOLDS, _FOLDS_IF_COSTLY = 8, 4
+_MANY_ROWS, _MANY_CELLS = 10_000, 1_000_000
 _FEWEST_ROWS_TO_LEARN = 200
 _MOST_VOTERS, _VOTERS_OF_QUANTITIES = 200, 20
 _PLAIN_SAY = 0.25  # The two spaces err on different rows.
@@ -68,7 +69,8 @@ class _Spaces:
             self._flags = category_flags(steps, values)
         is_few = not task.score.is_for_classes or task.y.max() < _MOST_CLASSES_FOR_TREES
         self.has_trees = is_few and self._matrix.shape[1] <= _WIDEST_FOR_TREES
-        self.is_costly = self._encoded or not self.has_trees or len(values) > _MANY_ROWS
+        is_large = len(values) > _MANY_ROWS or self._matrix.size > _MANY_CELLS
+        self.is_costly = self._encoded or not self.has_trees or is_large
         self._bins = _binned(self._matrix, self._flags) if self.has_trees and plain else None
 
     def learn(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
