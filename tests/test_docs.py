@@ -29,6 +29,7 @@ def stand_ins(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run_and_links_lead_somewhere(page, stand_ins):
     text = page.read_text(encoding="utf-8")
     # The tests of the GPU run the first of these, and the benchmarks the second.

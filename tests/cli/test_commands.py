@@ -20,6 +20,7 @@ def results_in(folder):
     return json.loads(Path(folder, "results.json").read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_demo(capsys):
     assert main(["demo"]) == 0
     results, output = results_in("nearkin-demo"), capsys.readouterr()

@@ -25,6 +25,7 @@ assert compiled() == before > 0
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_needs_no_more_kernels_after_its_warmup(tmp_path):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3))).add_prefix("x")
     nearkin.save(nearkin.KNeighborsClassifier().fit(X, X["x0"] > 0), tmp_path / "model")

@@ -15,6 +15,8 @@ import nearkin
 from nearkin import Index, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from nearkin.search.distributed import placement
 
+pytestmark = pytest.mark.slow
+
 rng = np.random.default_rng(0)
 X, Q = np.split(rng.integers(0, 4, (72, 3)) * 0.1, [60])
 CHUNKS = (0, 2, 25, 0, 1, 3, 3, 3, 3, 3, 3, 14)

@@ -26,7 +26,7 @@ from nearkin.cli import main
 from nearkin.jobs import distributed as distributed_jobs
 from nearkin.search.distributed import placement
 
-pytestmark = pytest.mark.xdist_group("one cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("one cluster")]
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 X = np.random.default_rng(0).normal(size=(6000, 8)).round(1)
 
@@ -190,7 +190,6 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
 def test_more_rows_than_a_worker_can_hold(tmp_path, pytestconfig):
     """The rows take 1.28 GB. The client's process holds the scheduler too."""
     (tmp_path / "large.py").write_text(LARGE.format(loopback=LOOPBACK))

@@ -12,6 +12,8 @@ from nearkin.search.engines.collector import QuerySpec
 from nearkin.search.gpu import driver, engine, screens
 from nearkin.search.gpu.distances import points_of
 
+pytestmark = pytest.mark.slow
+
 IS_REAL = torch.cuda.is_available()
 ROWS, QUERIES = (30_000, 700) if IS_REAL else (1100, 6)
 

@@ -12,6 +12,8 @@ import nearkin
 from nearkin import Index
 from nearkin.utils.containers.devices import GpuMatrix
 
+pytestmark = pytest.mark.slow
+
 HOME = "cuda:0" if torch.cuda.is_available() else "cpu"
 X = np.random.default_rng(0).normal(size=(60, 8)).astype(np.float32)
 Y = np.arange(60) % 3

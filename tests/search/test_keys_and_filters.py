@@ -142,6 +142,7 @@ def test_an_answer_has_as_many_columns_as_every_query_can_fill():
 
 @pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "cosine"])
 @pytest.mark.parametrize("levels", [40, 10**9])
+@pytest.mark.slow
 def test_counts_and_pairs_need_no_distances_to_be_exact(metric, levels):
     X = np.random.default_rng(0).integers(levels, size=(2200, 2)) / levels - 0.5
     matrix, is_in = reference.distances(X, X, metric), np.arange(2200) < 2000

@@ -93,6 +93,7 @@ def test_bytes_give_the_bits_that_floats_do(name, levels):
 
 @pytest.mark.parametrize("trap", TRAPS)
 @pytest.mark.parametrize("width", [3, 66])
+@pytest.mark.slow
 def test_traps_in_other_geometries(trap, width):
     values = TRAPS[trap](np.random.default_rng(0), 720, width)
     bounded = ("cityblock", "chebyshev", "correlation", "sqeuclidean", "seuclidean", "mahalanobis")

@@ -46,6 +46,7 @@ def one_by_one(search, queries, *arguments):
         ("inner_product", 40, 10**6, "scan"),
     ],
 )
+@pytest.mark.slow
 def test_the_short_path_gives_the_same_bits_as_rows_come_and_go(
     metric, width, levels, engine, monkeypatch
 ):

@@ -8,6 +8,8 @@ import nearkin
 from nearkin.rules.spaces import trees
 from nearkin.rules.spaces.targets import Targets
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["trees", "network", "nonlinear"])
 def test_a_space_finds_a_rule_among_noise_and_is_saved(kind, tmp_path):

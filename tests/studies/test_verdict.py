@@ -52,6 +52,7 @@ def test_copies_within_a_group_do_not_narrow_the_interval():
 
 @pytest.mark.parametrize(("rows", "repeats"), [(100, 1), (100, 4), (300, 1)])
 @pytest.mark.parametrize("tail", ["normal", "lognormal", "standard_t"])
+@pytest.mark.slow
 def test_intervals_of_errors_and_gains_cover_the_truth(tail, repeats, rows):
     rng, covered = np.random.default_rng(0), []
     predicted = rng.normal(size=200_000)
