@@ -10,7 +10,7 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto -
 demo: $(VENV)/has-base
 	$(BIN)/nearkin demo
 
-# The tests of the gpu and embed extras run if those are installed, and the report's with Chromium.
+# In these two, an extra's tests run if it is installed, and the report's if Chromium is.
 test: $(VENV)/has-dev
 	$(PYTEST) -m "not slow"
 
